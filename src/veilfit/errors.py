@@ -1,0 +1,58 @@
+"""What veilfit raises and warns, and the phrases that its messages share.
+
+A message says what is wrong, where, and what to do. It never quotes a person's attribute value.
+"""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """A table, file or option that veilfit cannot use. The command line exits with status 2."""
+
+
+class VeilfitWarning(UserWarning):
+    """Something that the user should know about a result that was still produced."""
+
+
+def warn(message: str) -> None:
+    """Issue a `VeilfitWarning`, attributed to the first caller outside this package."""
+    import inspect
+
+    package, frame, level = str(Path(__file__).parent), inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, VeilfitWarning, stacklevel=level)
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote the first few of some names.
+
+    >>> listing(["a", "b", "c"], most=2)
+    '"a", "b" and 1 more'
+    """
+    quoted = [f'"{name}"' for name in names]
+    shown = ", ".join(quoted[:most])
+    return shown if len(quoted) <= most else f"{shown} and {len(quoted) - most:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    """Put a number before a regular noun.
+
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """Offer the choices nearest to a misspelt name, or the first few if none is near.
+
+    >>> suggestion("incom", ["age", "income"])
+    'Did you mean "income"?'
+    """
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    near = [by_lower_case[match] for match in difflib.get_close_matches(name.lower(), by_lower_case)]
+    return f"Did you mean {listing(near)}?" if near else f"The choices are {listing(by_lower_case.values())}."

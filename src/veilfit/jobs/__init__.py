@@ -1,0 +1,1 @@
+"""The verbs: protect, train, predict, compare and audit."""

@@ -1,0 +1,1 @@
+"""Attacks on a release, and the statistics that judge them."""

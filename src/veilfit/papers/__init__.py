@@ -1,0 +1,1 @@
+"""The two papers' experiments, written on the public API."""

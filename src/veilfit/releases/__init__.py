@@ -1,0 +1,1 @@
+"""The release methods, one to a module."""

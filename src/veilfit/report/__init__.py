@@ -1,0 +1,1 @@
+"""One computed summary, shown as HTML, JSON or terminal text."""
