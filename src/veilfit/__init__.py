@@ -23,7 +23,7 @@ _HOMES = {
     "TableEncoder": "tables.encoder",
     "TunedSVC": "classifiers.svc",
     "VeilfitWarning": "errors",
-    "read_table": "tables.source",
+    "read_table": "tables.reading",
 }
 
 __all__ = sorted(_HOMES)

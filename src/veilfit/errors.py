@@ -47,12 +47,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def suggestion(name: str, choices: Iterable[str]) -> str:
-    """Offer the choices nearest to a misspelt name, or the first few if none is near.
+def suggestion(name: str, choices: Iterable[str], otherwise: str | None = None) -> str:
+    """Offer the choices nearest to a misspelt name, or else `otherwise` or the first few.
 
     >>> suggestion("incom", ["age", "income"])
     'Did you mean "income"?'
     """
     by_lower_case = {choice.lower(): choice for choice in choices}
     near = [by_lower_case[match] for match in difflib.get_close_matches(name.lower(), by_lower_case)]
-    return f"Did you mean {listing(near)}?" if near else f"The choices are {listing(by_lower_case.values())}."
+    if near:
+        return f"Did you mean {listing(near)}?"
+    return otherwise or f"The choices are {listing(by_lower_case.values())}."

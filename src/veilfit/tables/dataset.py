@@ -1,0 +1,129 @@
+"""A typed table that is read in batches, so that it need not fit in memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from veilfit import progress
+from veilfit.tables import limits
+from veilfit.tables.cells import Cells, batch_rows, typed
+from veilfit.tables.schema import Column, Schema
+from veilfit.tables.source import Source
+
+T = TypeVar("T")
+
+
+def concatenate(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Join typed batches. Category columns stay so even where the batches' sets differ."""
+    batches = list(frames)
+    if len(batches) == 1:
+        return batches[0].reset_index(drop=True)
+    categories = [name for name, dtype in batches[0].dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
+    joined = pd.concat(batches, ignore_index=True)
+    return joined.astype(dict.fromkeys(categories, "category")) if categories else joined
+
+
+@dataclass(frozen=True)
+class _Typing:
+    """Types a batch and applies a function to it. It travels to workers, so it holds no rows."""
+
+    columns: tuple[Column, ...]
+    names_in_source: Mapping[str, str]
+    required: str | None
+
+    def __call__(self, function: Callable[[pd.DataFrame], T], cells: Cells) -> tuple[int, list[T]]:
+        values = {
+            column.name: typed(cells.column(self.names_in_source.get(column.name, column.name)), column)
+            for column in self.columns
+        }
+        frame = pd.DataFrame(values, index=pd.RangeIndex(len(cells.lines)))
+        if self.required is not None and (absent := frame[self.required].isna()).any():
+            frame = frame[~absent].reset_index(drop=True)
+        # Encoding widens a batch, so cut it to the size that its encoded form should have.
+        step = batch_rows(sum(len(c.categories or "1") for c in self.columns if not c.sparse))
+        if len(frame) > step and not any(column.sparse for column in self.columns):
+            pieces = [
+                frame.iloc[start : start + step].reset_index(drop=True)
+                for start in range(0, len(frame), step)
+            ]
+        else:
+            pieces = [frame] if len(frame) else []
+        return len(frame), [function(piece) for piece in pieces]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A table's typed rows. Each batch is a pandas table of the attributes and the label.
+
+    The functions given to `map` and `fold` may run on other machines, more than once, so they must be
+    pure, and draw no noise.
+    """
+
+    source: Source
+    schema: Schema
+    """The attributes."""
+    label: Column | None
+    """Always a category column, whatever type its classes have."""
+    n_rows: int
+    labelled_only: bool = False
+    """Whether rows with no label are left out. `n_rows` does not count them then."""
+    names_in_source: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def target(self) -> Column:
+        """The label of a table that is known to have one."""
+        assert self.label is not None
+        return self.label
+
+    @property
+    def columns(self) -> Schema:
+        """The attributes and the label, in the order of the table."""
+        order = {name: position for position, name in enumerate(self.source.names)}
+        columns = [*self.schema, *([self.label] if self.label else [])]
+        return Schema(tuple(sorted(columns, key=lambda column: order.get(column.name, len(order)))))
+
+    def map(self, function: Callable[[pd.DataFrame], T], description: str = "Reading") -> Iterator[T]:
+        """Yield `function` of each batch, in order. No batch is empty."""
+        required = self.target.name if self.labelled_only else None
+        typing = _Typing(self.columns.columns, self.names_in_source, required)
+        with progress.task(description, self.n_rows) as advance:
+            for n_rows, results in self.source.runner(partial(typing, function), self.source.parts):
+                yield from results
+                advance(n_rows)
+
+    def fold(self, function: Callable[[pd.DataFrame], T], merge: Callable[[T, T], T], description: str) -> T:
+        """Merge `function` of every batch, in order."""
+        return reduce(merge, self.map(function, description))
+
+    def collect(self) -> pd.DataFrame:
+        """Return all the rows at once."""
+        width = sum(not column.sparse for column in self.columns)
+        remedy = "This step needs the whole table in memory; use a sample of the rows."
+        limits.check(self.n_rows * width, limits.CELLS_IN_MEMORY, self.source.origin, "cells", remedy)
+        return concatenate(self.map(_unchanged))
+
+    def select(self, names: Sequence[str]) -> "Dataset":
+        """Return the same rows with only some attributes."""
+        return replace(self, schema=Schema(tuple(self.schema[name] for name in names)))
+
+    def public(self) -> "Dataset":
+        """Return the same rows under a schema that holds nothing found in them but names and types.
+
+        Categories remain only where the owner declared them. Other category columns give each cell as
+        it is spelled, so that no row's value depends on another's.
+        """
+
+        def stripped(column: Column) -> Column:
+            known = self.source.declared.get(column.name)
+            declared = known is not None and known.categories is not None
+            return replace(column, categories=column.categories if declared else None, has_missing=True)
+
+        label = self.label and stripped(self.label)
+        return replace(self, schema=Schema(tuple(map(stripped, self.schema))), label=label)
+
+
+def _unchanged(frame: pd.DataFrame) -> Any:
+    return frame

@@ -1,0 +1,71 @@
+"""Dates as people write them."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_MONTH_NUMBERS = {
+    **{name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, 4, 9)},
+    **{format(number, width): number for number in range(1, 13) for width in ("d", "02d")},
+}
+
+_YEAR, _DAY, _MONTH, _NAME = r"(?P<y>\d{4})", r"(?P<d>\d\d?)", r"(?P<m>\d\d?)", r"(?P<m>[a-z]{3,9})\.?"
+_ORDINAL = r"(?:st|nd|rd|th|\.)?"
+_TIME = (
+    r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?"
+)
+_UNAMBIGUOUS = (
+    rf"{_YEAR}[-/.年] ?{_MONTH}[-/.月] ?{_DAY}日?",
+    rf"{_DAY}{_ORDINAL}[-/ ]?{_NAME},?[-/ ]?{_YEAR}",
+    rf"{_NAME}[-/ ]{_DAY}{_ORDINAL},?[-/ ]{_YEAR}",
+    rf"{_DAY}\. ?{_MONTH}\. ?{_YEAR}",  # No country puts the month first with dots.
+)
+_BY_ORDER = {True: rf"{_DAY}[-/]{_MONTH}[-/]{_YEAR}", False: rf"{_MONTH}[-/]{_DAY}[-/]{_YEAR}"}
+
+SHORT_YEAR = rf"(?i)^(\d\d?/\d\d?/|\d\d\.\d\d\.|\d\d?[- ][a-z]{{3}}[- ])\d\d{_TIME}$"
+"""A date whose century cannot be told."""
+
+
+def parse_dates(text: pa.Array, day_first: bool) -> NDArray[np.float64]:
+    """Read trimmed text as days since 1970 in UTC, giving NaN for what is not a date.
+
+    >>> parse_dates(pa.array(["1970-01-02", "3 Jan 1970 12:00", "02/01/1970", "soon"]), True).tolist()
+    [1.0, 2.5, 1.0, nan]
+    """
+    days = np.full(len(text), np.nan)
+    if not pc.any(pc.match_substring_regex(text, r"\d{4}")).as_py():
+        return days
+    text = pc.utf8_lower(text)
+    for pattern in (*_UNAMBIGUOUS, _BY_ORDER[day_first]):
+        fields = pc.extract_regex(text, f"^{pattern}{_TIME}$")
+        matched = fields.is_valid().to_numpy(zero_copy_only=False)
+        if matched.any():
+            days[matched] = _days(fields.drop_null())
+    return days
+
+
+def _days(fields: pa.StructArray) -> NDArray[np.float64]:
+    def number(name: str) -> NDArray[np.float64]:
+        cells = fields.field(name)
+        return pc.cast(pc.if_else(pc.equal(cells, ""), "0", cells), pa.float64()).to_numpy()
+
+    def equals(name: str, value: str) -> NDArray[np.bool_]:
+        return pc.equal(fields.field(name), value).to_numpy(zero_copy_only=False)
+
+    month = pd.Series(fields.field("m").to_pylist()).map(_MONTH_NUMBERS).to_numpy(dtype=float)
+    months = ((number("y") - 1970) * 12 + np.nan_to_num(month) - 1).astype(np.int64).astype("datetime64[M]")
+    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in (months, months + 1))
+    day, hour, minute, second = first + number("d") - 1, number("hour"), number("minute"), number("second")
+    valid = (
+        ~np.isnan(month) & (first <= day) & (day < following) & (hour < 24) & (minute < 60) & (second < 61)
+    )
+    hour = np.where(equals("half", ""), hour, hour % 12 + 12 * equals("half", "pm"))
+    zone = np.where(equals("sign", "-"), -1, 1) * (number("zone_hour") * 60 + number("zone_minute"))
+    return np.where(valid, (day * 86_400 + (hour * 60 + minute - zone) * 60 + second) / 86_400, np.nan)

@@ -1,0 +1,123 @@
+"""Typed columns as a matrix of finite numbers."""
+
+import operator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from veilfit.tables import limits
+from veilfit.tables.dataset import Dataset
+from veilfit.tables.schema import Column, Schema
+
+
+def _width(column: Column) -> int:
+    return (len(column.categories or ()) if column.is_category else 1) + column.has_missing
+
+
+def _sums(columns: Schema, frame: pd.DataFrame) -> NDArray[np.float64]:
+    numbers = columns.numbers(frame)
+    return np.stack([np.nansum(numbers, axis=0), (~np.isnan(numbers)).sum(axis=0)])
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """One indicator for each category, and each number as it is.
+
+    A column that had missing values in training gets one more indicator, last, for them. A missing number
+    becomes the column's mean, and a category that training did not see counts as missing.
+    """
+
+    schema: Schema
+    means: Mapping[str, float]
+    """For the dense columns that are not categories, and the sparse ones with missing values."""
+
+    @classmethod
+    def fit(cls, dataset: Dataset) -> "Encoding":
+        schema = dataset.schema
+        remedy = "Drop the columns with the most categories."
+        limits.check(sum(map(_width, schema)), limits.ENCODED_WIDTH, "The encoded table", "columns", remedy)
+        numeric = dataset.select(
+            [c.name for c in schema if not c.is_category and (c.has_missing or not c.sparse)]
+        )
+        if not len(numeric.schema):
+            return cls(schema, {})
+        totals, counts = numeric.fold(partial(_sums, numeric.schema), operator.add, "Averaging")
+        return cls(
+            schema, dict(zip(numeric.schema.names, (totals / np.maximum(counts, 1)).tolist(), strict=True))
+        )
+
+    @cached_property
+    def width(self) -> int:
+        return sum(map(_width, self.schema))
+
+    def blocks(self) -> Iterator[tuple[Column, slice]]:
+        """Yield each column with the part of the matrix that it fills."""
+        start = 0
+        for column in self.schema:
+            yield column, slice(start, start := start + _width(column))
+
+    def feature_names(self) -> list[str]:
+        names = []
+        for column in self.schema:
+            names += (
+                [f"{column.name}={value}" for value in column.categories or ()]
+                if column.is_category
+                else [column.name]
+            )
+            names += [f"{column.name} is missing"] * column.has_missing
+        return names
+
+    def encode(self, frame: pd.DataFrame) -> Any:
+        """Return a float64 matrix, which is CSR if any column is sparse."""
+        if self.schema.is_sparse:
+            rows, columns, values = (
+                np.concatenate(parts) for parts in zip(*self._entries(frame), strict=True)
+            )
+            return sparse_matrix(rows, columns, values, (len(frame), self.width))
+        matrix = np.zeros((len(frame), self.width))
+        for rows, columns, values in self._entries(frame):
+            matrix[rows, columns] = values
+        return matrix
+
+    def _entries(
+        self, frame: pd.DataFrame
+    ) -> Iterator[tuple[NDArray[Any], NDArray[Any], NDArray[np.float64]]]:
+        """Yield the rows, columns and values of the cells that may not be zero."""
+        for column, block in self.blocks():
+            rows, numbers = stored_numbers(column, frame)
+            absent = np.isnan(numbers)
+            if column.is_category:
+                seen = rows[~absent]
+                yield seen, block.start + numbers[~absent].astype(np.int64), np.ones(len(seen))
+            else:
+                yield (
+                    rows,
+                    np.full(len(rows), block.start),
+                    np.where(absent, self.means.get(column.name, 0.0), numbers),
+                )
+            if column.has_missing:
+                gone = rows[absent]
+                yield gone, np.full(len(gone), block.stop - 1), np.ones(len(gone))
+
+
+def stored_numbers(column: Column, frame: pd.DataFrame) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """Return rows and their `Column.numbers`, leaving out a sparse column's zeros."""
+    values = frame[column.name].array
+    if isinstance(values, pd.arrays.SparseArray):
+        return values.sp_index.to_int_index().indices, values.sp_values
+    return np.arange(len(frame)), column.numbers(frame)
+
+
+def sparse_matrix(
+    rows: NDArray[Any], columns: NDArray[Any], values: NDArray[Any], shape: tuple[int, int]
+) -> Any:
+    """Return a CSR matrix with the 32-bit indices that LIBSVM and LightGBM need."""
+    matrix = sparse.csr_array((values, (rows.astype(np.int32), columns.astype(np.int32))), shape=shape)
+    matrix.eliminate_zeros()
+    return matrix

@@ -1,0 +1,46 @@
+"""Numbers as people write them: either decimal mark, thousands separators, signs and currencies."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+UNIT = r"[%\p{Sc}]"
+"""A percent or currency sign. It is dropped, so "12%" is 12."""
+
+_BODIES = {
+    ".": r"\d+\.?\d*|\.\d+|[1-9]\d{0,2}((,\d{3})+|(,\d\d)+,\d{3}|([ '’]\d{3})+)(\.\d*)?",
+    ",": r"\d+,?\d*|,\d+|[1-9]\d{0,2}((\.\d{3})+|([ '’]\d{3})+)(,\d*)?",
+}
+
+
+def parse_plain(text: pa.Array) -> NDArray[np.float64] | None:
+    """Read numbers as programs write them, or return None if any is written another way."""
+    try:
+        # A failing cast is slow to fail, so try a few cells first.
+        pc.cast(text[:8], pa.float64())
+        return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+
+
+def parse_numbers(text: pa.Array, decimal: str) -> NDArray[np.float64]:
+    """Read trimmed text under one decimal mark, giving NaN for what is not a number.
+
+    >>> parse_numbers(pa.array(["1.234,5 €", "(12)", "7%", "1.5"]), ",").tolist()
+    [1234.5, -12.0, 7.0, nan]
+    """
+    if decimal == "." and (plain := parse_plain(text)) is not None:
+        return plain
+    for pattern, replacement in (
+        ("[−–]", "-"),
+        (rf"^([(+-]?) ?{UNIT} ?", r"\1"),
+        (rf" ?{UNIT}([)-]?)$", r"\1"),
+        (r"^\((.*)\)$", r"-\1"),
+        (r"^([\d.,' ’]+)-$", r"-\1"),
+    ):
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    valid = pc.match_substring_regex(text, rf"(?i)^[+-]?(({_BODIES[decimal]})(e[+-]?\d+)?|inf|infinity)$")
+    text = pc.replace_substring_regex(text, "[, '’]" if decimal == "." else "[. '’]", "")
+    text = pc.if_else(valid, pc.replace_substring(text, decimal, "."), None)
+    return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)

@@ -1,0 +1,215 @@
+"""Typing a source: for the first time, or by the columns stored at training."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from veilfit import progress
+from veilfit.errors import InputError, counted, listing, suggestion, warn
+from veilfit.tables import limits
+from veilfit.tables.dataset import Dataset
+from veilfit.tables.grid import INDEX_NAME
+from veilfit.tables.identifiers import refuse_identifier
+from veilfit.tables.inference import Habits, category_counts, conform_column, infer_column, with_categories
+from veilfit.tables.schema import Column, Declared, Schema
+from veilfit.tables.schema_file import SchemaLike
+from veilfit.tables.source import Source, open_source
+from veilfit.tables.spelling import category_positions, find_name, name_positions
+from veilfit.tables.survey import Survey, survey
+
+
+def read_table(
+    path: Any,
+    *,
+    drop: Sequence[str] | str = (),
+    columns: Sequence[str] | str | None = None,
+    schema: SchemaLike | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read a table into pandas, typing each column from all of its cells.
+
+    Parameters
+    ----------
+    path : path or table
+        A CSV or TSV file (gzipped or not), a Parquet, xlsx or svmlight file, a folder of parts, or a
+        table in memory.
+    drop : list of str
+        Columns to leave out.
+    columns : list of str, optional
+        The column names of a file that has no header.
+    schema : path or mapping, optional
+        A TOML file that declares types, bounds and categories, or a mapping of the same shape.
+    sheet : str, optional
+        The sheet of a workbook that has several.
+    encoding : str, optional
+        The text encoding, if it is not UTF-8.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Text is categorical. An svmlight file gives sparse columns ``x1``, ``x2``, … and ``label``.
+
+    Examples
+    --------
+    >>> read_table({"dose": ["1,5", "n/a", "2"], "zip": ["02134", "10001", "02134"]})
+       dose    zip
+    0   1.5  02134
+    1   NaN  10001
+    2   2.0  02134
+    """
+    source = open_source(path, drop=drop, columns=columns, schema=schema, sheet=sheet, encoding=encoding)
+    return infer(source).collect()
+
+
+def _survey(
+    source: Source, declared: Mapping[str, Declared], label: str | None
+) -> tuple[dict[str, Survey], int]:
+    if not declared:
+        raise InputError(f"{source.origin} has no columns left to read.")
+    of_batch = partial(survey, declared=declared, counted=frozenset([label] if label else []))
+    total: dict[str, Survey] = {}
+    for found in progress.track(source.runner(of_batch, source.parts), "Checking the table"):
+        total = {name: total[name].merge(found[name]) for name in found} if total else found
+    if not total:
+        raise InputError(f"{source.origin} has no rows.")
+    return total, next(iter(total.values())).rows
+
+
+def infer(source: Source) -> Dataset:
+    """Type every column from its cells and what is declared of it."""
+    return _infer(source, None)[0]
+
+
+def _infer(source: Source, label: str | None) -> tuple[Dataset, dict[str, Survey]]:
+    declared = {name: source.declared.get(name, Declared()) for name in source.names}
+    surveys, n_rows = _survey(source, declared, label)
+    habits = Habits.of(surveys.values(), source.separator)
+    schema = Schema(
+        tuple(infer_column(name, surveys[name], declared[name], habits) for name in declared if name != label)
+    )
+    target = None if label is None else _label(label, surveys[label], declared[label], habits)
+    return Dataset(source, schema, target, n_rows), surveys
+
+
+def _label(name: str, found: Survey, known: Declared, habits: Habits) -> Column:
+    """Type a label as a category, keeping note of whether its classes are numbers or booleans."""
+    column = Column(name, "category", known.categories, missing=known.missing)
+    if known.kind != "category" and found.present:
+        plain = replace(
+            found, signs={k: v for k, v in found.signs.items() if k not in ("sparse", "typed as category")}
+        )
+        if all(plain.reading(way).misfit for way in (".", ",", "boolean")):
+            return with_categories(column, found, known)
+        natural = infer_column(name, plain, replace(known, bounds=None), habits)
+        column = replace(column, coded_as=natural.kind, decimal=natural.decimal)
+    elif known.categories and all(
+        text.lstrip("-").isdecimal() and str(int(text)) == text for text in known.categories
+    ):
+        column = replace(column, coded_as="integer")
+    return with_categories(column, found, known)
+
+
+def for_training(
+    source: Source, label: object | None, *, keep: Sequence[str] = (), partly: bool = False
+) -> Dataset:
+    """Type a table to learn from, and refuse what cannot be learnt from or must not be used.
+
+    `keep` names columns that may look like identifiers, such as a group id. With `partly`, the label is
+    filled in for some rows only, and all rows stay.
+    """
+    name = None if label is None else find_name(label, source.names, "--label")
+    if INDEX_NAME in source.names and INDEX_NAME not in (name, *keep, *source.declared):
+        warn("The first column has no name, so it is taken for row numbers and left out.")
+        source = replace(source, names=[other for other in source.names if other != INDEX_NAME])
+    dataset, surveys = _infer(source, name)
+    if not len(dataset.schema.without(*keep)):
+        raise InputError(f"{source.origin} has no attribute to learn from.")
+    for column in dataset.schema.without(*keep):
+        refuse_identifier(column, surveys[column.name], declared=column.name in source.declared)
+    if name is None:
+        return dataset
+    labelled = _check_classes(dataset.target, surveys[name], partly)
+    if partly:
+        return dataset
+    if labelled < dataset.n_rows:
+        warn(f'Left out {counted(dataset.n_rows - labelled, "row")} with no label in column "{name}".')
+    return replace(dataset, n_rows=labelled, labelled_only=True)
+
+
+def _check_classes(label: Column, found: Survey, partly: bool) -> int:
+    """Return the number of labelled rows."""
+    counts = category_counts(label, found)
+    places = category_positions(list(counts), label.categories or ())
+    labelled = sum(count for count, place in zip(counts.values(), places, strict=True) if place >= 0)
+    n_classes = len(set(places) - {-1})
+    if (
+        label.categories is None
+        or n_classes > limits.CLASSES
+        or (n_classes > 20 and 2 * n_classes > labelled)
+    ):
+        raise InputError(
+            f'The label "{label.name}" has too many different values for classes. Check --label, or band '
+            "the values first."
+        )
+    if n_classes < 2 and not partly:
+        held = "only one class" if n_classes else "no values"
+        raise InputError(f'The label "{label.name}" has {held}, and a classifier needs at least two classes.')
+    if doubtful := [name for name in label.categories if name.casefold() in ("na", "-", ".")]:
+        warn(
+            f'In the label "{label.name}", {listing(doubtful)} counts as a class. If it means that there is no '
+            "label, list it under missing in --schema."
+        )
+    return labelled
+
+
+def conform(source: Source, schema: Schema, label: Column | None = None) -> Dataset:
+    """Read new rows by the columns stored at training. Other columns are ignored.
+
+    The label's classes are left open, so that the caller can tell which are new.
+    """
+    wanted = [*schema.names, *([label.name] if label else [])]
+    names = dict(zip(wanted, _locate(source, wanted), strict=True))
+    stored = [*schema, *([replace(label, categories=None, coded_as="category")] if label else [])]
+    columns = {}
+    declared = {}
+    for column in stored:
+        known = source.declared.get(names[column.name], Declared())
+        columns[column.name] = replace(column, missing=(*column.missing, *known.missing))
+        declared[names[column.name]] = replace(known, kind=column.kind, missing=columns[column.name].missing)
+    surveys, n_rows = _survey(source, declared, None)
+    habits = Habits.of(surveys.values(), source.separator)
+    read = [
+        conform_column(c, surveys[names[name]], declared[names[name]], habits) for name, c in columns.items()
+    ]
+    # Batches follow the stored order, whatever the file's.
+    ordered = replace(source, names=wanted)
+    return Dataset(
+        ordered, Schema(tuple(read[: len(schema)])), read[-1] if label else None, n_rows, False, names
+    )
+
+
+def _locate(source: Source, wanted: list[str]) -> list[str]:
+    if not source.named:
+        if len(source.names) != len(wanted):
+            raise InputError(
+                f"The array has {counted(len(source.names), 'column')}, but {len(wanted):,} are expected."
+            )
+        return source.names
+    places = name_positions(wanted, source.names)
+    absent = [
+        name
+        for name, place in zip(wanted, places, strict=True)
+        if place < 0 and not (source.omits_zeros and name[:1] == "x" and name[1:].isdecimal())
+    ]
+    if absent:
+        unused = set(source.names) - {source.names[place] for place in places if place >= 0}
+        # Only near matches are quoted: in a file with no header, the "names" are someone's values.
+        hint = suggestion(absent[0], sorted(unused), otherwise="If the file has no header, pass --columns.")
+        raise InputError(
+            f"{source.origin} lacks the {'columns' if absent[1:] else 'column'} {listing(absent)}. {hint}"
+        )
+    return [source.names[place] if place >= 0 else name for name, place in zip(wanted, places, strict=True)]

@@ -1,0 +1,147 @@
+"""Opening a table, whatever holds it, as parts that can be read in batches."""
+
+import codecs
+import io
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+from veilfit.errors import InputError, listing
+from veilfit.tables.cells import Cells, Part
+from veilfit.tables.delimited import DelimitedPart
+from veilfit.tables.memory import has_names, load_table
+from veilfit.tables.parquet import ParquetPart
+from veilfit.tables.schema import Declared
+from veilfit.tables.schema_file import SchemaLike, read_schema
+from veilfit.tables.spelling import find_name, name_positions
+from veilfit.tables.svmlight import SvmlightPart, is_svmlight
+from veilfit.tables.text import TextFile
+from veilfit.tables.workbook import read_workbook
+
+T = TypeVar("T")
+Runner = Callable[[Callable[[Cells], Any], Sequence[Part]], Iterator[Any]]
+"""Applies a function to every batch of some parts, and yields the results in order."""
+
+
+def run_here(function: Callable[[Cells], T], parts: Sequence[Part]) -> Iterator[T]:
+    """The `Runner` that works in this process."""
+    return (function(cells) for part in parts for cells in part.batches())
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table that is open, but whose cells are not yet typed."""
+
+    origin: str
+    parts: tuple[Part, ...]
+    names: list[str]
+    """The columns, less those that the user dropped."""
+    declared: dict[str, Declared] = field(default_factory=dict)
+    named: bool = True
+    """False for an array, whose columns are matched by position."""
+    runner: Runner = run_here
+
+    @property
+    def separator(self) -> str | None:
+        first = self.parts[0]
+        return first.dialect.separator if isinstance(first, DelimitedPart) else None
+
+    @property
+    def omits_zeros(self) -> bool:
+        """Whether a column that the table does not mention is all zeros."""
+        return all(isinstance(part, SvmlightPart) for part in self.parts)
+
+
+def open_source(
+    table: Any,
+    *,
+    drop: Sequence[str] | str = (),
+    columns: Sequence[str] | str | None = None,
+    schema: SchemaLike | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    labels: Any = None,
+) -> Source:
+    """Open a file, a folder of parts, or a table in memory. `veilfit.read_table` describes the options."""
+    declared = read_schema(schema)
+    if isinstance(table, str | PathLike):
+        if labels is not None:
+            raise InputError("For a table in a file, the label must be the name of a column.")
+        header = [name.strip() for name in columns.split(",")] if isinstance(columns, str) else columns
+        path, named = Path(table), True
+        origin, parts = path.name or str(path), _open_parts(path, header, sheet, encoding or "utf-8")
+    else:
+        origin, parts, named = "The table", [load_table(table, labels)], has_names(table)
+    names = list(max(parts, key=lambda part: len(part.names)).names)
+    dropped = {find_name(name, names, "--drop") for name in ([drop] if isinstance(drop, str) else drop)}
+    declared = {find_name(name, names, "--schema"): known for name, known in declared.items()}
+    return Source(origin, tuple(parts), [name for name in names if name not in dropped], declared, named)
+
+
+def _open_parts(path: Path, columns: Sequence[str] | None, sheet: str | None, encoding: str) -> list[Part]:
+    try:
+        io.TextIOWrapper(io.BytesIO(), codecs.lookup(encoding).name)
+    except LookupError:
+        raise InputError(
+            f'"{encoding}" is not a text encoding. Try utf-8, cp1252, gb18030 or utf-16.'
+        ) from None
+    if not path.is_dir():
+        return [_open_part(path, columns, sheet, encoding)]
+    # Writers of partitioned tables leave markers such as _SUCCESS and .crc files beside the parts.
+    files = sorted(entry for entry in path.iterdir() if not entry.name.startswith((".", "_")))
+    if not files or any(entry.is_dir() for entry in files):
+        raise InputError(f"The folder {path} must hold CSV or Parquet parts, and no other folder.")
+    parts = [_open_part(file, columns, sheet, encoding) for file in files]
+    first = parts[0]
+    for index, (file, part) in enumerate(zip(files, parts, strict=True)):
+        if isinstance(part, SvmlightPart) and isinstance(first, SvmlightPart):
+            continue
+        places = name_positions(part.names, first.names)
+        if -1 in places or len(places) != len(first.names):
+            raise InputError(
+                f"{file.name} does not have the same columns as {files[0].name}: they differ in "
+                f"{listing(sorted(set(part.names) ^ set(first.names)))}. A folder must hold parts of one table."
+            )
+        if set(part.names) != set(first.names):
+            parts[index] = _Renamed(part, [first.names[place] for place in places])
+    return parts
+
+
+@dataclass(frozen=True)
+class _Renamed:
+    """A part whose header spells the columns another way than the first part's."""
+
+    part: Part
+    names: list[str]
+
+    @property
+    def size(self) -> int:
+        return self.part.size
+
+    def batches(self) -> Iterator[Cells]:
+        for cells in self.part.batches():
+            yield Cells(dict(zip(self.names, cells.columns.values(), strict=True)), cells.lines, cells.place)
+
+
+def _open_part(path: Path, columns: Sequence[str] | None, sheet: str | None, encoding: str) -> Part:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not an ordinary file. A table is read more than once, so save it first.")
+    try:
+        with path.open("rb") as stream:
+            magic = stream.read(4)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if magic == b"PK\x03\x04":
+        return read_workbook(path, sheet, columns)
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise InputError(f"{path.name} is an old or password-protected workbook. Save it as .xlsx or CSV.")
+    if magic == b"PAR1":
+        return ParquetPart.open(path.absolute())
+    file = TextFile(path.absolute(), encoding, gzipped=magic.startswith(b"\x1f\x8b"))
+    with file.open() as lines:
+        head = lines.block(500_000)
+    if not columns and is_svmlight(path.name, head):
+        return SvmlightPart.open(file)
+    return DelimitedPart.open(file, head, columns)

@@ -1,0 +1,83 @@
+"""Writing tables, in batches, as CSV or Parquet."""
+
+import csv
+import io
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from veilfit.errors import InputError
+
+FORMATS = ("csv", "parquet")
+
+
+def escape(text: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    Text that already has apostrophes there gets one more, so that `unescape` is exact.
+
+    >>> escape(pa.array(["=1+1", "'@a", "-1", "a"])).to_pylist()
+    ["'=1+1", "''@a", '-1', 'a']
+    """
+    escaped = pc.replace_substring_regex(text, r"^('*\s*[=+@-])", r"'\1", max_replacements=1)
+    # A class such as -1 is harmless, and other programs should read it as the number.
+    return pc.if_else(pc.match_substring_regex(text, r"^-[1-9]\d*$"), text, escaped)
+
+
+def unescape(text: pa.Array) -> pa.Array:
+    """Invert `escape`."""
+    return pc.if_else(pc.match_substring_regex(text, r"^'+\s*[=+@-]"), pc.utf8_slice_codeunits(text, 1), text)
+
+
+def to_arrow(frame: pd.DataFrame) -> pa.Table:
+    """Convert a typed batch to types that are the same for every batch of a table."""
+    arrays = []
+    for _, values in frame.items():
+        dense = values.sparse.to_dense() if isinstance(values.dtype, pd.SparseDtype) else values
+        array = pa.array(dense, from_pandas=True)
+        if (
+            pa.types.is_dictionary(array.type)
+            or pa.types.is_large_string(array.type)
+            or pa.types.is_null(array.type)
+        ):
+            array = array.cast(pa.string())
+        arrays.append(array)
+    return pa.table(arrays, names=[str(name) for name in frame.columns])
+
+
+def write_table(path: Path, batches: Iterable[pa.Table], format: str) -> int:
+    """Write at least one batch to a new file, and return the number of rows."""
+    if format not in FORMATS:
+        raise InputError(f'The format must be "csv" or "parquet", not "{format}".')
+    rest = iter(batches)
+    first = next(rest)
+    n_rows = 0
+    with path.open("wb") as stream:
+        if format == "parquet":
+            with pq.ParquetWriter(stream, first.schema) as writer:
+                for batch in chain([first], rest):
+                    writer.write_table(batch)
+                    n_rows += len(batch)
+            return n_rows
+        header = io.StringIO()
+        csv.writer(header, lineterminator="\n").writerow(escape(pa.array(first.column_names)).to_pylist())
+        stream.write(header.getvalue().encode())
+        for batch in chain([first], rest):
+            shown = pa.table([_for_csv(column) for column in batch.columns], names=batch.column_names)
+            pyarrow.csv.write_csv(shown, stream, pyarrow.csv.WriteOptions(include_header=False))
+            n_rows += len(batch)
+    return n_rows
+
+
+def _for_csv(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_string(values.type):
+        return escape(values)
+    if pa.types.is_timestamp(values.type):
+        return pc.replace_substring_regex(values.cast(pa.string()), r"( 00:00:00)?\.0+$", "")
+    return values
