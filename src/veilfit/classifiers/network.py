@@ -154,7 +154,7 @@ def _train_on(network: MLPClassifier, X: Rows, labels: Integers, classes: Intege
         # scikit-learn turns Ctrl-C into this warning, and the loop above would carry on.
         warnings.filterwarnings("error", "Training interrupted", UserWarning)
         try:
-            network.partial_fit(X, labels, classes)
+            network.partial_fit(X, labels, classes=classes)
         except UserWarning as warning:
             if isinstance(warning.__context__, KeyboardInterrupt):
                 raise warning.__context__ from None
