@@ -23,6 +23,7 @@ _HOMES = {
     "TableEncoder": "tables.encoder",
     "TunedSVC": "classifiers.svc",
     "VeilfitWarning": "errors",
+    "protect": "jobs.protect",
     "read_table": "tables.reading",
 }
 

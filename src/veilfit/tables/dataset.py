@@ -11,7 +11,7 @@ from veilfit import progress
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells, batch_rows, typed
 from veilfit.tables.schema import Column, Schema
-from veilfit.tables.source import Source
+from veilfit.tables.source import Source, run_here
 
 T = TypeVar("T")
 
@@ -87,12 +87,20 @@ class Dataset:
 
     def map(self, function: Callable[[pd.DataFrame], T], description: str = "Reading") -> Iterator[T]:
         """Yield `function` of each batch, in order. No batch is empty."""
-        required = self.target.name if self.labelled_only else None
-        typing = _Typing(self.columns.columns, self.names_in_source, required)
         with progress.task(description, self.n_rows) as advance:
-            for n_rows, results in self.source.runner(partial(typing, function), self.source.parts):
+            for n_rows, results in self.source.runner(partial(self._typing(), function), self.source.parts):
                 yield from results
                 advance(n_rows)
+
+    def batches_here(self) -> Iterator[pd.DataFrame]:
+        """Yield the batches in this process and with no progress, for a caller that may stop early."""
+        for _, frames in run_here(partial(self._typing(), _unchanged), self.source.parts):
+            yield from frames
+
+    def _typing(self) -> _Typing:
+        return _Typing(
+            self.columns.columns, self.names_in_source, self.target.name if self.labelled_only else None
+        )
 
     def fold(self, function: Callable[[pd.DataFrame], T], merge: Callable[[T, T], T], description: str) -> T:
         """Merge `function` of every batch, in order."""

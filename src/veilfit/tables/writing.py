@@ -3,8 +3,11 @@
 import csv
 import io
 from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import IO
 
 import pandas as pd
 import pyarrow as pa
@@ -13,6 +16,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from veilfit.errors import InputError
+from veilfit.progress import Advance
 
 FORMATS = ("csv", "parquet")
 
@@ -51,28 +55,36 @@ def to_arrow(frame: pd.DataFrame) -> pa.Table:
     return pa.table(arrays, names=[str(name) for name in frame.columns])
 
 
-def write_table(path: Path, batches: Iterable[pa.Table], format: str) -> int:
-    """Write at least one batch to a new file, and return the number of rows."""
+def check_format(format: str) -> None:
     if format not in FORMATS:
-        raise InputError(f'The format must be "csv" or "parquet", not "{format}".')
+        raise InputError(f'--format must be csv or parquet, not "{format}".')
+
+
+def write_table(
+    path: Path, batches: Iterable[pa.Table], format: str, advance: Advance = lambda _: None
+) -> int:
+    """Write at least one batch to a new file, and return the number of rows."""
     rest = iter(batches)
     first = next(rest)
     n_rows = 0
-    with path.open("wb") as stream:
+    with path.open("wb") as stream, ExitStack() as stack:
         if format == "parquet":
-            with pq.ParquetWriter(stream, first.schema) as writer:
-                for batch in chain([first], rest):
-                    writer.write_table(batch)
-                    n_rows += len(batch)
-            return n_rows
-        header = io.StringIO()
-        csv.writer(header, lineterminator="\n").writerow(escape(pa.array(first.column_names)).to_pylist())
-        stream.write(header.getvalue().encode())
+            write = stack.enter_context(pq.ParquetWriter(stream, first.schema)).write_table
+        else:
+            header = io.StringIO()
+            csv.writer(header).writerow(escape(pa.array(first.column_names)).to_pylist())
+            stream.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+            write = partial(_write_csv, stream)
         for batch in chain([first], rest):
-            shown = pa.table([_for_csv(column) for column in batch.columns], names=batch.column_names)
-            pyarrow.csv.write_csv(shown, stream, pyarrow.csv.WriteOptions(include_header=False))
+            write(batch)
+            advance(len(batch))
             n_rows += len(batch)
     return n_rows
+
+
+def _write_csv(stream: IO[bytes], batch: pa.Table) -> None:
+    shown = pa.table([_for_csv(column) for column in batch.columns], names=batch.column_names)
+    pyarrow.csv.write_csv(shown, stream, pyarrow.csv.WriteOptions(include_header=False))
 
 
 def _for_csv(values: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,0 +1,89 @@
+"""The key, which maps new rows into a release's columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from veilfit.releases.method import RowMap
+from veilfit.releases.registry import METHODS
+from veilfit.releases.scores import with_label
+from veilfit.storage.archive import write_archive
+from veilfit.storage.atomic import PathName, check_output, staged
+from veilfit.storage.columns import column_state, read_column, read_columns, schema_state
+from veilfit.storage.state import Stored
+from veilfit.tables.dataset import concatenate
+from veilfit.tables.reading import conform
+from veilfit.tables.schema import Column, Schema
+from veilfit.tables.source import Source, open_source
+from veilfit.tables.spelling import name_positions
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Key:
+    """What the owner keeps of a release. Whoever has it can undo a `pca`, `noise` or `wavelet` release.
+
+    Attributes
+    ----------
+    method : str
+        The release method.
+    release_id : str
+        Shared with the release and with the models trained on it.
+    """
+
+    method: str
+    release_id: str
+    schema: Schema
+    label: Column
+    mapping: RowMap | None
+
+    def __repr__(self) -> str:
+        return f"<veilfit key to the {self.method} release {self.release_id}>"
+
+    def transform(self, rows: Any, **reading: Any) -> pd.DataFrame:
+        """Return new rows in the release's columns, in their order, with their label if they have one.
+
+        No noise is added, and the result has no guarantee. `reading` takes the options of `read_table`.
+        """
+        return concatenate(transformed(self, open_source(rows, **reading)))
+
+    def save(self, path: PathName, *, force: bool = False) -> None:
+        """Write the key to a file that only its owner can read."""
+        with staged(check_output(path, force)) as (draft,):
+            write_key(self, draft)
+
+
+def transformed(key: Key, source: Source) -> Iterator[pd.DataFrame]:
+    """Yield `Key.transform` of each batch."""
+    labelled = name_positions([*key.schema.names, key.label.name], source.names)[-1] >= 0
+    dataset = conform(source, key.schema, key.label if labelled else None)
+    if key.mapping is None:
+        return dataset.map(pd.DataFrame, "Transforming")
+    return dataset.map(
+        partial(with_label, key.mapping, key.label.name) if labelled else key.mapping.apply, "Transforming"
+    )
+
+
+def write_key(key: Key, path: Path) -> None:
+    state = {
+        "method": key.method,
+        "release_id": key.release_id,
+        "columns": schema_state(key.schema),
+        "label": column_state(key.label),
+        "mapping": key.mapping and key.mapping.to_state(),
+    }
+    write_archive(path, "key", state, private=True)
+
+
+def read_key(stored: Stored) -> Key:
+    method = METHODS[stored.text("method", METHODS)].load()
+    has_mapping = method.form in ("scores", "cells")
+    schema, label = read_columns(stored, closed=has_mapping), read_column(stored.child("label"))
+    stored.require(
+        label.is_category and label.name not in schema.names, "its label is not a column of classes"
+    )
+    mapping = method.read_mapping(stored.child("mapping"), schema) if has_mapping else None
+    return Key(method.name, stored.text("release_id"), schema, label, mapping)

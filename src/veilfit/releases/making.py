@@ -1,0 +1,83 @@
+"""Running a method on a typed table, to give a release with its key."""
+
+import hashlib
+import json
+import secrets
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from veilfit.releases.key import Key
+from veilfit.releases.manifest import Manifest
+from veilfit.releases.method import Method
+from veilfit.releases.release import Release
+from veilfit.storage.shuffle import ShuffledRows
+from veilfit.tables.dataset import Dataset
+from veilfit.tables.features import Features
+from veilfit.tables.schema import Column, Schema
+from veilfit.tables.writing import to_arrow
+
+_SALT_ROWS = 256
+
+
+def make_release(dataset: Dataset, method: Method, seed: int | None) -> Release:
+    """Protect a labelled table."""
+    for_method, for_order, for_id = _generator(dataset, method, seed).spawn(3)
+    protected = method.protect(dataset, for_method)
+    label = protected.label
+    rows = ShuffledRows(
+        (to_arrow(label.restored(frame)) for frame in protected.rows), protected.n_rows, for_order
+    )
+    options = json.loads(json.dumps(asdict(method), default=lambda value: value.tolist()))
+    # A repeated run gives the same id only if it gives the same key. Noisy runs never repeat, and a random
+    # id keeps their seed out of the release.
+    noisy = "differential" in protected.guarantee.kind
+    identity = [
+        method.name,
+        options,
+        protected.mapping and protected.mapping.to_state(),
+        for_id.bytes(32).hex(),
+    ]
+    release_id = secrets.token_hex(12) if noisy else _digest(identity).hex()[:24]
+    manifest = Manifest(
+        method=method.name,
+        options=options,
+        guarantee=protected.guarantee,
+        release_id=release_id,
+        n_rows=rows.n_rows,
+        schema=Schema(tuple(Column(column.name, column.kind) for column in protected.schema)),
+        label=Column(label.name, "category", label.categories, coded_as=label.coded_as),
+        group_column=None if protected.counts is None else protected.counts.index.name,
+        details=protected.details,
+    )
+    key = Key(method.name, release_id, protected.key_schema, manifest.label, protected.mapping)
+    return Release(manifest, rows, protected.counts, key, protected.notes)
+
+
+def _digest(state: Any) -> bytes:
+    def summary(array: Any) -> str:
+        return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+
+    return hashlib.sha256(json.dumps(state, default=summary).encode()).digest()
+
+
+def _generator(dataset: Dataset, method: Method, seed: int | None) -> np.random.Generator:
+    """Return a generator that a recipient cannot rebuild by guessing the seed.
+
+    People choose seeds such as 0 and 42, and whoever had the generator could undo the shuffle and subtract
+    the noise of `noise`. So the table's first attributes, in their private order, are mixed in. The label
+    never is; nor is anything for new rows, which may depend on the table only through private queries.
+    """
+    if seed is None or method.form == "new rows":
+        return np.random.default_rng(seed)
+    schema = Schema(tuple(c for c in dataset.schema if not c.is_category or c.categories is not None))
+    salt = hashlib.sha256()
+    left = _SALT_ROWS
+    for frame in dataset.batches_here():
+        head = Features.of(schema, frame).values[:left]
+        head = head.toarray() if schema.is_sparse else head
+        salt.update(np.nan_to_num(head + 0.0).tobytes())
+        if not (left := left - len(head)):
+            break
+    return np.random.default_rng([seed, int.from_bytes(salt.digest())])

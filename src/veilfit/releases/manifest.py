@@ -1,0 +1,81 @@
+"""release.json: what a release says about itself."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from veilfit.errors import InputError
+from veilfit.releases.method import Guarantee, GuaranteeKind
+from veilfit.releases.registry import METHODS
+from veilfit.storage.archive import DOCUMENT_BYTES, FORMAT, parse_document
+from veilfit.storage.columns import column_state, read_column, read_columns, schema_state
+from veilfit.storage.state import State
+from veilfit.tables import limits
+from veilfit.tables.schema import Column, Schema
+
+MANIFEST = "release.json"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    method: str
+    options: Mapping[str, Any]
+    guarantee: Guarantee
+    release_id: str
+    n_rows: int
+    schema: Schema
+    """The released attributes, by name and type alone."""
+    label: Column
+    group_column: str | None
+    """Set where the label is published as counts."""
+    details: Mapping[str, Any]
+
+    def to_state(self) -> State:
+        return {
+            "veilfit": "release",
+            "format": FORMAT,
+            "method": self.method,
+            "options": dict(self.options),
+            "guarantee": self.guarantee.kind,
+            "statement": self.guarantee.statement,
+            "release_id": self.release_id,
+            "rows": self.n_rows,
+            "label": column_state(self.label),
+            "group_column": self.group_column,
+            "details": dict(self.details),
+            "columns": schema_state(self.schema),
+        }
+
+    def to_json(self) -> str:
+        text = json.dumps(
+            self.to_state(), indent=1, ensure_ascii=False, allow_nan=False, default=lambda v: v.tolist()
+        )
+        return text + "\n"
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} is not a release: it has no {MANIFEST}.")
+    limits.check(path.stat().st_size, DOCUMENT_BYTES, str(path), "bytes")
+    stored = parse_document(path.read_bytes(), str(path), ("release",))
+    schema, label = read_columns(stored), read_column(stored.child("label"))
+    group_column = stored.text("group_column") if stored.has("group_column") else None
+    stored.require(label.is_category and label.categories, "its label has no classes")
+    stored.require(
+        label.name not in schema.names and group_column not in schema.names, "a column is repeated"
+    )
+    kind = cast(GuaranteeKind, stored.text("guarantee", get_args(GuaranteeKind)))
+    return Manifest(
+        method=stored.text("method", METHODS),
+        options=stored.child("options").values,
+        guarantee=Guarantee(kind, stored.text("statement")),
+        release_id=stored.text("release_id"),
+        n_rows=stored.integer("rows", low=1),
+        schema=schema,
+        label=label,
+        group_column=group_column,
+        details=stored.child("details").values,
+    )

@@ -1,0 +1,163 @@
+"""A release, in memory and as a folder."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from veilfit import progress
+from veilfit.errors import InputError, listing
+from veilfit.releases.key import Key, write_key
+from veilfit.releases.manifest import MANIFEST, Manifest, read_manifest
+from veilfit.storage.atomic import PathName, check_output, staged
+from veilfit.storage.state import Stored
+from veilfit.tables.cells import Part
+from veilfit.tables.dataset import Dataset
+from veilfit.tables.reading import infer
+from veilfit.tables.schema import Declared, Schema
+from veilfit.tables.source import Source, open_source
+from veilfit.tables.writing import FORMATS, check_format, to_arrow, write_table
+
+_COUNTS = "groups.csv"
+_FILES = (MANIFEST, _COUNTS, *(f"data.{format}" for format in FORMATS))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Release:
+    """What an owner hands over. `veilfit.protect` makes one, and `veilfit.load` opens one.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        The released rows. They are loaded into memory on first use.
+    groups : pandas.DataFrame or None
+        For the `groups` method, each group's count of each class, indexed by group id.
+    key : Key or None
+        Stays with the owner. A release that was opened from a folder has none.
+    method, guarantee, statement : str
+        The method's name; the kind of guarantee, or "none"; and what that means, in plain words.
+    notes : tuple of str
+        For the owner alone, and never saved.
+    """
+
+    manifest: Manifest
+    rows: Part
+    groups: pd.DataFrame | None = None
+    key: Key | None = None
+    notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return (
+            f"<veilfit {self.method} release of {self.manifest.n_rows:,} rows; guarantee: {self.guarantee}>"
+        )
+
+    @property
+    def method(self) -> str:
+        return self.manifest.method
+
+    @property
+    def guarantee(self) -> str:
+        return self.manifest.guarantee.kind
+
+    @property
+    def statement(self) -> str:
+        return self.manifest.guarantee.statement
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return self.manifest.label.restored(release_dataset(self).collect())
+
+    def save(
+        self, path: PathName, *, key: PathName | None = None, format: str = "csv", force: bool = False
+    ) -> None:
+        """Write the release to a folder, and its key beside it.
+
+        Parameters
+        ----------
+        path : path
+            The folder to hand over.
+        key : path, optional
+            The key's file; by default `path` with ".key" added. It may not be inside the folder.
+        format : {"csv", "parquet"}
+        force : bool
+            Whether to replace an earlier release and key.
+        """
+        folder, key_path = check_destination(path, key, format, force)
+        with staged(*([key_path] if self.key else []), folder) as drafts:
+            if self.key:
+                write_key(self.key, drafts[0])
+            draft = drafts[-1]
+            draft.mkdir()
+            with progress.task("Writing the release", self.manifest.n_rows) as advance:
+                batches = (pa.table(dict(cells.columns)) for cells in self.rows.batches())
+                write_table(draft / f"data.{format}", batches, format, advance)
+            if self.groups is not None:
+                write_table(
+                    draft / _COUNTS, [to_arrow(self.groups.reset_index(allow_duplicates=True))], "csv"
+                )
+            (draft / MANIFEST).write_text(self.manifest.to_json(), encoding="utf-8")
+
+
+def check_destination(path: PathName, key: PathName | None, format: str, force: bool) -> tuple[Path, Path]:
+    """Return where a release and its key go, or refuse."""
+    check_format(format)
+    folder = check_output(path, force, holding=_FILES)
+    whole = folder.resolve()
+    if whole == Path.cwd().resolve() or not whole.name:
+        raise InputError("A release needs a folder of its own, not the current one.")
+    named = folder if folder.name not in ("", "..") else whole
+    key_path = named.with_name(named.name + ".key") if key is None else Path(key)
+    if key_path.resolve().is_relative_to(whole):
+        raise InputError(
+            "The key must not be inside the release, which is handed over. Choose another --key."
+        )
+    return folder, check_output(key_path, force)
+
+
+def release_dataset(release: Release) -> Dataset:
+    """Type a release's rows as its manifest says. A group column comes last among the attributes."""
+    manifest = release.manifest
+    declared = {
+        column.name: Declared(column.kind, decimal=".", as_spelled=True) for column in manifest.schema
+    }
+    if manifest.group_column is None:
+        declared[manifest.label.name] = Declared("category", manifest.label.categories)
+    else:
+        declared[manifest.group_column] = Declared("category", as_spelled=True)
+    names, file = list(release.rows.names), Stored({}, "The release")
+    file.require(
+        set(names) == set(declared),
+        f"its data and {MANIFEST} differ in {listing(set(names) ^ set(declared))}",
+    )
+    dataset = infer(Source("The release", (release.rows,), names, declared))
+    file.require(
+        dataset.n_rows == manifest.n_rows, f"it has {dataset.n_rows:,} rows instead of {manifest.n_rows:,}"
+    )
+    if manifest.group_column is not None:
+        return replace(dataset, schema=Schema(tuple(dataset.schema[name] for name in declared)))
+    file.require(
+        not dataset.schema[manifest.label.name].has_missing, "a row lacks one of the label's classes"
+    )
+    return replace(dataset, schema=dataset.schema.without(manifest.label.name), label=manifest.label)
+
+
+def read_release(folder: Path) -> Release:
+    """Open a release's folder. Its rows are checked when they are first read."""
+    manifest, file = read_manifest(folder), Stored({}, f"The release {folder}")
+    found = [path for format in FORMATS if (path := folder / f"data.{format}").is_file()]
+    file.require(len(found) == 1, "it must hold either data.csv or data.parquet")
+    (rows,) = open_source(found[0]).parts
+    if manifest.group_column is None:
+        return Release(manifest, rows)
+    classes = manifest.label.categories or ()
+    file.require((folder / _COUNTS).is_file(), f"it has no {_COUNTS}")
+    source = open_source(folder / _COUNTS)
+    file.require(source.names[1:] == list(classes), f"{_COUNTS} does not have one column for each class")
+    declared = {source.names[0]: Declared("category", as_spelled=True)} | dict.fromkeys(
+        classes, Declared("integer")
+    )
+    counts = infer(replace(source, declared=declared)).collect().set_index(source.names[0])
+    counts.index = counts.index.astype(object)
+    return Release(manifest, rows, counts.set_axis(manifest.label.classes(), axis=1))
