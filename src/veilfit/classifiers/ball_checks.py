@@ -11,11 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
 
 from veilfit.errors import InputError, warn
-from veilfit.solvers.ball import Enclosure
+from veilfit.solvers.ball import POOR_CLOUD_ERROR, Enclosure
 from veilfit.solvers.kernels import Rows, as_rows, squared_norms
 
 _LARGEST_VALUE = 1e100
-_CLOUD_ERROR = 0.05
 
 
 def read_rows(estimator: Any, X: Any, *, reset: bool) -> Rows:
@@ -75,7 +74,7 @@ def warn_of_shortfalls(found: Enclosure, subject: str) -> None:
             ConvergenceWarning,
             stacklevel=3,
         )
-    if found.cloud_error > _CLOUD_ERROR:
+    if found.cloud_error > POOR_CLOUD_ERROR:
         warn(
             f"The rows that stand in for the cloud of {subject} miss its kernel sum by "
             f"{found.cloud_error:.0%}, since the kernel is narrow. Lower gamma, raise max_cloud_rows, or "

@@ -13,6 +13,7 @@ from veilfit.solvers.repeats import find_repeats
 
 TOLERANCE = 1e-6
 MAX_CLOUD_ROWS = 2048
+POOR_CLOUD_ERROR = 0.05
 
 # Below this, a squared distance in feature space is rounding error.
 _LEAST_SQUARED_RADIUS = 1e-15

@@ -24,14 +24,15 @@ from veilfit import progress
 from veilfit.solvers.kernels import Floats, Integers, Kernel, Rows
 from veilfit.solvers.smo import LARGEST_BLOCK, optimise_block
 
-_VIOLATORS = 128
-_WHOLE = 400
-_SHRINK = 8
-_ROUNDS = 200
-_INNER_ROUNDS = 30
-_STEPS_PER_ROW = 200
-_SEED_ROWS = 64
-_EASE = 0.03
+# These set the speed, not the answer.
+_WHOLE = 400  # Up to this many rows are solved as one block.
+_VIOLATORS = 200  # The fewest rows that a pick takes from each side.
+_SHRINK = 16  # A nested pick takes one row in this many from each side.
+_THIN = 8  # A soft ball starts from the solution for one row in this many.
+_SEED_ROWS = 32  # Any other starts from the mean of this many.
+_BLOCK_EASE, _NESTED_EASE = 3e-3, 1e-4  # The share of the violation that a pick may leave.
+
+_ROUNDS, _NESTED_ROUNDS, _STEPS_PER_ROW = 200, 30, 200
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Solution:
     weights
         α.
     distances
-        Each row's squared distance from the centre.
+        Each row's squared distance from the centre; only roughly, for a row that is safely inside.
     lift
         h - α·v: how far calibration moves the centre along û.
     spread
@@ -85,29 +86,29 @@ class Solution:
     converged: bool
 
 
-def solve(dual: Dual, tolerance: float, start: Floats | None = None) -> Solution:
-    """Solve until no two rows violate optimality by more than `tolerance` times the ball's spread.
-
-    `start` is any feasible set of weights, such as the solution for a nearby kernel.
-    """
+def solve(dual: Dual, tolerance: float) -> Solution:
+    """Solve until no two rows violate optimality by more than `tolerance` times the ball's spread."""
     diagonal = dual.kernel.diagonal(dual.rows)
-    weights = _first_weights(dual, diagonal) if start is None else start.copy()
+    weights = _first_weights(dual, diagonal)
     reach = diagonal - 2 * dual.level * dual.heights - dual.pull(dual, weights)
     rounding = 1e-14 * max(np.abs(reach).max(), diagonal.max())
-    rounds = _ROUNDS + _ROUNDS * len(weights) // LARGEST_BLOCK
 
+    def lift_and_spread() -> tuple[float, float]:
+        height = float(weights @ dual.heights)
+        lift = dual.level - height
+        return lift, max(float(weights @ (diagonal + reach)) / 2 + lift * height, 0.0)
+
+    rounds = _ROUNDS + _ROUNDS * len(weights) // LARGEST_BLOCK
+    converged = _violation(dual.caps, weights, reach) <= rounding
     with progress.task("Fitting a ball") as advance:
-        while True:
-            height = float(weights @ dual.heights)
-            lift = dual.level - height
-            spread = max(float(weights @ (diagonal + reach)) / 2 + lift * height, 0.0)
-            allowed = max(tolerance * spread, rounding)
-            converged = _violation(dual.caps, weights, reach) <= allowed
-            if converged or rounds == 0 or not _improve(dual, weights, reach, 0.9 * allowed):
-                break
+        while rounds and not converged:
+            # A first guess of one row has no spread yet.
+            spread = lift_and_spread()[1] if np.count_nonzero(weights) > 1 else 1e-3 * np.ptp(reach)
+            converged = _improve(dual, weights, reach, max(tolerance * spread, rounding))
             rounds -= 1
             advance(1)
 
+    lift, spread = lift_and_spread()
     distances = np.maximum(reach - weights @ reach + spread + lift**2, 0)
     squared_radius = _squared_radius(dual.caps, weights, distances)
     outside = distances > squared_radius
@@ -132,8 +133,13 @@ def _violation(caps: Floats, weights: Floats, reach: Floats) -> float:
 def _first_weights(dual: Dual, diagonal: Floats) -> Floats:
     """Fill the caps of the rows that lie farthest from a rough centre."""
     n_rows = len(diagonal)
-    sample = dual.take(np.arange(0, n_rows, -(-n_rows // _SEED_ROWS)))
-    weights = np.full(len(sample.caps), 1 / len(sample.caps))
+    if 1 / dual.caps.min() > 2 * _SEED_ROWS * _THIN and n_rows > _THIN * _WHOLE:
+        sample = dual.take(np.random.default_rng(0).choice(n_rows, n_rows // _THIN, replace=False))
+        sample = replace(sample, caps=sample.caps * (dual.caps.sum() / sample.caps.sum()))
+        weights = solve(sample, 1e-3).weights
+    else:
+        sample = dual.take(np.arange(0, n_rows, -(-n_rows // _SEED_ROWS)))
+        weights = np.full(len(sample.caps), 1 / len(sample.caps))
     reach = diagonal - 2 * dual.level * dual.heights - dual.pull(sample, weights)
     return _fill(np.minimum(dual.caps, 1.0), reach)
 
@@ -160,35 +166,49 @@ def _pick(caps: Floats, weights: Floats, reach: Floats, per_side: int, keep_free
     return np.flatnonzero(chosen)
 
 
-def _improve(dual: Dual, weights: Floats, reach: Floats, allowed: float) -> bool:
-    """Solve for a pick of the rows and update all rows, in place. Tell whether any weight moved."""
-    n_rows, n_free = len(weights), int(np.count_nonzero((weights > 0) & (weights < dual.caps)))
-    per_side = _VIOLATORS + n_free // 2
-    nested = n_rows // _SHRINK > max(2 * per_side, n_free)
+def _choose(caps: Floats, weights: Floats, reach: Floats) -> tuple[Integers, bool]:
+    """Return the rows to solve for next, and whether they are to be picked among in their turn."""
+    n_rows, n_free = len(weights), int(np.count_nonzero((weights > 0) & (weights < caps)))
+    per_side, room = _VIOLATORS + n_free // 2, (LARGEST_BLOCK - n_free) // 2
     if n_rows <= _WHOLE:
-        chosen = np.arange(n_rows)
-    elif nested:
-        chosen = _pick(dual.caps, weights, reach, n_rows // _SHRINK, keep_free=True)
-    elif n_free + 2 * _VIOLATORS <= LARGEST_BLOCK:
-        per_side = min(per_side, (LARGEST_BLOCK - n_free) // 2)
-        chosen = _pick(dual.caps, weights, reach, per_side, keep_free=True)
-    else:
-        chosen = _pick(dual.caps, weights, reach, LARGEST_BLOCK // 6, keep_free=False)
+        return np.arange(n_rows), False
+    if n_rows // _SHRINK > 2 * per_side:
+        return _pick(caps, weights, reach, n_rows // _SHRINK, keep_free=True), True
+    if room >= _VIOLATORS:
+        return _pick(caps, weights, reach, min(per_side, room), keep_free=True), False
+    return _pick(caps, weights, reach, LARGEST_BLOCK // 6, keep_free=False), False
 
+
+def _improve(dual: Dual, weights: Floats, reach: Floats, allowed: float) -> bool:
+    """Solve for a pick of the rows and update the rest, in place. Tell whether the problem is solved.
+
+    Once it is, the reach of rows that are safely inside may be out of date.
+    """
+    chosen, nested = _choose(dual.caps, weights, reach)
     part, part_weights, part_reach = dual.take(chosen), weights[chosen], reach[chosen]
-    if len(chosen) < n_rows:
-        # Precision is wasted while rows outside the pick may yet move the centre.
-        allowed = max(allowed, (1e-3 if nested else _EASE) * _violation(dual.caps, weights, reach))
+    # Precision is wasted while rows outside the pick may yet move the centre.
+    ease = 0 if len(chosen) == len(weights) else _NESTED_EASE if nested else _BLOCK_EASE
+    enough = max(0.9 * allowed, ease * _violation(dual.caps, weights, reach))
     if nested:
-        for _ in range(_INNER_ROUNDS):
-            if _violation(part.caps, part_weights, part_reach) <= allowed:
+        for _ in range(_NESTED_ROUNDS):
+            if _improve(part, part_weights, part_reach, enough):
                 break
-            _improve(part, part_weights, part_reach, 0.9 * allowed)
     else:
         block, steps = part.kernel.matrix(part.rows), _STEPS_PER_ROW * len(chosen)
-        optimise_block(block, part.heights, part.caps, part_weights, part_reach, allowed, steps)
+        optimise_block(block, part.heights, part.caps, part_weights, part_reach, enough, steps)
 
     change = part_weights - weights[chosen]
     weights[chosen] = part_weights
+    if nested and dual.kernel.name == "rbf" and np.isinf(dual.caps).all():
+        # With |φ(x)| = 1, no reach moves by more than twice the centre's step.
+        step = np.sqrt(max(float(change @ (reach[chosen] - part_reach)) / 2, 0.0))
+        doubtful = (weights > 0) | (reach + 2 * step >= part_reach[part_weights > 0].min())
+        if np.count_nonzero(doubtful) < len(weights) / 2:
+            near, far = np.flatnonzero(doubtful), np.flatnonzero(~doubtful)
+            reach[near] -= dual.take(near).pull(part, change)
+            if _violation(dual.caps[near], weights[near], reach[near]) <= allowed:
+                return True
+            reach[far] -= dual.take(far).pull(part, change)
+            return False
     reach -= dual.pull(part, change)
-    return bool(change.any())
+    return _violation(dual.caps, weights, reach) <= allowed
