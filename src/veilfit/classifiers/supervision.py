@@ -62,7 +62,8 @@ class Supervision:
         groups = self.groups[rows]
         if groups.ndim != 1:
             raise InputError(
-                "Counts describe whole groups, not single rows. Split them with veilfit.CountKFold."
+                "Counts describe whole groups, not single rows. In a search, set cv=veilfit.CountKFold() "
+                "and scoring=veilfit.count_score."
             )
         kept = pd.unique(groups[groups >= 0])
         position = np.full(len(self.counts) + 1, -1)
@@ -96,6 +97,8 @@ def read_supervision(
         if groups is not None or counts is not None or proportions is not None:
             raise InputError("y already holds the groups and their counts. Pass it alone.")
         _require_length("y", len(y), n_rows)
+        if noise_variance == 0:
+            _exact_counts(y)
         return y
     if counts is not None and proportions is not None:
         raise InputError("Both counts and proportions were given. Pass one of them.")
