@@ -11,7 +11,7 @@ import pandas as pd
 from veilfit.releases.method import RowMap
 from veilfit.releases.registry import METHODS
 from veilfit.releases.scores import with_label
-from veilfit.storage.archive import write_archive
+from veilfit.storage.archive import read_archive, write_archive
 from veilfit.storage.atomic import PathName, check_output, staged
 from veilfit.storage.columns import column_state, read_column, read_columns, schema_state
 from veilfit.storage.state import Stored
@@ -76,6 +76,10 @@ def write_key(key: Key, path: Path) -> None:
         "mapping": key.mapping and key.mapping.to_state(),
     }
     write_archive(path, "key", state, private=True)
+
+
+def open_key(key: Key | PathName) -> Key:
+    return key if isinstance(key, Key) else read_key(read_archive(Path(key), "key")[1])
 
 
 def read_key(stored: Stored) -> Key:

@@ -23,13 +23,13 @@ _SALT_ROWS = 256
 
 def make_release(dataset: Dataset, method: Method, seed: int | None) -> Release:
     """Protect a labelled table."""
-    for_method, for_order, for_id = _generator(dataset, method, seed).spawn(3)
+    options = json.loads(json.dumps(asdict(method), default=lambda value: value.tolist()))
+    for_method, for_order, for_id = _generator(dataset, method, options, seed).spawn(3)
     protected = method.protect(dataset, for_method)
     label = protected.label
     rows = ShuffledRows(
         (to_arrow(label.restored(frame)) for frame in protected.rows), protected.n_rows, for_order
     )
-    options = json.loads(json.dumps(asdict(method), default=lambda value: value.tolist()))
     # A repeated run gives the same id only if it gives the same key. Noisy runs never repeat, and a random
     # id keeps their seed out of the release.
     noisy = "differential" in protected.guarantee.kind
@@ -62,17 +62,22 @@ def _digest(state: Any) -> bytes:
     return hashlib.sha256(json.dumps(state, default=summary).encode()).digest()
 
 
-def _generator(dataset: Dataset, method: Method, seed: int | None) -> np.random.Generator:
+def _generator(
+    dataset: Dataset, method: Method, options: dict[str, Any], seed: int | None
+) -> np.random.Generator:
     """Return a generator that a recipient cannot rebuild by guessing the seed.
 
     People choose seeds such as 0 and 42, and whoever had the generator could undo the shuffle and subtract
     the noise of `noise`. So the table's first attributes, in their private order, are mixed in. The label
     never is; nor is anything for new rows, which may depend on the table only through private queries.
+
+    The method and its options are mixed in too, or two releases made with one seed could be joined row by row.
+    Epsilon is not, since the same groups counted twice give away less than two sets of groups.
     """
     if seed is None or method.form == "new rows":
         return np.random.default_rng(seed)
     schema = Schema(tuple(c for c in dataset.schema if not c.is_category or c.categories is not None))
-    salt = hashlib.sha256()
+    salt = hashlib.sha256(_digest([method.name, {**options, "epsilon": None}]))
     left = _SALT_ROWS
     for frame in dataset.batches_here():
         head = Features.of(schema, frame).values[:left]

@@ -41,6 +41,14 @@ class RowMap(Protocol):
     def to_state(self) -> State: ...
 
 
+class Decoder(RowMap, Protocol):
+    """On the analyst's side, a map from released columns that a classifier cannot use to ones that it can."""
+
+    @property
+    def released(self) -> Schema:
+        """The columns that `apply` takes, as a model must read them."""
+
+
 @dataclass(frozen=True)
 class Protected:
     """What a method makes of a table. Only `notes`, `key_schema` and `mapping` stay with the owner."""
@@ -99,11 +107,11 @@ class Method(ABC):
         raise InputError(f"{stored.origin} is damaged: a {cls.name} key has no mapping.")
 
     @classmethod
-    def fit_decoder(cls, table: pd.DataFrame, schema: Schema, details: Stored) -> RowMap | None:
-        """On the analyst's side, map released columns that a classifier cannot use to ones that it can."""
-        return None
+    def fit_decoder(cls, table: pd.DataFrame, schema: Schema, details: Stored) -> Decoder:
+        """Fit a decoder to the released rows. Only a method whose form is "cells" needs one."""
+        raise NotImplementedError
 
     @classmethod
-    def read_decoder(cls, stored: Stored, schema: Schema) -> RowMap:
+    def read_decoder(cls, stored: Stored, schema: Schema) -> Decoder:
         """Rebuild a decoder from a model file. `schema` is the released attributes."""
         raise InputError(f"{stored.origin} is damaged: a {cls.name} model has no decoder.")

@@ -33,6 +33,7 @@ class _Typing:
     columns: tuple[Column, ...]
     names_in_source: Mapping[str, str]
     required: str | None
+    hidden: bool
 
     def __call__(self, function: Callable[[pd.DataFrame], T], cells: Cells) -> tuple[int, list[T]]:
         values = {
@@ -42,6 +43,8 @@ class _Typing:
         frame = pd.DataFrame(values, index=pd.RangeIndex(len(cells.lines)))
         if self.required is not None and (absent := frame[self.required].isna()).any():
             frame = frame[~absent].reset_index(drop=True)
+        if self.hidden:
+            frame = frame.drop(columns=self.required)
         # Encoding widens a batch, so cut it to the size that its encoded form should have.
         step = batch_rows(sum(len(c.categories or "1") for c in self.columns if not c.sparse))
         if len(frame) > step and not any(column.sparse for column in self.columns):
@@ -71,6 +74,8 @@ class Dataset:
     labelled_only: bool = False
     """Whether rows with no label are left out. `n_rows` does not count them then."""
     names_in_source: Mapping[str, str] = field(default_factory=dict)
+    hidden_label: bool = False
+    """Whether the label is kept out of the batches of a `labelled_only` table."""
 
     @property
     def target(self) -> Column:
@@ -98,9 +103,8 @@ class Dataset:
             yield from frames
 
     def _typing(self) -> _Typing:
-        return _Typing(
-            self.columns.columns, self.names_in_source, self.target.name if self.labelled_only else None
-        )
+        required = self.target.name if self.labelled_only else None
+        return _Typing(self.columns.columns, self.names_in_source, required, self.hidden_label)
 
     def fold(self, function: Callable[[pd.DataFrame], T], merge: Callable[[T, T], T], description: str) -> T:
         """Merge `function` of every batch, in order."""

@@ -25,6 +25,21 @@ def _sums(columns: Schema, frame: pd.DataFrame) -> NDArray[np.float64]:
     return np.stack([np.nansum(numbers, axis=0), (~np.isnan(numbers)).sum(axis=0)])
 
 
+def _means(columns: Schema, sums: NDArray[np.float64]) -> dict[str, float]:
+    return dict(zip(columns.names, (sums[0] / np.maximum(sums[1], 1)).tolist(), strict=True))
+
+
+def encoded_width(schema: Schema) -> int:
+    return sum(map(_width, schema))
+
+
+def _averaged(schema: Schema) -> Schema:
+    """Return the columns whose means an encoding holds, unless it would be too wide."""
+    remedy = "Drop the columns with the most categories."
+    limits.check(encoded_width(schema), limits.ENCODED_WIDTH, "The encoded table", "columns", remedy)
+    return Schema(tuple(c for c in schema if not c.is_category and (c.has_missing or not c.sparse)))
+
+
 @dataclass(frozen=True)
 class Encoding:
     """One indicator for each category, and each number as it is.
@@ -39,22 +54,21 @@ class Encoding:
 
     @classmethod
     def fit(cls, dataset: Dataset) -> "Encoding":
-        schema = dataset.schema
-        remedy = "Drop the columns with the most categories."
-        limits.check(sum(map(_width, schema)), limits.ENCODED_WIDTH, "The encoded table", "columns", remedy)
-        numeric = dataset.select(
-            [c.name for c in schema if not c.is_category and (c.has_missing or not c.sparse)]
-        )
+        numeric = dataset.select(_averaged(dataset.schema).names)
         if not len(numeric.schema):
-            return cls(schema, {})
-        totals, counts = numeric.fold(partial(_sums, numeric.schema), operator.add, "Averaging")
-        return cls(
-            schema, dict(zip(numeric.schema.names, (totals / np.maximum(counts, 1)).tolist(), strict=True))
-        )
+            return cls(dataset.schema, {})
+        sums = numeric.fold(partial(_sums, numeric.schema), operator.add, "Averaging")
+        return cls(dataset.schema, _means(numeric.schema, sums))
+
+    @classmethod
+    def of(cls, schema: Schema, frame: pd.DataFrame) -> "Encoding":
+        """Fit to a typed table in memory."""
+        numeric = _averaged(schema)
+        return cls(schema, _means(numeric, _sums(numeric, frame)))
 
     @cached_property
     def width(self) -> int:
-        return sum(map(_width, self.schema))
+        return encoded_width(self.schema)
 
     def blocks(self) -> Iterator[tuple[Column, slice]]:
         """Yield each column with the part of the matrix that it fills."""

@@ -14,11 +14,11 @@ from veilfit.tables.dataset import Dataset
 from veilfit.tables.grid import INDEX_NAME
 from veilfit.tables.identifiers import refuse_identifier
 from veilfit.tables.inference import Habits, category_counts, conform_column, infer_column, with_categories
-from veilfit.tables.schema import Column, Declared, Schema
+from veilfit.tables.schema import Column, Declared, Schema, class_column
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import Source, open_source
 from veilfit.tables.spelling import category_positions, find_name, name_positions
-from veilfit.tables.survey import Survey, survey
+from veilfit.tables.survey import BOOLEAN, Survey, survey
 
 
 def read_table(
@@ -79,18 +79,28 @@ def _survey(
     return total, next(iter(total.values())).rows
 
 
-def infer(source: Source) -> Dataset:
-    """Type every column from its cells and what is declared of it."""
-    return _infer(source, None)[0]
+def infer(source: Source, *, lenient: bool = False) -> Dataset:
+    """Type every column from its cells and what is declared of it.
+
+    With `lenient`, a column that fits no other type is a category, rather than a mistake.
+    """
+    return _infer(source, None, lenient)[0]
 
 
-def _infer(source: Source, label: str | None) -> tuple[Dataset, dict[str, Survey]]:
+def _infer(source: Source, label: str | None, lenient: bool = False) -> tuple[Dataset, dict[str, Survey]]:
     declared = {name: source.declared.get(name, Declared()) for name in source.names}
     surveys, n_rows = _survey(source, declared, label)
     habits = Habits.of(surveys.values(), source.separator)
-    schema = Schema(
-        tuple(infer_column(name, surveys[name], declared[name], habits) for name in declared if name != label)
-    )
+
+    def column(name: str) -> Column:
+        try:
+            return infer_column(name, surveys[name], declared[name], habits)
+        except InputError:
+            if not lenient:
+                raise
+            return infer_column(name, surveys[name], replace(declared[name], kind="category"), habits)
+
+    schema = Schema(tuple(column(name) for name in declared if name != label))
     target = None if label is None else _label(label, surveys[label], declared[label], habits)
     return Dataset(source, schema, target, n_rows), surveys
 
@@ -98,18 +108,15 @@ def _infer(source: Source, label: str | None) -> tuple[Dataset, dict[str, Survey
 def _label(name: str, found: Survey, known: Declared, habits: Habits) -> Column:
     """Type a label as a category, keeping note of whether its classes are numbers or booleans."""
     column = Column(name, "category", known.categories, missing=known.missing)
-    if known.kind != "category" and found.present:
-        plain = replace(
-            found, signs={k: v for k, v in found.signs.items() if k not in ("sparse", "typed as category")}
-        )
-        if all(plain.reading(way).misfit for way in (".", ",", "boolean")):
-            return with_categories(column, found, known)
-        natural = infer_column(name, plain, replace(known, bounds=None), habits)
+    fits = [way for way in (".", ",", BOOLEAN) if found.present and not found.reading(way).misfit]
+    if known.categories is not None:
+        column = replace(class_column(name, known.categories), missing=known.missing)
+    elif known.kind != "category" and fits:
+        signs = {
+            sign: place for sign, place in found.signs.items() if sign not in ("sparse", "typed as category")
+        }
+        natural = infer_column(name, replace(found, signs=signs), replace(known, bounds=None), habits)
         column = replace(column, coded_as=natural.kind, decimal=natural.decimal)
-    elif known.categories and all(
-        text.lstrip("-").isdecimal() and str(int(text)) == text for text in known.categories
-    ):
-        column = replace(column, coded_as="integer")
     return with_categories(column, found, known)
 
 

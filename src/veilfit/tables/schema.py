@@ -1,6 +1,7 @@
 """The types of a table's columns, and the numbers that stand for their values."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -121,6 +122,16 @@ class Column:
         return restored
 
 
+def class_column(name: str, classes: Sequence[str]) -> Column:
+    """Return a label whose classes are known only as text, giving them the type that they spell."""
+    coded_as: Kind = "category"
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", text) for text in classes):
+        coded_as = "integer"
+    elif set(classes) == {"false", "true"}:
+        coded_as = "boolean"
+    return Column(name, "category", tuple(classes), coded_as=coded_as)
+
+
 @dataclass(frozen=True)
 class Schema:
     """Columns in order."""
@@ -153,7 +164,8 @@ class Schema:
         return self[find_name(name, self.names, role)]
 
     def without(self, *names: str) -> "Schema":
-        return Schema(tuple(column for column in self.columns if column.name not in names))
+        left_out = set(names)
+        return Schema(tuple(column for column in self.columns if column.name not in left_out))
 
     def numbers(self, frame: pd.DataFrame) -> NDArray[np.float64]:
         """Return `Column.numbers` of every column, side by side."""

@@ -81,11 +81,26 @@ def survey(cells: Cells, declared: Mapping[str, Declared], counted: frozenset[st
     surveys = {}
     for name, known in declared.items():
         values = cells.column(name)
-        if is_text(values) or known.missing or known.kind == "category" or name in counted:
+        if (
+            is_text(values)
+            or known.missing
+            or known.kind == "category"
+            or name in counted
+            or _is_long_integer(values)
+        ):
             surveys[name] = _of_text(cells, name, values, known)
         else:
             surveys[name] = _of_native(cells, values)
     return surveys
+
+
+def _is_long_integer(values: Any) -> bool:
+    """Tell integers that a float would round. As text they are known for the codes that they are."""
+    return (
+        isinstance(values, pa.Array)
+        and pa.types.is_integer(values.type)
+        and (pc.max(values).as_py() or 0) >= 10**15
+    )
 
 
 def _reading(numbers: NDArray[np.float64], fits: int, misfit: str | None = None) -> Reading:

@@ -1,0 +1,89 @@
+"""The options that several commands share."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from veilfit.cli.terminal import reporting
+from veilfit.errors import InputError
+from veilfit.releases.registry import METHODS
+
+Data = Annotated[
+    Path, typer.Argument(help="A table: CSV, TSV, Parquet, xlsx, svmlight, or a folder of parts.")
+]
+Label = Annotated[str, typer.Option(metavar="COL", help="The column to predict.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace existing output.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Seed = Annotated[
+    int | None, typer.Option(help="Makes the run repeatable, except for noise that a guarantee rests on.")
+]
+KeyFile = Annotated[Path | None, typer.Option("--key", help="The release's key.")]
+Sensitive = Annotated[
+    list[str] | None, typer.Option(metavar="COL", help="A column to keep secret; repeat for more.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS|local", help="Process the batches on a Dask cluster.")
+]
+OutputFile = Annotated[
+    Path, typer.Option("--output", "-o", help="The file to write: CSV, or Parquet if named .parquet.")
+]
+OutputFolder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")]
+
+
+def _parameter(name: str, kind: Any, help: str, metavar: str | None = None) -> inspect.Parameter:
+    option = typer.Option("--" + name.replace("_", "-"), help=help, metavar=metavar)
+    annotation = Annotated[kind | None, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+READING = (
+    _parameter("drop", list[str], "A column to leave out; repeat for more.", "COL"),
+    _parameter("columns", str, "The column names of a file with no header.", "A,B,C"),
+    _parameter("schema", Path, "A TOML file of types, bounds and categories."),
+    _parameter("sheet", str, "The sheet of a workbook."),
+    _parameter("encoding", str, "The text encoding (UTF-8)."),
+)
+
+METHOD_OPTIONS = tuple(
+    _parameter(
+        option.name,
+        list[str] if option.type is list else option.type,
+        f"{', '.join(name for name, entry in METHODS.items() if option in entry.options)}: {option.help}",
+    )
+    for option in dict.fromkeys(option for entry in METHODS.values() for option in entry.options)
+)
+
+
+def command(
+    app: typer.Typer, *shared: inspect.Parameter
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Register a command. Those of the `shared` options that the user gives arrive in its ``**`` parameter."""
+
+    def register(function: Callable[..., None]) -> Callable[..., None]:
+        signature = inspect.signature(function)
+        own = [p for p in signature.parameters.values() if p.kind is not inspect.Parameter.VAR_KEYWORD]
+        optional = {parameter.name for parameter in shared}
+
+        @wraps(function)
+        def run(**arguments: Any) -> None:
+            with reporting():
+                function(**{k: v for k, v in arguments.items() if k not in optional or v not in (None, [])})
+
+        vars(run)["__signature__"] = signature.replace(parameters=[*own, *shared])
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
+        return app.command()(run)
+
+    return register
+
+
+def keep_apart(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse output that would take the place of an input, or land among its parts, even with --force."""
+    read = [path.resolve() for path in inputs if path is not None]
+    for output in filter(None, outputs):
+        written = output.resolve()
+        if any(written.is_relative_to(path) or path.is_relative_to(written) for path in read):
+            raise InputError(f"{output} is, holds or lies inside one of the inputs. Write somewhere else.")

@@ -1,0 +1,110 @@
+"""What the user sees: results on standard output; progress, warnings and errors on standard error."""
+
+import os
+import re
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from veilfit import progress
+from veilfit.errors import InputError, VeilfitWarning
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: object = "", *, err: bool = False) -> None:
+    """Print text that may hold other people's column names, which must not steer the terminal."""
+    stream = sys.stderr if err else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(
+        _CONTROL.sub("?", str(text)).encode(encoding, "backslashreplace").decode(encoding),
+        file=stream,
+        flush=True,
+    )
+
+
+@contextmanager
+def _progress_bars() -> Iterator[None]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    bars = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+
+    @contextmanager
+    def display(description: str, total: int | None) -> Iterator[progress.Advance]:
+        task = bars.add_task(description, total=total)
+        bars.start()
+        try:
+            yield lambda steps: bars.advance(task, steps)
+        finally:
+            bars.remove_task(task)
+            # Between tasks the terminal is free, so that results are never drawn over.
+            if not bars.tasks:
+                bars.stop()
+
+    try:
+        with progress.showing(display if console.is_terminal else None):
+            yield
+    finally:
+        if bars.live.is_started:
+            bars.stop()
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    shown = set()
+
+    def show(message: Any, *_: Any, **__: Any) -> None:
+        # A file is read several times, and says the same things each time.
+        if str(message) not in shown:
+            shown.add(str(message))
+            say(f"warning: {message}", err=True)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", VeilfitWarning)
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Run a command with progress and warnings shown, and turn its failure into a message and a status."""
+    try:
+        with _plain_warnings(), _progress_bars():
+            yield
+    except typer.Exit:
+        raise
+    except InputError as error:
+        say(f"error: {error}", err=True)
+        raise typer.Exit(2) from None
+    except (Exception, KeyboardInterrupt) as error:
+        if os.environ.get("VEILFIT_DEBUG"):
+            raise
+        say(f"error: {_failure(error)}", err=True)
+        raise typer.Exit(1) from None
+
+
+def _failure(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted. Earlier output is unchanged."
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use fewer rows or columns."
+    if isinstance(error, OSError) and error.errno:
+        return f"{os.strerror(error.errno)}. Earlier output is unchanged."
+    # Another library's message could quote a person's value, so it is shown only on request.
+    return (
+        f"veilfit failed with {type(error).__name__}, which is a bug. Set VEILFIT_DEBUG=1 to see its message, "
+        f"which may quote your data.\n{''.join(traceback.format_tb(error.__traceback__)).rstrip()}"
+    )
