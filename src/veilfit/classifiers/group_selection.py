@@ -66,8 +66,8 @@ class CountKFold(BaseCrossValidator):
     def __init__(self, n_splits: int = 5, *, random_state: Any = None) -> None:
         if not isinstance(n_splits, Integral) or n_splits < 2:
             raise InputError(f"n_splits must be a whole number, 2 or more, but it is {n_splits!r}.")
-        self.n_splits = n_splits
-        self.random_state = random_state
+        self.n_splits: int = int(n_splits)
+        self.random_state: Any = random_state
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of folds."""

@@ -39,7 +39,7 @@ class CountValidation:
     baseline_error : float
         The same, when every row is given the overall rate.
     n_groups : int
-        A labelled row counts as a group of one.
+        Those that were held out, or all if none was. A labelled row counts as a group of one.
 
     Examples
     --------
@@ -63,7 +63,7 @@ class CountValidation:
         if math.isnan(self.error):
             return (
                 f"With only {groups}, none could be held out, so the model is unchecked. "
-                f"A check needs {N_FOLDS} groups or labelled rows at least."
+                f"A check needs {N_FOLDS} groups, or {N_FOLDS} labelled rows."
             )
         errors = (
             f"Over {groups}, each held out in turn, predicted counts were off by {self.error:,.2f} rows, "
@@ -153,6 +153,10 @@ class ProportionClassifier(ClassifierMixin, BaseEstimator):
     (['high', 'low'], True)
     """
 
+    classes_: NDArray[Any]
+    predictor_: ProportionPredictor
+    validation_: CountValidation
+
     def __init__(self, *, noise_scale: float = 0.0, max_rounds: int = 300, random_state: Any = None) -> None:
         self.noise_scale = noise_scale
         self.max_rounds = max_rounds
@@ -194,12 +198,15 @@ class ProportionClassifier(ClassifierMixin, BaseEstimator):
                 rows, features.cardinalities > 0, arranged, int(self.max_rounds), seed
             )
 
-        self.classes_, self.predictor_ = known.classes, ProportionPredictor(model)
-        self.validation_ = CountValidation(
-            math.nan if held_out is None else count_error(held_out.model, arranged.counts),
-            math.nan if held_out is None else count_error(held_out.baseline, arranged.counts),
-            len(arranged),
-        )
+        self.classes_ = known.classes
+        self.predictor_ = ProportionPredictor(model)
+        if held_out is None:
+            self.validation_ = CountValidation(math.nan, math.nan, len(arranged))
+        else:
+            error, baseline_error = (
+                count_error(each, held_out.given) for each in (held_out.model, held_out.baseline)
+            )
+            self.validation_ = CountValidation(error, baseline_error, len(held_out.given))
         if not self.validation_.beats_baseline:
             warn(self.validation_.summary())
         return self

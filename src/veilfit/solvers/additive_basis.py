@@ -147,7 +147,7 @@ def choose_basis(X: Any, weights: Floats, categorical: NDArray[np.bool_]) -> tup
         if categorical[column]:
             knots = distinct[repeats >= min(_FEWEST_ROWS_PER_CATEGORY, repeats.max())]
         else:
-            knots = _knots(distinct, np.bincount(position, weights[present]), n_segments)
+            knots = _knots(distinct, np.bincount(position, weights[present]).astype(np.float64), n_segments)
         term = Term(column, knots, bool(categorical[column]))
         mass = weights @ term.design(values)
         if term.categorical:

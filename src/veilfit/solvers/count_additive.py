@@ -8,6 +8,7 @@ coefficient, which is what MacKay's update of the variances needs.
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,7 +71,7 @@ class AdditiveProblem:
         towards the whole model's. The last is held at `level` times its first value: left free, it grows
         until the fit is far too sure of itself.
         """
-        determined = sum(each.determined() for each in self._curvatures(fit))[:-1]
+        determined = np.sum([each.determined() for each in self._curvatures(fit)], axis=0)[:-1]
         squares = (fit.coefficients[:-1] ** 2).sum(axis=1)
         squares *= (determined.sum() + 1e-12) / (squares.sum() + 1e-12)
         relative, pooling = np.ones(len(squares)), _POOLING * self.groups.n_logits
@@ -130,7 +131,8 @@ class _Curvature:
     """I + RᵀR for a root R of the information. For a sparse R, only its diagonal is kept."""
 
     def __init__(self, root: Floats | sparse.sparray) -> None:
-        self._inverse = self._root = None
+        self._inverse: Any = None
+        self._root: Any = None
         if sparse.issparse(root):
             self._diagonal = 1 + (root**2).sum(axis=0)
             return

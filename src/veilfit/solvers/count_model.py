@@ -49,8 +49,9 @@ class CountModel:
 
 @dataclass(frozen=True, eq=False)
 class HeldOutCounts:
-    """Each group's counts as predicted without it: by the model, and by the overall shares."""
+    """Groups' counts as given, and as predicted without them: by the model, and by the overall shares."""
 
+    given: Floats
     model: Floats
     baseline: Floats
 
@@ -58,16 +59,15 @@ class HeldOutCounts:
 def fit_counts(
     X: Any, categorical: NDArray[np.bool_], groups: CountedGroups, max_rounds: int, seed: int
 ) -> tuple[CountModel, HeldOutCounts | None]:
-    """Fit rows that are sorted by group. With fewer groups than folds, none is held out."""
+    """Fit rows that are sorted by group. If too few groups can be held out, the model is additive."""
     basis, prior = choose_basis(X, groups.weights, categorical)
-    whole = AdditiveProblem(basis.design(X), prior, groups)
-    if len(groups) < N_FOLDS:
+    whole, rng = AdditiveProblem(basis.design(X), prior, groups), np.random.default_rng(seed)
+    of_group = _deal_folds(groups, rng)
+    if of_group is None:
         coefficients = _solve_fully(whole, whole.start())
         return CountModel(basis, prior.shapes @ coefficients[:-1], coefficients[-1], ()), None
 
-    rng = np.random.default_rng(seed)
-    is_ample = len(groups) >= 500 and X.shape[0] * groups.n_logits > 100_000
-    folds = _Folds(whole, _deal_folds(groups.counts, _FOLDS_IF_AMPLE if is_ample else N_FOLDS, rng))
+    folds = _Folds(whole, of_group)
     chosen = _choose_additive(folds)
     start = AdditiveFit(
         np.mean([fit.coefficients for fit in chosen.fits], axis=0),
@@ -75,13 +75,15 @@ def fit_counts(
     )
     coefficients = _solve_fully(whole, start)
     forests, shift, logits = _boost(X, categorical, folds, chosen, max_rounds, rng)
-    factor, offset = _calibrate(groups, logits)
-    forests = tuple(replace(forest, leaf_values=factor * forest.leaf_values) for forest in forests)
-    cell_values = factor * (prior.shapes @ coefficients[:-1])
-    model = CountModel(basis, cell_values, factor * (coefficients[-1] + shift) + offset, forests)
-    shares = np.array([part.groups.overall_shares() for part in folds.parts])
-    baseline = shares[folds.of_group] * groups.sizes[:, None]
-    return model, HeldOutCounts(groups.totals(probabilities(logits)), baseline)
+    # Labelled rows are seldom a fair sample, so they are not left to calibrate the model on their own.
+    factor, offset = _calibrate(groups, logits) if (of_group >= 0).all() else (1.0, np.zeros_like(shift))
+    model = CountModel(
+        basis,
+        factor * (prior.shapes @ coefficients[:-1]),
+        factor * (coefficients[-1] + shift) + offset,
+        tuple(replace(forest, leaf_values=factor * forest.leaf_values) for forest in forests),
+    )
+    return model, folds.counts(logits)
 
 
 def _solve_fully(problem: AdditiveProblem, start: AdditiveFit) -> Floats:
@@ -92,12 +94,19 @@ def _solve_fully(problem: AdditiveProblem, start: AdditiveFit) -> Floats:
     return fit.coefficients
 
 
-def _deal_folds(counts: Floats, n_folds: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """Give each group a fold, so that all folds hold a like mix of groups."""
+def _deal_folds(groups: CountedGroups, rng: np.random.Generator) -> NDArray[np.int64] | None:
+    """Give each group a fold, so that all folds hold a like mix, or -1 if no fold can do without it."""
+    is_single = groups.sizes == 1
+    dealt = np.flatnonzero(is_single | (np.count_nonzero(~is_single) >= N_FOLDS))
+    if len(dealt) < N_FOLDS:
+        return None
+    counts = groups.counts[dealt]
     marked_class = np.argmax(counts / (np.abs(counts).sum(axis=0) + 1), axis=1)
-    magnitude = np.round(np.log2(np.maximum(counts.sum(axis=1), 1)))
-    order = np.lexsort((rng.random(len(counts)), marked_class, magnitude))
-    return np.argsort(order) % n_folds
+    order = np.lexsort((rng.random(len(dealt)), marked_class, np.round(np.log2(groups.sizes[dealt]))))
+    is_ample = len(dealt) >= 500 and len(groups.weights) * groups.n_logits > 100_000
+    of_group = np.full(len(groups), -1)
+    of_group[dealt[order]] = np.arange(len(dealt)) % (_FOLDS_IF_AMPLE if is_ample else N_FOLDS)
+    return of_group
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,18 +119,34 @@ class _Candidate:
 
 
 class _Folds:
+    """The additive problem without each fold, and what the folds' fits say about the groups they lack."""
+
     def __init__(self, whole: AdditiveProblem, of_group: NDArray[np.int64]) -> None:
         self.whole, self.of_group = whole, of_group
         self.parts = [whole.take(of_group != fold) for fold in range(of_group.max() + 1)]
-        self._of_row = np.repeat(of_group, np.diff(whole.groups.starts))
+        self._of_row, self._dealt = (
+            np.repeat(of_group, np.diff(whole.groups.starts)),
+            np.flatnonzero(of_group >= 0),
+        )
 
-    def held_out(self, logits: list[Floats]) -> Floats:
+    def logits(self, by_fold: list[Floats]) -> Floats:
         """Take each row's logits from the fold that holds it out."""
-        return np.stack(logits)[self._of_row, np.arange(len(self._of_row))]
+        return np.stack(by_fold)[self._of_row, np.arange(len(self._of_row))]
+
+    def losses(self, by_fold: list[Floats]) -> Floats:
+        return np.stack(by_fold)[self.of_group[self._dealt], self._dealt]
+
+    def counts(self, logits: Floats) -> HeldOutCounts:
+        groups, dealt = self.whole.groups, self._dealt
+        shares = np.array([part.groups.overall_shares() for part in self.parts])[self.of_group]
+        baseline = shares * groups.sizes[:, None]
+        return HeldOutCounts(
+            groups.counts[dealt], groups.totals(probabilities(logits))[dealt], baseline[dealt]
+        )
 
     def judge(self, fits: list[AdditiveFit]) -> _Candidate:
-        logits = self.held_out([self.whole.logits(fit.coefficients) for fit in fits])
-        return _Candidate(fits, logits, count_loss(self.whole.groups, logits)[0])
+        logits = self.logits([self.whole.logits(fit.coefficients) for fit in fits])
+        return _Candidate(fits, logits, count_loss(self.whole.groups, logits)[0][self._dealt])
 
     def rescale(self, candidate: _Candidate, factor: float) -> _Candidate:
         pairs = zip(self.parts, candidate.fits, strict=True)
@@ -213,12 +238,10 @@ def _boost(
         for round_ in range(1, max_rounds + 1):
             for booster in boosters:
                 booster.advance()
-            losses = np.stack([booster.losses for booster in boosters])[
-                folds.of_group, np.arange(len(groups))
-            ]
-            if losses.sum() < best_losses.sum() - 0.05 - 2e-5 * len(groups):
+            losses = folds.losses([booster.losses for booster in boosters])
+            if losses.sum() < best_losses.sum() - 0.05 - 2e-5 * len(losses):
                 best_round, best_losses = round_, losses
-                best_logits = folds.held_out([booster.logits for booster in boosters])
+                best_logits = folds.logits([booster.logits for booster in boosters])
             elif round_ >= best_round + _PATIENCE:
                 break
             advance(1)
