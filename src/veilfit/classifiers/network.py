@@ -19,7 +19,8 @@ from veilfit.storage.state import State, Stored
 
 _HIDDEN_UNITS = 64
 _SMALL = 1_000  # With fewer rows, those held out are too few to say when to stop.
-_PENALTY = 1.0  # On half the squared weights, against the log-loss summed over all rows.
+_PENALTY = 3.0  # On half the squared weights, against the log-loss summed over all rows.
+_SMALL_PENALTIES = (0.5, _PENALTY, 15.0)
 _MOST_HELD_OUT = 20_000
 _ROWS_PER_TURN = 50_000  # A turn is an epoch, or this much of a long one.
 _MOST_TURNS, _PATIENCE = 300, 10
@@ -64,8 +65,8 @@ class NetworkPredictor:
 class NetworkClassifier(ClassifierMixin, BaseEstimator):
     """scikit-learn's multi-layer perceptron, with one hidden layer, for standardised dense or sparse rows.
 
-    A small table is fitted by L-BFGS with weight decay. A larger one is fitted by Adam, and a running
-    average of the weights is kept until its log-loss on held-out rows stops falling.
+    A small table is fitted by L-BFGS, with a cross-validated weight decay. A larger one is fitted by Adam,
+    and a running average of the weights is kept until its log-loss on held-out rows stops falling.
 
     Parameters
     ----------
@@ -81,8 +82,9 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, labels = read_labels(y, X.shape[0])
         random = check_random_state(self.random_state)
         held_out = sample_by_class(labels, min(0.1, _MOST_HELD_OUT / len(labels)), random)
-        if len(labels) < _SMALL or not held_out.any():
-            self.predictor_ = _fit_whole(X, labels, random)
+        # L-BFGS keeps twenty copies of the weights, which is slow for wide input.
+        if not held_out.any() or (len(labels) < _SMALL and X.shape[1] < _SMALL):
+            self.predictor_ = _fit_whole(X, labels, _choose_penalty(X, labels, random), random)
         else:
             self.predictor_ = _fit_in_batches(X, labels, held_out, random)
         return self
@@ -109,12 +111,30 @@ def _layers(network: MLPClassifier) -> list[Floats]:
     return [np.array(array, dtype=np.float64, order="C") for pair in pairs for array in pair]
 
 
-def _fit_whole(X: Rows, labels: Integers, random: np.random.RandomState) -> NetworkPredictor:
-    network = MLPClassifier(
-        (_HIDDEN_UNITS,), solver="lbfgs", alpha=_PENALTY, max_iter=100, random_state=random
-    )
+def _log_loss(predictor: NetworkPredictor, X: Rows, labels: Integers) -> float:
+    return -np.log(predictor.scores(X)[np.arange(len(labels)), labels] + 1e-6).mean()
+
+
+def _choose_penalty(X: Rows, labels: Integers, random: np.random.RandomState) -> float:
+    """Cross-validate in three folds. A class with fewer rows than that stays in training throughout."""
+    order = np.lexsort((random.random(len(labels)), labels))
+    folds = np.where(np.bincount(labels)[labels] >= 3, np.argsort(order) % 3, -1)
+    if folds.max() < 0:
+        return _SMALL_PENALTIES[0]
+
+    def loss(penalty: float) -> float:
+        return sum(
+            _log_loss(_fit_whole(X[~out], labels[~out], penalty, random), X[out], labels[out])
+            for out in (folds == fold for fold in range(3))
+        )
+
+    return min(_SMALL_PENALTIES, key=loss)
+
+
+def _fit_whole(X: Rows, labels: Integers, penalty: float, random: np.random.RandomState) -> NetworkPredictor:
+    network = MLPClassifier((_HIDDEN_UNITS,), solver="lbfgs", alpha=penalty, max_iter=80, random_state=random)
     with warnings.catch_warnings():
-        # The loss has corners, so L-BFGS never reports convergence; predictions settle long before the limit.
+        # The loss has corners, so L-BFGS seldom reports convergence; predictions settle before the limit.
         warnings.simplefilter("ignore", ConvergenceWarning)
         return NetworkPredictor(*_layers(network.fit(X, labels)))
 
@@ -141,7 +161,7 @@ def _fit_in_batches(
         latest, weight = _layers(network), max(1 / (1 + turn / 3), 0.15)
         average = [old + weight * (new - old) for old, new in zip(average or latest, latest, strict=True)]
         candidate = NetworkPredictor(*average)
-        loss = -np.log(candidate.scores(check_rows)[np.arange(len(check_labels)), check_labels] + 1e-6).mean()
+        loss = _log_loss(candidate, check_rows, check_labels)
         if turn == 0 or loss < best_loss - 1e-4:
             best, best_loss, best_turn = candidate, loss, turn
         elif turn - best_turn >= _PATIENCE:

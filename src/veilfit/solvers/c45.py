@@ -80,7 +80,8 @@ class _Builder:
         root = np.zeros(1, dtype=np.int64)
         self.nodes = Nodes(root.copy(), np.zeros(1), root.copy(), root.copy(), root.copy())
         self.n_nodes = 1
-        self.counts: dict[int, Floats] = {}
+        self.counts = np.zeros((1, n_classes))
+        self.is_complete = not np.isnan(table.values).any()
         self.weight_of_row = np.zeros(len(labels))
         self.in_branch = np.zeros(len(labels), dtype=np.bool_)
         self.settled = 0.0
@@ -122,14 +123,19 @@ class _Builder:
         as_leaf = estimated_errors(counts, confidence)
         if not self.nodes.n_children[node]:
             return as_leaf
-        as_is, largest, most = 0.0, node, 0.0
-        for child, part in self._branch(node, sample):
-            as_is += yield self.prune(child, part, confidence)
-            if (size := self.counts[child].sum()) > most - SLACK:
-                largest, most = child, size
-        raised = _errors_below(
-            self.cells, self.nodes, largest, sample, self.labels, self.n_classes, confidence
-        )
+        parts, errors = dict(self._branch(node, sample)), {}
+        for child, part in parts.items():
+            errors[child] = yield self.prune(child, part, confidence)
+        sizes = {child: self.counts[child].sum() for child in parts}
+        most = max(sizes.values())
+        largest = max(child for child, size in sizes.items() if size > most - SLACK)
+        as_is, raised, arrivals, settled = sum(errors.values()), 0.0, sample, self.counts[:0]
+        if self.is_complete:
+            # With no fractions to revise, the largest branch's own rows stay where they are.
+            del parts[largest]
+            arrivals = _Sample._make(map(np.concatenate, zip(*parts.values(), strict=True)))
+            raised, settled = errors[largest], self.counts
+        raised += _added_errors(self.cells, self.nodes, largest, arrivals, self.labels, settled, confidence)
         if as_leaf < min(as_is, raised) + _SIMPLER_TREE_MARGIN + SLACK:
             self.nodes.n_children[node] = 0
             return as_leaf
@@ -148,7 +154,7 @@ class _Builder:
             threshold=np.where(is_test, nodes.threshold[order], 0.0),
             n_children=nodes.n_children[order],
             outcome=nodes.outcome[order],
-            counts=np.array([self.counts[node] for node in order]),
+            counts=self.counts[order],
         )
 
     def _count(self, sample: _Sample) -> Floats:
@@ -166,6 +172,7 @@ class _Builder:
             first, self.n_nodes = self.n_nodes, self.n_nodes + len(outcomes)
             if self.n_nodes > len(self.nodes.feature):
                 self.nodes = Nodes._make(np.pad(column, (0, self.n_nodes)) for column in self.nodes)
+                self.counts = np.pad(self.counts, ((0, self.n_nodes), (0, 0)))
             self.nodes.outcome[first : self.n_nodes] = outcomes
             old_first = self.nodes.first_child[node]
             for old in range(old_first, old_first + self.nodes.n_children[node]):
@@ -228,21 +235,25 @@ def _divide(
 
 
 @numba.njit(cache=True, nogil=True)
-def _errors_below(
+def _added_errors(
     cells: Cells,
     nodes: Nodes,
     root: int,
     sample: _Sample,
     labels: Integers,
-    n_classes: int,
+    settled: Floats,
     level: _Confidence,
 ) -> float:
-    """Return the errors estimated for a subtree if all of `sample` were sent down it."""
+    """Return the rise in a subtree's estimated errors if `sample` were sent down it.
+
+    `settled` has the class counts that each node holds already, or no rows if the subtree is to start empty.
+    """
     errors, pending = 0.0, [(root, sample)]
     while pending:
         node, sample = pending.pop()
         if node < 0 or not nodes.n_children[node]:
-            counts = np.zeros(n_classes)
+            counts = settled[node].copy() if 0 <= node < len(settled) else np.zeros(settled.shape[1])
+            errors -= estimated_errors(counts, level)
             for item in range(len(sample.rows)):
                 counts[labels[sample.rows[item]]] += sample.weights[item]
             errors += estimated_errors(counts, level)

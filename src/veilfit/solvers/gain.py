@@ -162,8 +162,13 @@ def _score(
                     terms[label] = _information(below[label]) + _information(known[label] - below[label])
                 remaining -= terms[label]
             if disorder - remaining > gain + SLACK * total:
-                middle = previous / 2 + value / 2
-                gain, split, cut = disorder - remaining, sides, middle if middle < value else previous
+                # Just past the middle, so that rounding cannot exclude a value that lies on it.
+                middle = previous * (0.5 - 1e-9) + value * (0.5 + 1e-9)
+                gain, split, cut = (
+                    disorder - remaining,
+                    sides,
+                    middle if previous < middle < value else previous,
+                )
         for label in range(n_classes):
             below[label] += group[label]
             group[label] = 0.0
