@@ -1,0 +1,57 @@
+"""C45Classifier against Weka's J48 on Adult: agreement and build time. Needs Debian's `weka` package."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import adult, timed
+
+from veilfit import C45Classifier
+
+WEKA = Path("/usr/share/java/weka.jar")
+
+
+def arff(table: pd.DataFrame, train: pd.DataFrame) -> str:
+    lines = ["@relation adult"]
+    for name, column in train.items():
+        values = (
+            "numeric" if column.dtype.kind in "if" else "{" + ",".join(sorted(column.dropna().unique())) + "}"
+        )
+        lines.append(f"@attribute {name} {values}")
+    return "\n".join([*lines, "@data", table.to_csv(header=False, index=False, na_rep="?")])
+
+
+def j48(folder: str, *options: str) -> str:
+    command = ["java", "-cp", str(WEKA), "weka.classifiers.trees.J48", "-t", "train.arff", "-T", "test.arff"]
+    return subprocess.check_output([*command, *options], cwd=folder, text=True)
+
+
+def main() -> None:
+    if not WEKA.exists():
+        sys.exit("Install Weka: apt-get install weka")
+    train, test = adult()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "train.arff").write_text(arff(train, train))
+        Path(folder, "test.arff").write_text(arff(test, train))
+        theirs = min(float(re.findall(r"build model: ([\d.]+)", j48(folder))[0]) for _ in range(3))
+        lines = [line.split() for line in j48(folder, "-p", "0").splitlines() if ":" in line]
+    expected = np.array([cells[2].partition(":")[2] for cells in lines])
+
+    X, y = train.drop(columns="income"), train["income"]
+    ours, model = timed(lambda: C45Classifier().fit(X, y), repeats=4)  # The first may compile.
+    predicted = model.predict(test.drop(columns="income"))
+    print(
+        f"fit, with typing the table: {ours:.2f} s, J48's own build time {theirs:.2f} s, ratio {theirs / ours:.1f}"
+    )
+    print(f"same prediction for {(predicted == expected).sum():,} of {len(test):,} test rows")
+    print(
+        f"accuracy {(predicted == test['income']).mean():.2%}, J48 {(expected == test['income']).mean():.2%}"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""TunedSVC against GridSearchCV around LIBSVM, on the same grid and folds, and on one thread each."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from harness import adult, timed
+from sklearn.datasets import load_digits
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
+
+from veilfit import TunedSVC
+
+
+def race(name: str, X: Any, y: Any) -> None:
+    Cs, gammas, folds = [1, 4, 16, 64], np.array([1 / 16, 1 / 4, 1]) / X.shape[1], StratifiedKFold(10)
+    peer = GridSearchCV(
+        OneVsRestClassifier(SVC()), {"estimator__C": Cs, "estimator__gamma": gammas}, cv=folds
+    )
+    ours, model = timed(lambda: TunedSVC(Cs, gammas, folds).fit(X, y))
+    theirs, _ = timed(lambda: peer.fit(X, y))
+    gap = np.abs(model.cv_scores_.ravel() - peer.cv_results_["mean_test_score"]).max()
+    same = [model.C_, model.gamma_] == list(peer.best_params_.values())
+    print(
+        f"{name}, {X.shape[0]:,} x {X.shape[1]}: {ours:.2f} s, GridSearchCV {theirs:.1f} s, "
+        f"ratio {theirs / ours:.0f}; accuracies differ by at most {gap:.4f}; same choice: {same}"
+    )
+
+
+def main() -> None:
+    table = adult()[0][:3000]  # The most rows that TunedSVC cross-validates without sampling.
+    X, digits = scale(pd.get_dummies(table.drop(columns="income")).to_numpy(float)), load_digits()
+    TunedSVC().fit(X[:50], table["income"][:50])  # Compile.
+    with threadpool_limits(1):
+        race("Adult", X, table["income"].to_numpy())
+        race("digits", scale(digits.data), digits.target)
+
+
+if __name__ == "__main__":
+    main()
