@@ -19,6 +19,13 @@ def test_adults_draws_are_complete_rows_that_never_overlap(data_dir):
     assert rows.notna().all(axis=None)
 
 
+def test_every_component_recovers_everything_and_one_component_little(data_dir):
+    rows = load_adult(data_dir).dropna()[:500]
+    assert set(adult.recovered(rows, threshold=1).values()) == {100}
+    assert adult.recovered(rows, threshold=0.01)["recovered_occupation"] < 30
+    assert adult.guessed(rows)["recovered_sex"] == pytest.approx(100 * (rows["sex"] == "Male").mean())
+
+
 def test_kdd99s_draws_follow_table_3_and_are_scaled_by_training_rows_alone(data_dir):
     table = load_kdd99(data_dir)
     assert table["label"].value_counts().tolist() == [391_458, 97_278, 4_107, 1_126, 52]

@@ -36,16 +36,27 @@ def test_a_problem_larger_than_a_block_agrees_with_libsvm(count, gamma):
     assert_allclose(fit_machine(Kernel("rbf", gamma), X, signs, 3).decisions, expected, atol=5e-3)
 
 
-def test_held_out_rows_get_the_decisions_of_a_machine_that_never_saw_them():
-    X, signs = moons(200)
-    training, Cs = np.arange(200) % 4 > 0, np.array([0.1, 0.3, 7, 100])
-    for C, decisions in zip(Cs, held_out_decisions(rbf_kernel(X, gamma=1), signs, training, Cs), strict=True):
-        expected = SVC(C=C, gamma=1, tol=1e-6).fit(X[training], signs[training]).decision_function(X)
-        assert_allclose(decisions, expected, atol=0.03)
+@pytest.mark.parametrize(("count", "gamma"), [(200, 1), (900, 1), (500, 2000)])
+def test_held_out_rows_get_the_decisions_of_a_machine_that_never_saw_them(count, gamma):
+    X, signs = moons(count)
+    training, Cs = np.arange(count) % 4 > 0, np.array([0.1, 0.3, 7, 100, 300])
+    found = held_out_decisions(rbf_kernel(X, gamma=gamma), signs, training, Cs)
+    for C, decisions in zip(Cs, found, strict=True):
+        expected = SVC(C=C, gamma=gamma, tol=1e-6).fit(X[training], signs[training]).decision_function(X)
+        assert_allclose(decisions, expected, rtol=0.01, atol=0.03)
 
 
-def test_a_class_that_is_absent_from_training_is_never_predicted():
-    X, signs = moons(40)
+def test_the_grids_decisions_approach_libsvms_as_the_tolerance_falls(monkeypatch):
+    monkeypatch.setattr("veilfit.solvers.svm.TOLERANCE", 1e-7)
+    X, signs = moons(900)
+    found = held_out_decisions(rbf_kernel(X, gamma=1), signs, np.full(900, True), np.array([0.1, 1, 10]))
+    expected = SVC(C=10, gamma=1, tol=1e-7).fit(X, signs).decision_function(X)
+    assert_allclose(found[-1], expected, atol=5e-4)
+
+
+@pytest.mark.parametrize("count", [40, 500])
+def test_a_class_that_is_absent_from_training_is_never_predicted(count):
+    X, signs = moons(count)
     assert_allclose(held_out_decisions(rbf_kernel(X), signs, signs < 0, np.array([1.0, 4.0])), -1)
 
 

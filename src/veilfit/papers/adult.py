@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from veilfit import progress
+from veilfit import CorrelationPCA, progress
 from veilfit.papers.datasets import load_adult
 from veilfit.papers.results import Result, figure, find, markdown_table, write_page
 from veilfit.papers.scoring import Draw, Metrics, summarise
@@ -23,6 +23,8 @@ _RATES = {
     "precision_>50K": "Precision, >50K",
     "recall_>50K": "Recall, >50K",
 }
+_SECRETS = ("sex", "race", "marital-status", "occupation", "native-country")
+_ADVERSARIES = {"guess": "guessing the commonest value", "pca": "from the scores and the key"}
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ def run(folder: Path, *, data: Path | None, quick: bool, seed: int) -> list[Resu
             accuracies = [metrics["accuracy"] for metrics in scores[name, threshold][: plan.sweep_draws]]
             method = f"{name}_raw" if threshold is None else f"{name}_pca"
             results.append(Result.of("adult", "adult", method, _sweep_metric(threshold), accuracies))
+    for method, recover in (("guess", guessed), ("pca", recovered)):
+        results += summarise("adult", "adult", method, (recover(draw.training) for draw in draws))
     _write_tables(results, plan, folder / "adult.md")
     _draw_rates(results, folder / "adult_rates.png")
     _draw_sweep(results, plan.thresholds, folder / "adult_threshold.png")
@@ -91,6 +95,27 @@ def draw_rows(table: pd.DataFrame, plan: Plan, seed: int) -> list[Draw]:
         )
         for part in parts
     ]
+
+
+def recovered(rows: pd.DataFrame, threshold: float = THRESHOLD) -> Metrics:
+    """Test section 3.3, which holds that the scores and the axes do not reveal the attributes.
+
+    Of the many rows that have the given scores, take the one nearest the mean, and round it to categories.
+    """
+    encoded = pd.get_dummies(rows.drop(columns="income"), prefix_sep="=", dtype=float)
+    pca = CorrelationPCA(threshold).set_output(transform="default")
+    estimate = pca.fit_transform(encoded) @ pca.components_ * pca.scale_ + pca.mean_
+    metrics = {}
+    for name in _SECRETS:
+        block = encoded.columns.str.startswith(f"{name}=")
+        right = estimate[:, block].argmax(axis=1) == encoded.to_numpy()[:, block].argmax(axis=1)
+        metrics[f"recovered_{name}"] = 100 * right.mean()
+    return metrics
+
+
+def guessed(rows: pd.DataFrame) -> Metrics:
+    """Return what `recovered` would, for someone who knows only each column's commonest value."""
+    return {f"recovered_{name}": 100 * rows[name].value_counts(normalize=True).max() for name in _SECRETS}
 
 
 def _sweep_metric(threshold: float | None) -> str:
@@ -118,6 +143,10 @@ def _write_tables(results: Sequence[Result], plan: Plan, path: Path) -> None:
         [title, *(f"{result.value:.1f}" for result in _sweep(results, name, plan.thresholds))]
         for name, title in CLASSIFIERS.items()
     ]
+    recovery = [
+        [title, *(find(results, method=method, metric=f"recovered_{name}") for name in _SECRETS)]
+        for method, title in _ADVERSARIES.items()
+    ]
     write_page(
         path,
         "# Adult: raw against CPPPCA",
@@ -128,6 +157,8 @@ def _write_tables(results: Sequence[Result], plan: Plan, path: Path) -> None:
         f"## Accuracy against the threshold\n\nDraws: {plan.sweep_draws}.",
         markdown_table(["Classifier", *plan.thresholds, "raw"], sweep),
         "![Accuracy against the threshold](adult_threshold.png)",
+        "## Attributes recovered",
+        markdown_table(["Training rows right", *_SECRETS], recovery),
     )
 
 

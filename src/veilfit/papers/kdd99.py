@@ -44,7 +44,8 @@ METHODS = {
 """The paper adds its noise to values in [0, 1]. veilfit's `noise` release standardises them first."""
 
 _DATASETS = {"kdd99": "Rows as they are", "kdd99_distinct": "Repeated rows removed"}
-_DRAWS = 3
+_DRAWS = 5
+_NOISY_DRAWS = 3  # The SVM takes several times as long on noisy rows.
 
 
 def run(folder: Path, *, data: Path | None, quick: bool, seed: int) -> list[Result]:
@@ -55,7 +56,12 @@ def run(folder: Path, *, data: Path | None, quick: bool, seed: int) -> list[Resu
         dataset: [draw_rows(rows, sizes, rng) for _ in range(1 if quick else _DRAWS)]
         for dataset, rows in zip(_DATASETS, (table, table.drop_duplicates()), strict=True)
     }
-    steps = [(dataset, method, draw) for dataset in draws for method in METHODS for draw in draws[dataset]]
+    steps = [
+        (dataset, method, draw)
+        for dataset in draws
+        for method in METHODS
+        for draw in draws[dataset][: _NOISY_DRAWS if method.startswith("noise") else None]
+    ]
     scores: dict[tuple[str, str], list[Metrics]] = defaultdict(list)
     for dataset, method, draw in progress.track(steps, "KDD Cup 99"):
         scores[dataset, method].append(_score(draw, method))
@@ -127,7 +133,8 @@ def _write_tables(results: Sequence[Result], sizes: Sizes, n_draws: int, path: P
     write_page(
         path,
         "# KDD Cup 99: CPPPCA, WT and ASN",
-        f"Precision (P) and recall (R) in percent, as mean ± standard deviation. Draws: {n_draws}.",
+        f"Precision (P) and recall (R) in percent, as mean ± standard deviation. "
+        f"Draws: {n_draws}, and for ASN {min(n_draws, _NOISY_DRAWS)}.",
         "## Table 3: rows in each draw",
         markdown_table(["Class", "Training", "Test"], [[name, *counts] for name, counts in sizes.items()]),
         *blocks,

@@ -14,6 +14,7 @@ those of a ball, so the ball's inner loop solves this programme too. The stoppin
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,6 +26,8 @@ Mask = NDArray[np.bool_]
 
 TOLERANCE = 1e-3
 _STEPS_PER_ROW = 1000
+_MOST_ROUNDS = 2000
+_SHRINKING_ROWS = 400  # With fewer, choosing among them costs more than it saves.
 _VIOLATORS = 256
 _BLOCK = 2048
 
@@ -75,10 +78,27 @@ class Machine:
     def decisions(self) -> Floats:
         return self.signs - self.slopes / 2 + self.intercept
 
-    def scaled(self, factor: float) -> "Machine":
-        """Return a start for C times `factor`, in which the same rows are at their bounds."""
-        slopes = factor * self.slopes + 2 * (1 - factor) * self.signs
-        return Machine(self.signs, factor * self.caps, factor * self.lifts, slopes)
+    @property
+    def violators(self) -> Integers:
+        """The rows that belong to some pair that is not yet optimal."""
+        low, high = self._intercept_bounds()
+        too_light = (self.lifts < self.caps) & (self.slopes >= 2 * high)
+        return np.flatnonzero(too_light | ((self.lifts > 0) & (self.slopes <= 2 * low)))
+
+    def part(self, rows: Integers) -> "Machine":
+        """Return a copy of the problem in which only these rows' weights can move."""
+        return Machine(self.signs[rows], self.caps[rows], self.lifts[rows], self.slopes[rows])
+
+    def loosened(self, factor: float) -> "Machine":
+        """Return a start for C times `factor`: the multiple of these weights that is best for the dual.
+
+        If no weight is at its cap, that is the weights themselves, and they are already the solution.
+        """
+        weights, caps = self.weights, factor * self.caps
+        linear, quadratic = weights @ self.signs, weights @ (self.signs - self.slopes / 2)
+        multiple = factor if linear >= factor * quadratic else max(linear / quadratic, 1.0)
+        lifts = multiple * weights + np.where(self.signs < 0, caps, 0.0)
+        return Machine(self.signs, caps, lifts, multiple * self.slopes + 2 * (1 - multiple) * self.signs)
 
     def _intercept_bounds(self) -> tuple[float, float]:
         low = np.where(self.lifts < self.caps, self.slopes, -np.inf).max()
@@ -102,8 +122,7 @@ def fit_machine(kernel: Kernel, X: Rows, signs: Floats, C: float, tolerance: flo
             if (violation := machine.violation) <= tolerance:
                 break
             chosen = _working_set(machine, last_picked, turn)
-            rows, before = X[chosen], machine.lifts[chosen]
-            part = Machine(signs[chosen], machine.caps[chosen], before.copy(), machine.slopes[chosen])
+            rows, before, part = X[chosen], machine.lifts[chosen], machine.part(chosen)
             # Precision is wasted while rows outside the block may yet move the boundary.
             _optimise(kernel.matrix(rows), part, max(0.9 * tolerance, 0.1 * violation))
             moved = np.flatnonzero(part.lifts != before)
@@ -122,18 +141,53 @@ def held_out_decisions(matrix: Floats, signs: Floats, training: Mask, Cs: Floats
     decisions = np.empty((len(Cs), len(signs)))
     for step in range(len(Cs)):
         if step:
-            machine = machine.scaled(Cs[step] / Cs[step - 1])
+            machine = machine.loosened(Cs[step] / Cs[step - 1])
         _optimise(matrix, machine, TOLERANCE)
         decisions[step] = machine.decisions
     return decisions
 
 
 def _optimise(matrix: Floats, machine: Machine, tolerance: float) -> None:
+    """Solve on a kernel matrix. Once most rows have settled at a bound, steps pass over the others alone."""
     size = len(matrix)
-    flat = np.zeros(size)
-    optimise_block(
-        matrix, flat, machine.caps, machine.lifts, machine.slopes, 2 * tolerance, _STEPS_PER_ROW * size
-    )
+    if size < _SHRINKING_ROWS:
+        _take_steps(matrix, machine, tolerance, _STEPS_PER_ROW * size)
+        return
+    for turn in range(_MOST_ROUNDS):
+        if (violation := machine.violation) <= tolerance:
+            return
+        chosen = machine.violators
+        if turn == 0 or 2 * len(chosen) > size:
+            _take_steps(matrix, machine, 0.99 * tolerance, size // 4)
+            continue
+        part = machine.part(chosen)
+        _take_steps(_submatrix(matrix, chosen), part, max(0.9 * tolerance, 0.1 * violation), 10 * len(chosen))
+        _move_slopes(matrix, chosen, part.lifts - machine.lifts[chosen], machine.slopes)
+        machine.lifts[chosen] = part.lifts
+
+
+def _take_steps(matrix: Floats, machine: Machine, tolerance: float, most: int) -> None:
+    flat = np.zeros(len(matrix))
+    optimise_block(matrix, flat, machine.caps, machine.lifts, machine.slopes, 2 * tolerance, most)
+
+
+@numba.njit(cache=True, nogil=True)
+def _submatrix(matrix: Floats, rows: Integers) -> Floats:
+    block = np.empty((len(rows), len(rows)))
+    for row in range(len(rows)):
+        source = matrix[rows[row]]
+        for column in range(len(rows)):
+            block[row, column] = source[rows[column]]
+    return block
+
+
+@numba.njit(cache=True, nogil=True)
+def _move_slopes(matrix: Floats, rows: Integers, changes: Floats, slopes: Floats) -> None:
+    for row in range(len(rows)):
+        if changes[row] != 0:
+            source, change = matrix[rows[row]], 2 * changes[row]
+            for column in range(len(slopes)):
+                slopes[column] -= change * source[column]
 
 
 def _working_set(machine: Machine, last_picked: Integers, turn: int) -> Integers:
