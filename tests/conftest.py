@@ -1,6 +1,11 @@
 import os
 from pathlib import Path
 
+# Test processes run side by side, and threads that spin while they wait would slow them all.
+for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(pool, "1")
+
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
@@ -41,3 +46,48 @@ def adult(data_dir, adult_columns):
     train = pd.read_csv(data_dir / "adult/adult.data.gz", **options)
     test = pd.read_csv(data_dir / "adult/adult.test.gz", skiprows=1, **options)
     return train, test.assign(income=test["income"].str.rstrip("."))
+
+
+@pytest.fixture(scope="session")
+def make_people():
+    """Make an invented table with every column type, whose label follows age and ward."""
+
+    def make(n_rows=400, seed=0):
+        rng = np.random.default_rng(seed)
+        age = rng.integers(18, 90, n_rows)
+        ward = rng.choice(["Cardiology", "Oncology", "Renal unit"], n_rows)
+        risk = (age - 55) / 6 + 2 * (ward == "Oncology") + rng.normal(0, 0.7, n_rows)
+        return pd.DataFrame(
+            {
+                "age": age,
+                "weight": np.where(rng.random(n_rows) < 0.05, np.nan, rng.normal(75, 12, n_rows).round(1)),
+                "ward": ward,
+                "smoker": rng.random(n_rows) < 0.3,
+                "admitted": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, n_rows), "D"),
+                "outcome": np.where(risk > 0.5, "ill", "well"),
+            }
+        )
+
+    return make
+
+
+@pytest.fixture
+def people(make_people):
+    return make_people()
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Run the command line in an empty folder, and check its exit status."""
+    from typer.testing import CliRunner
+
+    from veilfit.cli.main import app
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, status=0):
+        result = CliRunner().invoke(app, [str(word) for word in words])
+        assert result.exit_code == status, result.output
+        return result
+
+    return run

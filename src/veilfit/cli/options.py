@@ -53,6 +53,7 @@ METHOD_OPTIONS = tuple(
         option.name,
         list[str] if option.type is list else option.type,
         f"{', '.join(name for name, entry in METHODS.items() if option in entry.options)}: {option.help}",
+        "COL" if option.type is list else None,
     )
     for option in dict.fromkeys(option for entry in METHODS.values() for option in entry.options)
 )

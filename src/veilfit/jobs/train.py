@@ -26,7 +26,7 @@ from veilfit.tables.dataset import Dataset
 from veilfit.tables.encoding import encoded_width
 from veilfit.tables.schema import Column, Schema, class_column
 from veilfit.tables.schema_file import SchemaLike
-from veilfit.tables.spelling import category_positions, spell
+from veilfit.tables.spelling import MISSING_UNLESS_CATEGORY, category_positions, fold, spell
 
 
 def train(
@@ -155,14 +155,15 @@ def _from_counts(
     if partial_label is not None:
         given = partial_label.categories or ()
         places = category_positions(given, classes)
-        if strange := [name for name, place in zip(given, places, strict=True) if place < 0]:
+        unmatched = [name for name, place in zip(given, places, strict=True) if place < 0]
+        # "NA" or "unknown" could have been a class, but the counts show that it is none.
+        if strange := [name for name in unmatched if fold(name) not in MISSING_UNLESS_CATEGORY]:
             raise InputError(
                 f'The label "{partial_label.name}" has the class {listing(strange, 3)}, but the counts are for '
                 f"{listing(classes)}. Use the same names in both, and leave unknown labels empty."
             )
-        known["y"] = np.array([*(classes[place] for place in places), None], dtype=object)[
-            partial_label.codes(frame)
-        ]
+        names = np.array([*classes, None], dtype=object)[[*places, -1]]
+        known["y"] = names[partial_label.codes(frame)]
     name = partial_label.name if partial_label else totals.class_column
     label = class_column("" if name is None or name in schema.names else name, classes)
     return _fit(learner, schema, frame, label, known, seed)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow as pa
 from veilfit.errors import InputError, counted, warn
 from veilfit.tables.cells import Spellings, category_names
 from veilfit.tables.schema import Column, Declared, Kind
-from veilfit.tables.spelling import category_positions, fold
+from veilfit.tables.spelling import MISSING_UNLESS_CATEGORY, category_positions, fold
 from veilfit.tables.survey import ANY_DATE, ANY_NUMBER, BOOLEAN, DATES, NUMBERS, Survey
 
 _FEW = 10
@@ -243,6 +243,27 @@ def with_categories(column: Column, found: Survey, known: Declared) -> Column:
             f'Column "{column.name}" has values that differ only in letter case or spacing, and they count as one. '
             "To keep them apart, list the categories in --schema."
         )
+    folded = {name for name, _ in variants}
+    if any(name.endswith(".") and name[:-1] in folded for name in folded):
+        warn(
+            f'Column "{column.name}" has values that differ only in a final dot, and they count as different.'
+        )
     return replace(
         column, categories=tuple(variants[key][0] for key in sorted(variants)), has_missing=has_missing
     )
+
+
+def warn_of_doubtful_categories(columns: Iterable[Column], surveys: Mapping[str, Survey]) -> None:
+    """Point out a category such as "NA" that the table's numbers use for a missing value."""
+    listed = [(column, {fold(text) for text in column.categories or ()}) for column in columns]
+    doubtful = [(column, words & MISSING_UNLESS_CATEGORY) for column, words in listed]
+    if not any(words for _, words in doubtful):
+        return
+    gappy = (surveys[column.name] for column, _ in listed if column.has_missing and not column.is_category)
+    used = {fold(text) for found in gappy for text in found.spellings or ()}
+    for column, words in doubtful:
+        if words & used:
+            warn(
+                f'In column "{column.name}", a word that marks missing numbers elsewhere in the table counts as '
+                "a category. If it means a missing value here too, list it under missing in --schema."
+            )

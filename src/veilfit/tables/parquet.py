@@ -18,7 +18,9 @@ from veilfit.tables.memory import arrow_cells
 @contextmanager
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+        with pq.ParquetFile(
+            path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        ) as file:
             yield file
     except (pa.ArrowException, OSError, UnicodeError):
         raise InputError(f"{path.name} is a damaged or cut-off Parquet file.") from None
@@ -50,6 +52,7 @@ class ParquetPart:
             before = 0
             for group in range(file.num_row_groups):
                 for batch in file.iter_batches(batch_rows(len(self.names)), [group], use_threads=False):
+                    batch.validate(full=True)
                     yield arrow_cells(
                         {name: batch[name] for name in self.names}, before, f"{self.path.name} row"
                     )

@@ -13,12 +13,27 @@ from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.grid import INDEX_NAME
 from veilfit.tables.identifiers import refuse_identifier
-from veilfit.tables.inference import Habits, category_counts, conform_column, infer_column, with_categories
+from veilfit.tables.inference import (
+    Habits,
+    category_counts,
+    conform_column,
+    infer_column,
+    warn_of_doubtful_categories,
+    with_categories,
+)
 from veilfit.tables.schema import Column, Declared, Schema, class_column
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import Source, open_source
-from veilfit.tables.spelling import category_positions, find_name, name_positions
+from veilfit.tables.spelling import (
+    MISSING_UNLESS_CATEGORY,
+    category_positions,
+    find_name,
+    fold,
+    name_positions,
+)
 from veilfit.tables.survey import BOOLEAN, Survey, survey
+
+_SELDOM_A_CLASS = MISSING_UNLESS_CATEGORY - {"none", "nil"}
 
 
 def read_table(
@@ -101,6 +116,7 @@ def _infer(source: Source, label: str | None, lenient: bool = False) -> tuple[Da
             return infer_column(name, surveys[name], replace(declared[name], kind="category"), habits)
 
     schema = Schema(tuple(column(name) for name in declared if name != label))
+    warn_of_doubtful_categories((c for c in schema if declared[c.name].categories is None), surveys)
     target = None if label is None else _label(label, surveys[label], declared[label], habits)
     return Dataset(source, schema, target, n_rows), surveys
 
@@ -165,7 +181,7 @@ def _check_classes(label: Column, found: Survey, partly: bool) -> int:
     if n_classes < 2 and not partly:
         held = "only one class" if n_classes else "no values"
         raise InputError(f'The label "{label.name}" has {held}, and a classifier needs at least two classes.')
-    if doubtful := [name for name in label.categories if name.casefold() in ("na", "-", ".")]:
+    if not partly and (doubtful := [name for name in label.categories if fold(name) in _SELDOM_A_CLASS]):
         warn(
             f'In the label "{label.name}", {listing(doubtful)} counts as a class. If it means that there is no '
             "label, list it under missing in --schema."

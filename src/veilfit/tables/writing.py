@@ -69,7 +69,9 @@ def write_table(
     n_rows = 0
     with path.open("wb") as stream, ExitStack() as stack:
         if format == "parquet":
-            write = stack.enter_context(pq.ParquetWriter(stream, first.schema)).write_table
+            write = stack.enter_context(
+                pq.ParquetWriter(stream, first.schema, write_page_checksum=True)
+            ).write_table
         else:
             header = io.StringIO()
             csv.writer(header).writerow(escape(pa.array(first.column_names)).to_pylist())

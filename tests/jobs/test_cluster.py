@@ -1,0 +1,114 @@
+"""The same results on a real two-worker cluster on loopback as in one process."""
+
+import os
+import socket
+from functools import partial
+
+import pytest
+
+import veilfit
+from veilfit import InputError
+from veilfit.jobs import cluster as cluster_module
+from veilfit.releases import groups
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def address():
+    options = {"host": "127.0.0.1", "threads_per_worker": 1, "dashboard_address": None, "silence_logs": 50}
+    with distributed.LocalCluster(n_workers=2, **options) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture
+def parts(make_people, tmp_path):
+    (folder := tmp_path / "parts").mkdir()
+    for number in range(6):
+        make_people(150, number).to_csv(folder / f"{number}.csv", index=False)
+    return folder
+
+
+def test_a_cluster(cli, address, parts, tmp_path, monkeypatch):
+    """One test, so that the workers start once."""
+
+    def protected(name, method, *words):
+        cli(
+            "protect",
+            parts,
+            "--label",
+            "outcome",
+            "--method",
+            method,
+            "--seed",
+            "1",
+            "-o",
+            name,
+            "--force",
+            *words,
+        )
+        return [(tmp_path / path).read_bytes() for path in (f"{name}.key", f"{name}/data.csv")]
+
+    there = ("--scheduler", address)
+    for method in ("noise", "wavelet", "groups", "anonymize", "pca"):
+        assert protected("there", method, *there) == protected("here", method), method
+
+    cli("train", "here", "--classifier", "boost", "-o", "model")
+    for verb in (["transform"], ["predict", "model"]):
+        for name, words in {"here.csv": (), "there.csv": there}.items():
+            cli(*verb, parts / "0.csv", "--key", "here.key", "-o", name, "--force", *words)
+        assert (tmp_path / "there.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()
+    evaluate = ("evaluate", "model", parts, "--key", "here.key", "--json")
+    assert cli(*evaluate, *there).stdout == cli(*evaluate).stdout
+
+    synthetic = veilfit.protect(parts, label="outcome", method="synthetic", epsilon=50, scheduler=address)
+    assert synthetic.table["age"].mean() == pytest.approx(veilfit.read_table(parts)["age"].mean(), abs=4)
+
+    def dying_once(marker, work, function, part):
+        if part.file.path.name == "3.csv" and not marker.exists():
+            marker.touch()
+            os._exit(9)
+        return work(function, part)
+
+    # A worker dies in the pass that counts the labels: its task runs again, and noise is still drawn once.
+    count, draw, draws = groups._count, groups.noisy_counts, []
+
+    def count_with_a_death(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                cluster_module, "_work", partial(dying_once, tmp_path / "died", cluster_module._work)
+            )
+            return count(*arguments)
+
+    monkeypatch.setattr(groups, "_count", count_with_a_death)
+    monkeypatch.setattr(
+        groups, "noisy_counts", lambda exact, epsilon: draws.append(exact) or draw(exact, epsilon)
+    )
+    veilfit.protect(parts, label="outcome", method="groups", epsilon=1, scheduler=address)
+    assert (tmp_path / "died").exists()
+    (exact,) = draws
+    assert (
+        exact.sum(axis=0).tolist() == veilfit.read_table(parts)["outcome"].value_counts(sort=False).tolist()
+    )
+
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            cluster_module, "_work", partial(dying_once, tmp_path / "died again", cluster_module._work)
+        )
+        assert protected("there", "pca", *there) == protected("here", "pca")
+    assert (tmp_path / "died again").exists()
+
+    with (parts / "5.csv").open("a") as stream:
+        stream.write("1,2\n")
+    with pytest.raises(InputError, match=r"5\.csv line 152 has 2 cells"):
+        veilfit.protect(parts, label="outcome", method="pca", scheduler=address)
+
+
+def test_an_address_where_no_scheduler_answers(people, monkeypatch):
+    monkeypatch.setattr(cluster_module, "_CONNECT_SECONDS", 0.3)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="No Dask scheduler answers"):
+            veilfit.protect(
+                people, label="outcome", method="pca", scheduler=f"127.0.0.1:{unused.getsockname()[1]}"
+            )
