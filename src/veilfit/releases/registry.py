@@ -90,7 +90,7 @@ METHODS = {
         ),
     ),
     "synthetic": Entry(
-        "synthetic:Synthetic",
+        "synthetic.method:Synthetic",
         "new rows in the original columns; differential privacy",
         (
             _EPSILON,

@@ -1,0 +1,1 @@
+"""The `synthetic` release: new rows that are differentially private. `ledger` holds the guarantee."""

@@ -1,0 +1,189 @@
+"""Dividing columns of numbers and dates into bins: single frequent values, and intervals for the rest."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from scipy import special
+
+from veilfit.releases.synthetic.categories import rho_to_find
+from veilfit.releases.synthetic.cells import Cross, Floats, Fractions, Grid, Intervals, Levels
+from veilfit.releases.synthetic.domain import SURE, UNLIKELY, Domain
+from veilfit.releases.synthetic.ledger import MISSING, Ledger
+from veilfit.releases.synthetic.mechanisms import deviation, selection_scale
+from veilfit.releases.synthetic.plan import T, Plan
+from veilfit.releases.synthetic.scales import Scale, find_scales, limits, rho_for_median
+from veilfit.tables.schema import Column, Kind
+
+NARROWER: dict[Kind, Kind] = {"number": "integer", "datetime": "date"}
+_ODDS_OF_A_FRACTION = 14
+_LONG_VALUES = 2_000_000
+"""In a larger table only short numbers can be found frequent, since each distinct one takes memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Frequent:
+    points: Floats
+    others: float
+    """At least about this many rows hold another number."""
+
+
+def number_domains(
+    ledger: Ledger, columns: Sequence[Column], undeclared: set[str], label: Levels, plan: Plan
+) -> list[Domain]:
+    """Find the bins of some columns. Those named in `undeclared` may turn out to be whole."""
+    frequent = _frequent(ledger, columns, plan)
+    released = _narrowed(ledger, columns, undeclared, label, plan)
+    least, most = (share * plan.rho / len(columns) for share in (0.003, 0.2 if plan.rows < 2_000 else 0.05))
+    costs = np.array([max(rho_for_median(found.others, T["odds"]), least) for found in frequent])
+    places = [p for p, found in enumerate(frequent) if costs[p] <= most or not len(found.points)]
+    scales: dict[int, Scale] = {}
+    if places:
+        chosen = [columns[p] for p in places], [frequent[p].points for p in places]
+        found = find_scales(ledger, *chosen, label, costs[places].clip(max=most), 0.06 * plan.rho)
+        scales = dict(zip(places, found, strict=True))
+    for place, column in enumerate(columns):
+        fraction = (frequent[place].points % 1).any() or (
+            place in scales and 0 < abs(scales[place].centre) < 0.5
+        )
+        if fraction and column.name in undeclared:
+            released[place] = column
+    rho = T["outline"] * plan.rho * plan.share(len(columns))
+    spans: dict[int, tuple[Floats, Floats]] = {}
+    if scales and plan.rows > T["outline_at"] * deviation(rho / len(scales)):
+        ladders = {p: _ladder(released[p], scale) for p, scale in scales.items()}
+        grid = Grid(tuple(Intervals(columns[p], ladders[p][1:-1], frequent[p].points) for p in scales), label)
+        crosses = Cross.each([axis.size for axis in grid.axes])
+        for place, noisy in zip(
+            scales, ledger.counts("outlines", grid, crosses, rho, by_class=False), strict=True
+        ):
+            counts = noisy.values[: len(ladders[place]) - 1, 0]
+            spans[place] = _refined(ladders[place], counts, noisy.deviation, plan)
+    else:
+        spans = {p: _guessed(released[p], scale, plan) for p, scale in scales.items()}
+    return [
+        _domain(column, released[p], frequent[p].points, *spans.get(p, (np.empty(0), np.empty(0))))
+        for p, column in enumerate(columns)
+    ]
+
+
+def _frequent(ledger: Ledger, columns: Sequence[Column], plan: Plan) -> list[_Frequent]:
+    """Find the values that many rows share, such as 0 in a column of amounts, if the table is large enough."""
+    rho, delta = T["points"] * plan.rho * plan.share(len(columns)), 0.2 * ledger.delta
+    if rho < len(columns) * rho_to_find(plan.rows / 3, delta / len(columns)):
+        return [_Frequent(np.empty(0), plan.rows)] * len(columns)
+    short, found = plan.rows * len(columns) > _LONG_VALUES, []
+    for counts in ledger.frequent("frequent numbers", columns, rho, delta, short=short):
+        absent = counts.pop(MISSING, 0)
+        counts = dict(Counter(counts).most_common(plan.most_cells * 2 // 3))
+        doubt = deviation(rho / len(columns)) * np.sqrt(len(counts)) + plan.rows_deviation
+        found.append(_Frequent(np.array(sorted(counts)), plan.rows - absent - sum(counts.values()) - doubt))
+    return found
+
+
+def _narrowed(
+    ledger: Ledger, columns: Sequence[Column], undeclared: set[str], label: Levels, plan: Plan
+) -> list[Column]:
+    """Make a column whole unless many rows have a fraction. The odds against a false alarm are fixed."""
+    asked = [column for column in columns if column.name in undeclared]
+    if not asked:
+        return list(columns)
+    each = float(
+        np.clip(
+            rho_for_median(1.3 * plan.rows, _ODDS_OF_A_FRACTION),
+            0.005 * plan.rho / len(asked),
+            0.15 * plan.rho / len(asked),
+        )
+    )
+    level = 1 + int(_ODDS_OF_A_FRACTION * selection_scale(each))
+    answers = ledger.exceeds(
+        "whole numbers", Grid(tuple(map(Fractions, asked)), label), level, each * len(asked)
+    )
+    whole = {column.name for column, fractional in zip(asked, answers, strict=True) if not fractional}
+    return [narrowed(column) if column.name in whole else column for column in columns]
+
+
+def narrowed(column: Column) -> Column:
+    """Return the column with whole values, if its bounds allow any and a float holds them exactly."""
+    low, high = limits(column)
+    return replace(column, kind=NARROWER[column.kind]) if np.ceil(low) <= high else column
+
+
+def _spread(column: Column, scale: Scale) -> float:
+    return max(scale.spread, 1.0) if column.is_whole else scale.spread or abs(scale.centre) / 2 or 1.0
+
+
+def _within(column: Column, edges: Floats) -> Floats:
+    """Clip and sort some edges. A whole column's are whole, and its last is one past its last value."""
+    low, high = limits(column)
+    if column.is_whole:
+        return np.unique(np.rint(edges).clip(np.ceil(low), np.floor(high) + 1))
+    return np.unique(edges.clip(low, high))
+
+
+def _ladder(column: Column, scale: Scale) -> Floats:
+    """Return edges that widen away from the centre, and have one at 0, since many columns end there."""
+    steps = np.concatenate([[0, 0.5, 1, 1.5, 2, 3], 2.0 ** np.arange(2, 21)])
+    with np.errstate(over="ignore"):
+        edges = scale.centre + _spread(column, scale) * np.concatenate([-steps, steps])
+    return _at_least_one(_within(column, np.append(edges, np.clip(0, edges.min(), edges.max()))))
+
+
+def _at_least_one(edges: Floats) -> Floats:
+    return edges if len(edges) > 1 else edges.repeat(2)
+
+
+def _refined(edges: Floats, counts: Floats, noise: float, plan: Plan) -> tuple[Floats, Floats]:
+    """Trim a ladder to where its noisy counts show rows, and split its heavy steps. Returns edges and doubts."""
+    held = counts > 4 * noise + 1
+    if not held.any():
+        held[counts.argmax()] = True
+    first, last = np.flatnonzero(held)[[0, -1]]
+    # The step beyond each end takes the whole tail, and is kept only if the counts by class bear it out.
+    start, stop = max(first - 1, 0), min(last + 1, len(counts) - 1)
+    refined, doubts = [edges[start]], []
+    for step, (low, high) in enumerate(pairwise(edges[start : stop + 2]), start):
+        parts = int(max(1, counts[step] // plan.cell_rows)) if held[step] else 1
+        refined.extend(np.linspace(low, high, parts + 1)[1:])
+        beyond_zero = (step < first and high == 0) or (step > last and low == 0)
+        doubts.extend([1.0 if held[step] else UNLIKELY if beyond_zero else 3.0] * parts)
+    return np.array(refined), np.array(doubts)
+
+
+def _guessed(column: Column, scale: Scale, plan: Plan) -> tuple[Floats, Floats]:
+    """Return the edges of a few bins that would be equally full if the column were normal, and their doubts."""
+    count = 2 * int(np.clip(plan.rows / plan.cell_rows / 2, 2, 4))
+    spread = _spread(column, scale)
+    edges = scale.centre + spread * (special.ndtri(np.linspace(0, 1, count + 1)) / special.ndtri(0.75)).clip(
+        -3, 3
+    )
+    if scale.centre >= spread / 2 or not (scale.centre or scale.spread):
+        edges = edges.clip(min=0)
+    edges = _at_least_one(_within(column, edges))
+    return edges, np.where(edges[1:] <= 0, 2.5, 1.5 if column.is_whole and spread <= 1 else 0.0)
+
+
+def _domain(read: Column, column: Column, points: Floats, edges: Floats, doubts: Floats) -> Domain:
+    if not len(edges):
+        low = high = np.append(points, np.nan)
+        axis = Intervals(read, points[:-1] / 2 + points[1:] / 2)
+        return Domain(column, axis, low, high, np.append(np.full(len(points), SURE), UNLIKELY))
+    if column.is_whole and max(np.abs(edges).max(), np.abs(points).max(initial=0)) > 2**53:
+        column = replace(column, kind="number")
+    low, high = edges[:-1], edges[1:]
+    if column.is_whole:
+        low, high = np.ceil(low), np.ceil(high) - 1
+    # An interval is never kept if it has no valid value, or none that is not among the points.
+    among = np.searchsorted(points, high, side="right") - np.searchsorted(points, low)
+    doubts = np.where(high - low + 1 <= among if column.is_whole else False, np.inf, doubts)
+    doubts = np.where(among > 0, np.maximum(doubts, 2.5), doubts)
+    high = np.maximum(low, high)
+    low, high = (np.concatenate([ends, points, [np.nan]]) for ends in (low, high))
+    doubt = np.concatenate([doubts, np.full(len(points), SURE), [UNLIKELY]])
+    return Domain(column, Intervals(read, edges[1:-1], points), low, high, doubt)
+
+
+def boolean_domain(column: Column) -> Domain:
+    return _domain(column, column, np.array([0.0, 1.0]), np.empty(0), np.empty(0))
