@@ -1,0 +1,166 @@
+"""What `compare` and `audit` share: training on a release, testing the model, and attacking the release."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from veilfit.errors import InputError, VeilfitWarning
+from veilfit.jobs.evaluation import Tally
+from veilfit.jobs.model import Model, Scores
+from veilfit.jobs.train import train
+from veilfit.leakage.assessment import assess, failure
+from veilfit.leakage.evidence import Subject
+from veilfit.leakage.people import Panel
+from veilfit.leakage.verdicts import Proof
+from veilfit.releases.method import Method, RowMap
+from veilfit.releases.registry import METHODS, create
+from veilfit.releases.release import Release, release_dataset
+from veilfit.report.summary import Outcome, Utility
+from veilfit.tables.dataset import Dataset
+from veilfit.tables.encoding import encoded_width
+from veilfit.tables.reading import conform
+from veilfit.tables.schema import Column, Schema
+from veilfit.tables.source import open_source
+from veilfit.tables.spelling import category_positions, find_name
+
+_BLOCK_CELLS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """The people on whom releases are tested and attacked."""
+
+    panel: Panel
+    test: pd.DataFrame
+    """Typed rows, with their labels, that no release was made from."""
+    seed: int | None
+
+    def utility(self, model: Model, mapping: RowMap | None) -> Utility:
+        label = self.panel.label
+        scores = self._scores(model, mapping, self.test)
+        found = Tally.of(label, scores, self.test).evaluation(label)
+        return Utility(found.accuracy, found.auc, model.classifier)
+
+    def beliefs(self, model: Model, values: Scores) -> Scores:
+        return self._scores(model, None, self.panel.schema.from_numbers(values))
+
+    def _scores(self, model: Model, mapping: RowMap | None, rows: pd.DataFrame) -> Scores:
+        """Score typed rows, with a column for each of the panel's classes."""
+        classes, parts = self.panel.label.categories or (), []
+        step = max(_BLOCK_CELLS // encoded_width(self.panel.schema), 256)
+        for start in range(0, len(rows), step):
+            block = rows.iloc[start : start + step].reset_index(drop=True)
+            for mapper in (mapping, model.decoder):
+                block = block if mapper is None else mapper.apply(block)
+            parts.append(model.predictor.scores(model.input.matrix(block)))
+        own = np.vstack(parts)
+        places = np.array(category_positions(model.label.categories or (), classes))
+        scores = np.full((len(rows), len(classes)), 0.0 if model.predictor.probabilistic else own.min() - 1)
+        scores[:, places[places >= 0]] = own[:, places >= 0]
+        return scores
+
+
+@contextmanager
+def noting(notes: list[str]) -> Iterator[None]:
+    """Keep the enclosed work's warnings for the report. They are about a trial, not about the owner's table."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", VeilfitWarning)
+        try:
+            yield
+        finally:
+            notes += [str(each.message) for each in caught if issubclass(each.category, VeilfitWarning)]
+
+
+def sensitive_columns(names: Sequence[str] | str, schema: Schema, label: Column) -> list[str]:
+    given = [names] if isinstance(names, str) else names
+    return list(dict.fromkeys(find_name(name, [*schema.names, label.name], "--sensitive") for name in given))
+
+
+def train_on_rows(schema: Schema, label: Column, rows: pd.DataFrame, seed: int | None) -> Model:
+    """Train on typed rows, without guessing their types again."""
+    declared = {c.name: {"type": "category"} for c in (*schema, label) if c.is_category}
+    with noting([]):
+        return train(
+            rows[[*schema.names, label.name]], label=label.name, schema={"columns": declared}, seed=seed
+        )
+
+
+def baseline(bench: Bench, rows: pd.DataFrame, notes: list[str]) -> Utility | None:
+    """Test a model trained on the private rows themselves."""
+    try:
+        return bench.utility(train_on_rows(bench.panel.schema, bench.panel.label, rows, bench.seed), None)
+    except InputError as error:
+        notes.append(f"No model could be trained on the original rows. {error}")
+        return None
+
+
+def majority_accuracy(label: Column, training: pd.DataFrame, test: pd.DataFrame) -> float:
+    return float(np.mean(label.codes(test) == np.bincount(label.codes(training)).argmax()))
+
+
+def examine(
+    release: Release,
+    mapping: RowMap | None,
+    bench: Bench,
+    rng: np.random.Generator,
+    *,
+    claimed: bool,
+    classifier: str = "auto",
+) -> Outcome:
+    """Measure a release's use and its leaks. `claimed` says that its guarantee is only a file's word."""
+    manifest, panel, notes = release.manifest, bench.panel, []
+    form, model, utility = METHODS[release.method].load().form, None, None
+    table = _typed(release, panel) if form != "scores" else release_dataset(release).collect()
+    if mapping is None and form in ("scores", "cells"):
+        notes.append("Without the key, new rows cannot be mapped, so accuracy was not measured.")
+    else:
+        try:
+            with noting(notes):
+                model = train(release, classifier=classifier, seed=bench.seed)
+                utility = bench.utility(model, mapping)
+        except Exception as error:
+            model = None
+            notes.append(f"No model could be trained on it. {failure(error)}")
+    beliefs = partial(bench.beliefs, model) if model and model.predictor.probabilistic else None
+    subject = Subject(form, table, release, mapping, partial(_imitate, release, mapping, panel), beliefs)
+    proof = Proof.of(release.guarantee, manifest.options, claimed=claimed)
+    return Outcome(
+        method=release.method,
+        options={name: value for name, value in manifest.options.items() if value not in (None, [])},
+        guarantee=release.guarantee,
+        statement=release.statement,
+        utility=utility,
+        assessment=assess(subject, panel, proof, rng),
+        notes=tuple(notes),
+    )
+
+
+def _typed(release: Release, panel: Panel) -> pd.DataFrame:
+    table = release_dataset(release).collect()
+    if absent := [name for name in panel.schema.names if name not in table]:
+        raise InputError(f'The release has no column "{absent[0]}". Leave it out with --drop.')
+    return table
+
+
+def method_of(release: Release) -> Method:
+    """Return the method as the release says that it was run."""
+    return create(release.method, release.manifest.options)
+
+
+def _imitate(release: Release, mapping: RowMap | None, panel: Panel, rows: pd.DataFrame) -> RowMap:
+    """Run the release's method on an attacker's rows. Its columns and categories are taken to be known."""
+    schema = getattr(getattr(mapping, "encoding", None), "schema", panel.schema)
+    with noting([]):
+        dense = Schema(tuple(replace(column, sparse=False, missing=(), decimal=None) for column in schema))
+        dataset: Dataset = conform(open_source(rows), dense, panel.label)
+        own = method_of(release).protect(
+            replace(dataset, schema=dense, label=panel.label), np.random.default_rng(0)
+        )
+    if own.mapping is None:
+        raise InputError("The method has no map that an attacker could imitate.")
+    return own.mapping

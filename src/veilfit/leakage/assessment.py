@@ -1,0 +1,76 @@
+"""Running every attack that suits a release, and judging the outcome."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from veilfit.errors import InputError
+from veilfit.leakage.cell_threats import attack_cells
+from veilfit.leakage.evidence import (
+    SECRETS,
+    Check,
+    Disclosure,
+    Estimate,
+    Evidence,
+    Gap,
+    Secret,
+    Subject,
+    Width,
+)
+from veilfit.leakage.people import Panel
+from veilfit.leakage.risks import measure
+from veilfit.leakage.row_threats import attack_new_rows, attack_rows
+from veilfit.leakage.score_threats import attack_scores
+from veilfit.leakage.verdicts import Attack, Proof, Verdict, corrected, judge
+
+_THREATS: Mapping[str, Callable[[Subject, Panel, np.random.Generator], Iterator[Evidence]]] = {
+    "scores": attack_scores,
+    "cells": attack_cells,
+    "rows": attack_rows,
+    "new rows": attack_new_rows,
+}
+_SEARCH_CELLS, _FEWEST_TARGETS = 5_000_000_000, 1_000
+
+
+@dataclass(frozen=True)
+class Assessment:
+    verdicts: Mapping[Secret, Verdict]
+    attacks: tuple[Attack, ...] = ()
+    widths: tuple[Width, ...] = ()
+    notes: tuple[str, ...] = ()
+    proof: Proof | None = None
+
+    @classmethod
+    def untested(cls, reason: str) -> "Assessment":
+        return cls(dict.fromkeys(SECRETS, Verdict("inconclusive", reason)))
+
+
+def failure(error: Exception) -> str:
+    """Say why a step failed. Another library's message could quote a person's value, so it is left out."""
+    if isinstance(error, InputError):
+        return str(error)
+    if os.environ.get("VEILFIT_DEBUG"):
+        raise error
+    if isinstance(error, MemoryError):
+        return "It ran out of memory."
+    return f"It failed with {type(error).__name__}. Set VEILFIT_DEBUG=1 to see where."
+
+
+def assess(subject: Subject, panel: Panel, proof: Proof | None, rng: np.random.Generator) -> Assessment:
+    """Attack a release. What fails leaves the verdicts inconclusive, unless a leak was found anyway."""
+    # A large release gets fewer targets, and never fewer rows to search.
+    panel = panel.limited(max(_SEARCH_CELLS // (len(subject.table) * len(panel.schema)), _FEWEST_TARGETS))
+    found: list[Evidence | Width] = []
+    try:
+        for evidence in _THREATS[subject.form](subject, panel, rng):
+            found += measure(evidence) if isinstance(evidence, Estimate) else [evidence]
+    except Exception as error:
+        found.append(Gap(f"An attack could not be finished. {failure(error)}"))
+    attacks = corrected([each for each in found if isinstance(each, Check)])
+    gaps = [each.reason for each in found if isinstance(each, Gap)]
+    disclosures = [each for each in found if isinstance(each, Disclosure)]
+    verdicts, notes = judge(attacks, disclosures, [*gaps, *panel.doubts], proof)
+    widths = tuple(each for each in found if isinstance(each, Width))
+    return Assessment(verdicts, attacks, widths, (*notes, *gaps), proof)

@@ -1,0 +1,192 @@
+"""The people whom the attacks aim at: members of the table, and a control who are not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import stats
+
+from veilfit.errors import counted, listing
+from veilfit.leakage.statistics import Floats, Rates
+from veilfit.tables.schema import Column, Schema
+
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Prints = NDArray[np.uint64]
+
+MOST_TARGETS, MOST_COLUMNS = 4_000, 100
+CLOSE = 0.1
+"""A number counts as recovered within this many standard deviations."""
+
+_FEWEST_SINGLES = 30
+_UNLIKELY = 1e-4
+
+
+def fingerprints(values: Floats) -> Prints:
+    """Hash each row. Ten digits count, so that a row survives being written as text."""
+    fraction, exponent = np.frexp(values)
+    whole = values == np.floor(values)
+    rounded = np.where(whole, values, np.ldexp(np.rint(fraction * 2.0**34), exponent - 34))
+    plain = np.where(np.isnan(values), np.inf, rounded + 0.0)
+    return pd.util.hash_pandas_object(pd.DataFrame(plain), index=False).to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    values: Floats
+    """The attributes, as `Schema.numbers`."""
+    labels: Integers
+
+    @classmethod
+    def of(cls, schema: Schema, label: Column, frame: pd.DataFrame) -> "People":
+        return cls(schema.numbers(frame), label.codes(frame))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: slice | Integers | Mask) -> "People":
+        return People(self.values[rows], self.labels[rows])
+
+    def digest(self) -> int:
+        """Hash the rows with their labels. The digests of batches add up, modulo 2**64, in any order."""
+        return int(fingerprints(np.column_stack([self.values, self.labels])).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Targets of both kinds, in random order. A release that ignored its table could not tell them apart."""
+
+    schema: Schema
+    label: Column
+    members: People
+    outsiders: People
+    """Everyone known who is not in the table."""
+    eligible: Mask
+    """The outsiders who may serve as the control."""
+    columns: tuple[int, ...]
+    """The attributes whose recovery is measured."""
+    digest: int
+    """`People.digest` of the whole table."""
+    most: int = MOST_TARGETS
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    """Reasons why finding no leak would mean little."""
+
+    @cached_property
+    def control(self) -> People:
+        return self.outsiders[np.flatnonzero(self.eligible)[: self.most]]
+
+    @cached_property
+    def targets(self) -> People:
+        """The members, and then the control."""
+        both = (self.members, self.control)
+        return People(np.vstack([p.values for p in both]), np.concatenate([p.labels for p in both]))
+
+    @cached_property
+    def centre(self) -> Floats:
+        return np.ma.masked_invalid(self.targets.values).mean(axis=0).filled(0.0)
+
+    @cached_property
+    def spread(self) -> Floats:
+        """Each column's standard deviation. Both kinds of target count alike, so that it favours neither."""
+        spread = np.ma.masked_invalid(self.targets.values).std(axis=0).filled(0.0)
+        return np.where(spread > 0, spread, 1.0)
+
+    @cached_property
+    def categorical(self) -> Mask:
+        return np.array([column.kind in ("category", "boolean") for column in self.schema])
+
+    def recovered(self, guesses: Floats, truth: Floats) -> Mask:
+        """Tell which guesses are right: a category exactly, a number closely, a missing value as missing."""
+        near = np.abs(guesses - truth) <= np.where(self.categorical, 0, CLOSE * self.spread)
+        return near | (np.isnan(guesses) & np.isnan(truth))
+
+    def sides(self, of_targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return of_targets[: len(self.members)], of_targets[len(self.members) :]
+
+    def limited(self, most: int) -> "Panel":
+        return replace(self, members=self.members[:most], most=min(most, self.most))
+
+    def lending(self) -> tuple["Panel", People]:
+        """Give half of the outsiders to the attacker. Those can no longer be in the control."""
+        chosen = np.flatnonzero(self.eligible)
+        cut = int(chosen[min((len(chosen) - 1) // 2, self.most - 1)]) + 1
+        return replace(self, outsiders=self.outsiders[:cut], eligible=self.eligible[:cut]), self.outsiders[
+            cut:
+        ]
+
+
+def choose_panel(
+    schema: Schema,
+    label: Column,
+    members: People,
+    outsiders: People,
+    sensitive: Sequence[str],
+    rng: np.random.Generator,
+    *,
+    whole: tuple[Prints, int] | None = None,
+) -> Panel:
+    """Choose the targets. If `members` is a sample, `whole` has the fingerprints and digest of every row.
+
+    A person with a double in the table is in it and out of it at once, which would hide a leak. So a target
+    has no double among the other members: the same rule for both kinds, which keeps them alike.
+    """
+    members, outsiders = members[rng.permutation(len(members))], outsiders[rng.permutation(len(outsiders))]
+    own = fingerprints(members.values)
+    prints, digest = whole or (own, members.digest())
+    distinct, counts = np.unique(prints, return_counts=True)
+    single, eligible = np.isin(own, distinct[counts == 1]), ~np.isin(fingerprints(outsiders.values), distinct)
+    notes, doubts = [], []
+    if Rates.of(single, eligible).interval(_UNLIKELY)[0] > 0:
+        notes.append(
+            f"The control overlaps the original: {np.mean(~eligible):.0%} of its rows are also there. It should "
+            "hold other people."
+        )
+    if any(kept.sum() < min(_FEWEST_SINGLES, len(kept) / 2) for kept in (single, eligible)):
+        doubts.append("Nearly every row has a double, so members cannot be told from the control.")
+        single, eligible = np.ones_like(single), np.ones_like(eligible)
+    elif (left_out := max(np.mean(~single), np.mean(~eligible))) >= 0.01:
+        notes.append(
+            f"Up to {left_out:.0%} of the rows have a double in the table. The attacks aim at the others, who are "
+            "most at risk."
+        )
+    named = {schema.names.index(name) for name in sensitive}
+    others = [int(place) for place in rng.permutation(len(schema)) if place not in named]
+    columns = sorted([*named, *others[: max(MOST_COLUMNS - len(named), 0)]])
+    if len(columns) < len(schema):
+        notes.append(
+            f"Recovery is measured for {len(columns):,} of {counted(len(schema), 'column')}: any named with "
+            "--sensitive, and others at random."
+        )
+    targets = members[np.flatnonzero(single)[:MOST_TARGETS]]
+    panel = Panel(schema, label, targets, outsiders, eligible, tuple(columns), digest)
+    if whole is not None and (unlike := _unlike(panel)):
+        doubts.append(
+            f"The control differs from the original in {listing(unlike)}, so it is not from the same population. "
+            "That can hide a leak, or look like one."
+        )
+    return replace(panel, notes=tuple(notes), doubts=tuple(doubts))
+
+
+def _unlike(panel: Panel) -> list[str]:
+    """Name the columns in which members and control differ by more than chance would explain."""
+    names, found = [*panel.schema.names, panel.label.name], []
+    table = np.column_stack([panel.targets.values, panel.targets.labels])
+    for name, values, categorical in zip(names, table.T, [*panel.categorical, True], strict=True):
+        filled = np.where(np.isnan(values), -np.inf, values)
+        if not categorical:
+            filled = np.searchsorted(np.quantile(filled, np.arange(1, 8) / 8, method="lower"), filled)
+        _, codes, counts = np.unique(filled, return_inverse=True, return_counts=True)
+        # The test needs several people of the smaller side in each cell, so rare values are pooled.
+        enough = 10 * len(values) / min(len(panel.members), len(panel.control))
+        codes = np.where(counts[codes] < enough, len(counts), codes)
+        cells = np.array([np.bincount(side, minlength=len(counts) + 1) for side in panel.sides(codes)])
+        cells = cells[:, cells.sum(axis=0) >= enough]
+        if cells.shape[1] > 1 and (
+            not cells.sum(axis=1).all() or stats.chi2_contingency(cells).pvalue < 10 * _UNLIKELY / len(names)
+        ):
+            found.append(name)
+    return found

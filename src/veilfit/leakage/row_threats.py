@@ -1,0 +1,108 @@
+"""Attacks on rows in the original columns: people's own with counts for labels, or rows said to be new."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from veilfit.errors import counted
+from veilfit.leakage.evidence import Check, Disclosure, Estimate, Evidence, Gap, Links, Subject
+from veilfit.leakage.people import Integers, Panel, People, fingerprints
+from veilfit.leakage.search import match_rows
+from veilfit.leakage.statistics import Floats, Ranking, Rates
+from veilfit.tables.spelling import spell
+
+_FAITHFUL = 0.95
+
+
+def attack_new_rows(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:
+    """Take the rows as they stand, and look for the people that they were made from."""
+    released = People.of(panel.schema, panel.label, subject.table)
+    if released.digest() == panel.digest:
+        for secret in ("attributes", "label", "membership"):
+            yield Disclosure(secret, "The release is a copy of the original table.")
+    matches = match_rows(panel, released.values)
+    labels = released.labels[matches.rows]
+    yield Estimate("release_only", panel, links=Links(matches.closeness, labels), guesses=matches.guesses)
+
+    targets = panel.targets
+    copied = np.isin(fingerprints(targets.values), fingerprints(released.values))
+    yield Check("release_only", "reconstruction", None, "whole row copied", Rates.of(*panel.sides(copied)))
+    # Where the label is easy to predict, inferring it shows no excess even from a copy. Copied rows that
+    # carry their own labels, in every class, still publish them.
+    right = labels == targets.labels
+    found = np.flatnonzero(panel.sides(copied)[0])
+    classes = targets.labels[found]
+    if len(found) and np.mean([right[found[classes == c]].mean() for c in np.unique(classes)]) >= _FAITHFUL:
+        outcome = Rates.of(*panel.sides(copied & right))
+        yield Check("release_only", "label", panel.label.name, "copied with its row", outcome)
+    if len(numeric := np.flatnonzero(~panel.categorical)):
+        # A tool that draws each column from the real values copies no row, yet a rare value marks its owner.
+        seen = np.sum([np.isin(targets.values[:, j], released.values[:, j]) for j in numeric], axis=0)
+        ranking = Ranking.of(*panel.sides(seen))
+        yield Check("release_only", "membership", None, "AUC by exact values", ranking)
+
+
+def attack_rows(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:
+    """Find each person's row, and weigh their group's counts against what their attributes suggest."""
+    yield Disclosure("attributes", "It publishes every attribute as it is.")
+    yield Disclosure("membership", "It publishes every person's row, which shows who is in the table.")
+    rows, release = panel.schema.numbers(subject.table), subject.release
+    matches = match_rows(panel, rows)
+    own = panel.sides(matches.rows)[0]
+    if release is None or release.groups is None:
+        yield Disclosure("label", "It publishes each person's label.")
+        labels = panel.label.codes(subject.table)[matches.rows]
+    else:
+        ids = pd.Index([spell(name) for name in release.groups.index])
+        groups = ids.get_indexer(subject.table[release.manifest.group_column].astype(object))
+        counts = release.groups.to_numpy(np.float64)
+        noise = float(release.manifest.details.get("noise_scale", 0))
+        sizes = np.bincount(groups, minlength=len(counts))
+        # Counts that all add up to their groups' sizes have no noise, whatever release.json says.
+        exact = (
+            (counts >= 0).all() and (counts.sum(axis=1) == sizes).all() and (not noise or len(counts) > 20)
+        )
+        if subject.beliefs is None:
+            yield Gap("With no model of the label, the counts could be attacked only in the simplest way.")
+            shares = counts.sum(axis=0).clip(1) / counts.sum(axis=0).clip(1).sum()
+            prior, outside = np.tile(shares, (len(rows), 1)), np.tile(shares, (len(panel.control), 1))
+        else:
+            prior, outside = subject.beliefs(rows), subject.beliefs(panel.control.values)
+        informed = weigh_counts(prior, groups, counts, 0.0 if exact else noise)
+        labels = np.append(informed[own], outside.argmax(axis=1))
+        if exact:
+            yield from _one_class_groups(panel, counts, groups[matches.rows])
+    yield Estimate("release_only", panel, rows[own], None, Links(matches.closeness, labels), matches.guesses)
+    if np.mean(panel.recovered(rows[own], panel.members.values).all(axis=1)) < 0.9:
+        yield Gap("The original's rows are not in the release, so it was made from another table.")
+
+
+def weigh_counts(prior: Floats, groups: Integers, counts: Floats, noise: float) -> Integers:
+    """Return each row's likeliest class, given its group's counts, whose noise has this deviation.
+
+    The other members' count of each class is taken to be normal.
+    """
+    prior = prior.clip(1e-6, 1 - 1e-6)
+
+    def of_others(values: Floats) -> Floats:
+        sums = np.zeros_like(counts)
+        np.add.at(sums, groups, values)
+        return sums[groups] - values
+
+    n_classes = counts.shape[1]
+    # The counts add up to the group's size, so each says less than an independent count would.
+    variance = of_others(prior * (1 - prior)) * n_classes / (n_classes - 1) + noise**2 + 1e-3
+    evidence = np.log(prior) + (counts[groups] - of_others(prior) - 0.5) / variance
+    return (evidence if noise else np.where(counts[groups] > 0, evidence, -np.inf)).argmax(axis=1)
+
+
+def _one_class_groups(panel: Panel, counts: Floats, groups: Integers) -> Iterator[Evidence]:
+    uniform = (counts > 0).sum(axis=1) == 1
+    right = uniform[groups] & (counts.argmax(axis=1)[groups] == panel.targets.labels)
+    yield Check(
+        "release_only", "label", panel.label.name, "in a one-class group", Rates.of(*panel.sides(right))
+    )
+    if uniform.any():
+        people = counted(int(counts[uniform].sum()), "row")
+        yield Disclosure("label", f"Groups with only one class disclose the label of {people}.")

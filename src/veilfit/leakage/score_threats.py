@@ -1,0 +1,176 @@
+"""Attacks on scores: an affine function of each encoded row, perhaps with noise."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from veilfit.leakage.alignment import align, are_principal
+from veilfit.leakage.evidence import Check, Disclosure, Estimate, Evidence, Gap, Links, Subject, Threat
+from veilfit.leakage.linear import Affine, decode, deviations, encode, regress
+from veilfit.leakage.people import Integers, Panel, People
+from veilfit.leakage.search import nearest_points
+from veilfit.leakage.statistics import Floats, Rates
+from veilfit.releases.method import RowMap
+from veilfit.releases.scores import ScoreMap
+from veilfit.tables.encoding import Encoding
+
+KNOWN_ROWS = (10, 100, 1_000)
+MOST_WIDTH = 2_500
+"""The attacks decompose matrices as wide as the encoded table."""
+
+_MOST_TARGETS, _MOST_POPULATION, _DENSITY_ROWS = 1_500, 6_000, 1_000
+_FEWEST_ROWS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class _Scores:
+    panel: Panel
+    encoding: Encoding
+    points: Floats
+    labels: Integers
+    noise: float
+    own: Floats | None
+    """Each member's released row, where the key tells which it is."""
+    rarity: Floats | None = None
+
+    def estimate(
+        self,
+        threat: Threat,
+        decoder: Affine,
+        place: Callable[[Floats], Floats] | None,
+        known: int | None = None,
+    ) -> Estimate:
+        """Read every row with `decoder`, and look for each target where `place` expects their scores."""
+        own = None if self.own is None else decode(self.encoding, decoder, self.own)
+        if place is None:
+            return Estimate(threat, self.panel, own, known_rows=known)
+        expected = place(encode(self.encoding, self.panel.targets.values))
+        found, distances = nearest_points(self.points, expected, self.rarity)
+        rows = decode(self.encoding, decoder, self.points)
+        return Estimate(
+            threat, self.panel, own, rows, Links(-distances, self.labels[found]), known_rows=known
+        )
+
+
+def scores_of(subject: Subject) -> Floats:
+    assert subject.release is not None
+    return subject.table[subject.release.manifest.schema.names].to_numpy(np.float64)
+
+
+def noise_in(subject: Subject, expected: Floats) -> float | None:
+    """Return the deviation of the release's noise, or None if members with these scores are not in it."""
+    assert subject.release is not None
+    points = scores_of(subject)
+    if points.shape[1] != expected.shape[1]:
+        return None
+    if declared := float(subject.release.manifest.details.get("noise_scale", 0)):
+        return declared
+    size = float(points.var(axis=0).sum())
+    return 0.0 if np.median(nearest_points(points, expected[:200])[1]) <= 1e-6 * size else None
+
+
+def attack_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:
+    """Undo the map with the key, with some known rows, and with only other people's rows."""
+    assert subject.release is not None
+    yield Disclosure("label", "It publishes each person's label beside their scores.")
+    panel, population = panel.limited(_MOST_TARGETS).lending()
+    population, labels = population[:_MOST_POPULATION], panel.label.codes(subject.table)
+    strangers = rng.choice(labels, len(panel.control)) == panel.control.labels
+    outcome = Rates.of(np.isin(panel.members.labels, labels), strangers)
+    yield Check("release_only", "label", panel.label.name, "read from own row", outcome)
+
+    mapping = subject.mapping if isinstance(subject.mapping, ScoreMap) else None
+    encoding = mapping.encoding if mapping else Encoding.of(panel.schema, _frame(panel, panel.targets))
+    if encoding.width > MOST_WIDTH:
+        yield Gap(f"The attacks on scores take up to {MOST_WIDTH:,} encoded columns, not {encoding.width:,}.")
+        return
+    points, members = scores_of(subject), encode(encoding, panel.members.values)
+    outside = encode(encoding, population.values)
+    noise = float(subject.release.manifest.details.get("noise_scale", 0))
+    scores = _Scores(panel, encoding, points, labels, noise, None)
+    if mapping is None:
+        yield Gap("Without the key, only the attack from other people's rows could be run. Pass --key.")
+    else:
+        expected = mapping.scores(members)
+        if noise_in(subject, expected) is None:
+            yield Gap(
+                "The key does not map the original's rows to the release's, so its rows were not found."
+            )
+        # Noise hides which row is whose even from the owner. A fresh draw is as good as the real one.
+        scores = replace(scores, own=expected + rng.normal(0, noise, expected.shape))
+        if noise and len(outside):
+            scores = replace(scores, rarity=_rarity(points, mapping.scores(outside[:_DENSITY_ROWS]), noise))
+        yield scores.estimate("key", _inverse(mapping, members), mapping.scores)
+    if len(outside) < _FEWEST_ROWS:
+        yield Gap("There are too few other people to give an attacker any rows.")
+        return
+    if mapping is not None:
+        yield from _from_known_rows(scores, mapping, outside, rng)
+    yield from _from_population(scores, subject.imitate, population, outside)
+
+
+def _frame(panel: Panel, people: People) -> pd.DataFrame:
+    frame = panel.schema.from_numbers(people.values)
+    frame[panel.label.name] = panel.label.from_numbers(people.labels)
+    return frame
+
+
+def _inverse(mapping: ScoreMap, members: Floats) -> Affine:
+    """Return the solution of least standardised length. The key holds the means and deviations for that."""
+    mean, spread = members.mean(axis=0), deviations(members)
+    spread[np.ptp(members, axis=0) == 0] *= 1 / np.sqrt(len(members))
+    origin = mapping.scores(mean[None].copy())[0]
+    forward = mapping.scores(mean + np.diag(spread)) - origin
+    return Affine(origin, linalg.pinv(forward, rtol=1e-9) * spread, mean)
+
+
+def _rarity(points: Floats, others: Floats, noise: float) -> Floats:
+    """Return the bias that turns squared distances into likelihood ratios against other people."""
+    bias, step = np.empty(len(points)), 2_000
+    for start in range(0, len(points), step):
+        block = points[start : start + step]
+        exponents = ((block @ others.T - (others**2).sum(axis=1) / 2) / noise**2).astype(np.float32)
+        top = exponents.max(axis=1)
+        total = np.exp(np.maximum(exponents - top[:, None], -50)).sum(axis=1)
+        bias[start : start + step] = 2 * noise**2 * (top + np.log(total)) - (block**2).sum(axis=1)
+    return bias
+
+
+def _from_known_rows(
+    scores: _Scores, mapping: ScoreMap, outside: Floats, rng: np.random.Generator
+) -> Iterator[Estimate]:
+    sizes = sorted({min(size, len(outside)) for size in KNOWN_ROWS})
+    for size in sizes:
+        rows = outside[:size]
+        seen = mapping.scores(rows) + rng.normal(0, scores.noise, (size, mapping.width))
+        place = None
+        if size == sizes[-1]:
+            spread = deviations(rows)
+            forward = regress(rows / spread, seen)
+            place = Affine(forward.origin * spread, forward.weights / spread[:, None], forward.centre)
+        yield scores.estimate("known_rows", regress(seen, rows), place, size)
+
+
+def _from_population(
+    scores: _Scores, imitate: Callable[..., RowMap] | None, population: People, outside: Floats
+) -> Iterator[Evidence]:
+    """Work out the map from other people's rows: by aligning the axes, or by running the method on them."""
+    place: Callable[[Floats], Floats] | None = None
+    if not scores.noise and are_principal(scores.points):
+        mean, spread = outside.mean(axis=0), deviations(outside)
+        axes = align((outside - mean) / spread, scores.points)
+        place = Affine(mean, axes / spread[:, None], np.zeros(axes.shape[1]))
+    elif imitate is not None:
+        own = imitate(_frame(scores.panel, population))
+        if isinstance(own, ScoreMap) and (own.encoding.width, own.width) == (
+            scores.encoding.width,
+            scores.points.shape[1],
+        ):
+            place = own.scores
+    if place is None:
+        yield Gap("Other people's rows could not be brought into the release's columns.")
+    else:
+        yield scores.estimate("population", regress(place(outside), outside, scores.noise), place)

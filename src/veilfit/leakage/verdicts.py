@@ -1,0 +1,152 @@
+"""From checks and proofs to a verdict on each secret."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+from veilfit.leakage.evidence import SECRETS, Check, Disclosure, Secret
+from veilfit.leakage.statistics import ALPHA, Interval
+
+Word = Literal["exposed", "no_leak_found", "guaranteed", "inconclusive"]
+
+TOLERANCE = 0.15
+"""For no leak to be found, every check must rule out an excess above this."""
+MOST_EPSILON, MOST_DELTA = 3.0, 1e-4
+"""Past these, differential privacy allows nearly any attack to succeed, so it earns nothing."""
+PLAIN_LEAK = 0.10
+"""An excess surely above this is exposure, even where a proof allows it."""
+
+_COVERS: Mapping[str, tuple[Secret, ...]] = {
+    "differential privacy": SECRETS,
+    "label differential privacy": ("label",),
+}
+
+
+@dataclass(frozen=True)
+class Attack:
+    """A check with the interval of its excess, corrected for all the checks of its release."""
+
+    check: Check
+    interval: Interval
+
+    @property
+    def excess(self) -> float:
+        return self.check.outcome.success - self.check.outcome.control
+
+    @property
+    def least(self) -> float:
+        """The interval's lower end, with an AUC's doubled so that 1 is total success for every measure."""
+        return self.interval[0] / self.check.outcome.span
+
+    @property
+    def most(self) -> float:
+        return self.interval[1] / self.check.outcome.span
+
+
+def corrected(checks: Sequence[Check]) -> tuple[Attack, ...]:
+    """Share the chance of error equally among the checks (Bonferroni), which holds however they depend."""
+    return tuple(Attack(check, check.outcome.interval(ALPHA / len(checks))) for check in checks)
+
+
+@dataclass(frozen=True)
+class Proof:
+    """A bound from differential privacy. k-anonymity gives none: it bounds no attack on any secret."""
+
+    covers: tuple[Secret, ...]
+    epsilon: float
+    delta: float
+    claimed: bool
+    """Whether it rests on a file's word, rather than on a mechanism that ran here."""
+
+    @classmethod
+    def of(cls, kind: str, options: Mapping[str, Any], *, claimed: bool) -> "Proof | None":
+        epsilon, delta = options.get("epsilon"), options.get("delta") or 0.0
+        if kind not in _COVERS or not (isinstance(epsilon, Real) and isinstance(delta, Real)):
+            return None
+        valid = float(epsilon) > 0 and float(delta) >= 0
+        return cls(_COVERS[kind], float(epsilon), float(delta), claimed) if valid else None
+
+    @property
+    def is_strong(self) -> bool:
+        return self.epsilon <= MOST_EPSILON and self.delta <= MOST_DELTA
+
+    def __str__(self) -> str:
+        return f"ε = {self.epsilon:g}" + (f", δ = {self.delta:g}" if self.delta else "")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    word: Word
+    reason: str
+    attack: Attack | None = None
+    """The attack that shows the exposure."""
+
+    @property
+    def passes(self) -> bool:
+        return self.word in ("guaranteed", "no_leak_found")
+
+
+def judge(
+    attacks: Sequence[Attack], disclosures: Sequence[Disclosure], doubts: Sequence[str], proof: Proof | None
+) -> tuple[dict[Secret, Verdict], tuple[str, ...]]:
+    """Return the verdicts, and what the owner should know about the proof."""
+    notes: tuple[str, ...] = ()
+    if proof is not None:
+        alpha = ALPHA / max(len(attacks), 1)
+        if any(found.secret in proof.covers for found in disclosures) or any(
+            a.check.secret in proof.covers and a.check.outcome.contradicts(proof.epsilon, proof.delta, alpha)
+            for a in attacks
+        ):
+            broken = (
+                f"The release gives away more than its stated guarantee ({proof}) allows, so that is void."
+            )
+            notes, doubts, proof = (broken,), [broken, *doubts], None
+        elif not proof.is_strong:
+            notes = (
+                f"Its guarantee ({proof}) is too weak to count: that takes ε of at most {MOST_EPSILON:g} and δ of "
+                f"at most {MOST_DELTA:g}. The verdicts rest on the attacks alone.",
+            )
+            proof = None
+        elif proof.claimed:
+            notes = (
+                f"The guarantee ({proof}) is a claim in release.json. An audit can refute such a claim but not "
+                "prove it: rely on it only if you know that veilfit wrote these files and that no one changed them.",
+            )
+    verdicts = {
+        secret: _verdict(
+            [attack for attack in attacks if attack.check.secret == secret],
+            [found.reason for found in disclosures if found.secret == secret],
+            doubts,
+            proof if proof is not None and secret in proof.covers else None,
+        )
+        for secret in SECRETS
+    }
+    return verdicts, notes
+
+
+def _verdict(attacks: list[Attack], shown: list[str], doubts: Sequence[str], proof: Proof | None) -> Verdict:
+    if shown:
+        return Verdict("exposed", shown[0])
+    best = max(attacks, key=lambda attack: attack.least, default=None)
+    # A proof is not overturned by the small excess that it allows, or by one check's bad luck.
+    if best is not None and best.least > (0 if proof is None else PLAIN_LEAK):
+        allowed = "" if proof is None else f"Its guarantee ({proof}) is loose enough to allow this."
+        return Verdict("exposed", allowed, best)
+    if proof is not None and not proof.claimed:
+        return Verdict("guaranteed", f"Differential privacy ({proof}) bounds what any attack can learn.")
+    if proof is not None and attacks:
+        return Verdict(
+            "guaranteed", f"The release claims differential privacy ({proof}), and no attack contradicts it."
+        )
+    if doubts or not attacks:
+        return Verdict("inconclusive", doubts[0] if doubts else "No attack on it could be run.")
+    most = max(max(attack.most for attack in attacks), 0.01)
+    if most > TOLERANCE:
+        return Verdict(
+            "inconclusive", f"There are too few rows to rule out a leak of up to {100 * most:.0f} points."
+        )
+    return Verdict(
+        "no_leak_found",
+        f"These attacks gain at most {100 * most:.0f} points on members. That is evidence, not proof.",
+    )

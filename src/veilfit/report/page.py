@@ -1,0 +1,99 @@
+"""The report as one HTML file."""
+
+from dataclasses import dataclass
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from veilfit.leakage import people, statistics, verdicts
+from veilfit.leakage.evidence import SECRETS
+from veilfit.leakage.verdicts import Attack
+from veilfit.report import wording
+from veilfit.report.plot import plot
+from veilfit.report.summary import Outcome, Summary
+
+_LISTED = 12
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """How well one column is recovered from one release."""
+
+    success: str
+    control: str
+    shade: int
+    """0 for no leak shown, and up to 4."""
+    hint: str
+
+
+def _cell(attack: Attack | None) -> _Cell | None:
+    if attack is None:
+        return None
+    outcome = attack.check.outcome
+    # The shade is the share of the control's failures that turn into successes for members.
+    share = attack.excess / max(1 - outcome.control, 1e-9)
+    shade = 1 + sum(share >= step for step in (0.25, 0.5, 0.9)) if attack.least > 0 else 0
+    return _Cell(
+        wording.percent(outcome.success), wording.percent(outcome.control), shade, wording.finding(attack)
+    )
+
+
+def _listed(outcome: Outcome) -> list[Attack]:
+    """Return the strongest attack for each threat and risk, and then the strongest of the rest."""
+    ranked = sorted(outcome.assessment.attacks, key=lambda attack: -attack.least)
+    leading: dict[object, Attack] = {}
+    for attack in ranked:
+        leading.setdefault((attack.check.threat, attack.check.known_rows, attack.check.risk), attack)
+    kept = list(leading.values())
+    kept += [attack for attack in ranked if attack not in kept][: max(_LISTED - len(kept), 0)]
+    return sorted(kept, key=lambda attack: (SECRETS.index(attack.check.secret), -attack.least))
+
+
+def _widths(outcome: Outcome) -> dict[str, dict[float, float]]:
+    """Return each numeric column's narrowest width under any threat, by confidence."""
+    narrowest: dict[str, dict[float, float]] = {}
+    for found in outcome.assessment.widths:
+        widths = narrowest.setdefault(found.column, {})
+        widths[found.confidence] = min(found.width, widths.get(found.confidence, found.width))
+    return narrowest
+
+
+def to_page(summary: Summary) -> str:
+    environment = Environment(
+        loader=PackageLoader("veilfit.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": lambda rate: f"{rate:.1%}",
+        "points": lambda rate: f"{100 * rate:+.1f}".replace("-", "−"),
+        "thousands": lambda number: f"{number:,}",
+    }
+    ran = [outcome for outcome in summary.outcomes if not outcome.error]
+    names = [
+        *summary.sensitive,
+        *(name for name in summary.columns if name not in summary.sensitive),
+        summary.label,
+    ]
+    drawings = [plot(summary, narrow=narrow) for narrow in (False, True)]
+    return environment.get_template("report.html").render(
+        summary=summary,
+        conclusion=wording.conclude(summary),
+        best=summary.recommended if summary.verb == "compare" else None,
+        ran=ran,
+        recovery={name: [_cell(outcome.strongest(name)) for outcome in ran] for name in names},
+        # Matplotlib escapes its text, and none of it comes from the table.
+        plots=[Markup(svg) for svg in drawings if svg],
+        secrets=SECRETS,
+        wording=wording,
+        listed=_listed,
+        widths=_widths,
+        rules={
+            "confidence": 1 - statistics.ALPHA,
+            "close": people.CLOSE,
+            "tolerance": verdicts.TOLERANCE,
+            "epsilon": verdicts.MOST_EPSILON,
+        },
+    )

@@ -1,0 +1,113 @@
+"""All that a report says, computed once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from veilfit.leakage.assessment import Assessment
+from veilfit.leakage.evidence import Secret
+from veilfit.leakage.verdicts import Attack
+
+EXTERNAL = "external"
+"""The method of a table that another tool made."""
+
+_SYMBOLS = {"epsilon": "ε", "delta": "δ", "sigma": "σ"}
+
+
+@dataclass(frozen=True)
+class Utility:
+    """How a model trained on a release does on people who are not in it."""
+
+    accuracy: float
+    auc: float | None
+    classifier: str
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One release: what it is worth, and what it gives away."""
+
+    method: str
+    options: Mapping[str, Any]
+    guarantee: str
+    statement: str
+    utility: Utility | None
+    assessment: Assessment
+    notes: tuple[str, ...] = ()
+    error: str | None = None
+    """Why it could not be made."""
+    chosen: Mapping[str, Any] | None = None
+    """The options that set it apart from the method's other trials."""
+    command: str | None = None
+    call: str | None = None
+    """The same in Python, where some input is not a file."""
+
+    @property
+    def strength(self) -> str:
+        options = self.options if self.chosen is None else self.chosen
+        return ", ".join(
+            f"{_SYMBOLS.get(name, name.replace('_', ' '))} {_plain(value)}" for name, value in options.items()
+        )
+
+    @property
+    def title(self) -> str:
+        return f"{self.method} ({self.strength})" if self.strength else self.method
+
+    def leakage(self, secrets: tuple[Secret, ...]) -> tuple[float, float] | None:
+        """Bound the largest excess of any attack on these secrets, from 0 to 1."""
+        attacks = [attack for attack in self.assessment.attacks if attack.check.secret in secrets]
+        if not attacks:
+            return None
+        return max(0, *(a.least for a in attacks)), max(0, *(a.most for a in attacks))
+
+    def strongest(self, column: str) -> Attack | None:
+        """Return the attack that recovers a column best: the one surest to leak, or else any that could."""
+        return max(self._by_column.get(column, ()), key=lambda attack: attack.interval[0], default=None)
+
+    @cached_property
+    def _by_column(self) -> dict[str | None, list[Attack]]:
+        found: dict[str | None, list[Attack]] = {}
+        for attack in self.assessment.attacks:
+            found.setdefault(attack.check.column, []).append(attack)
+        return found
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return " + ".join(map(str, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    verb: Literal["compare", "audit"]
+    table: str
+    label: str
+    columns: tuple[str, ...]
+    sensitive: tuple[str, ...]
+    hide: tuple[Secret, ...]
+    members: int
+    outsiders: int
+    baseline: Utility | None
+    majority_accuracy: float
+    outcomes: tuple[Outcome, ...]
+    notes: tuple[str, ...] = ()
+
+    def passes(self, outcome: Outcome) -> bool:
+        return all(outcome.assessment.verdicts[secret].passes for secret in self.hide)
+
+    def exposes(self, outcome: Outcome) -> list[Secret]:
+        return [secret for secret in self.hide if outcome.assessment.verdicts[secret].word == "exposed"]
+
+    @cached_property
+    def recommended(self) -> Outcome | None:
+        """The most accurate release that exposes nothing to be hidden. A tie goes to the smaller ε."""
+
+        def merit(outcome: Outcome) -> tuple[float, float]:
+            proof = outcome.assessment.proof
+            return outcome.utility.accuracy if outcome.utility else 0, -proof.epsilon if proof else -float(
+                "inf"
+            )
+
+        return max((o for o in self.outcomes if o.utility and self.passes(o)), key=merit, default=None)

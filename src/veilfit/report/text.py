@@ -1,0 +1,65 @@
+"""The report's summary for a terminal."""
+
+import re
+import textwrap
+
+from veilfit.leakage.evidence import SECRETS
+from veilfit.report import wording
+from veilfit.report.summary import Summary, Utility
+
+_WIDTH = 100
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def _clean(text: str) -> str:
+    """Keep a column's name from steering the terminal, or from starting a line of its own."""
+    return _UNPRINTABLE.sub("?", text)
+
+
+def _paragraph(text: str) -> str:
+    return textwrap.fill(_clean(text), _WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def _figures(utility: Utility | None) -> list[str]:
+    if utility is None:
+        return ["-", "-"]
+    return [f"{utility.accuracy:.1%}", "-" if utility.auc is None else f"{utility.auc:.3f}"]
+
+
+def _table(summary: Summary) -> str:
+    rows = [["", "accuracy", "AUC", *SECRETS], ["  original rows", *_figures(summary.baseline)]]
+    for outcome in summary.outcomes:
+        verdicts = [wording.verdict_name(outcome, v) for v in outcome.assessment.verdicts.values()]
+        mark = "*" if outcome is summary.recommended and summary.verb == "compare" else " "
+        name = outcome.title if summary.verb == "compare" else outcome.method
+        rows.append(
+            [f"{mark} {name}", *_figures(outcome.utility), *(["did not run"] if outcome.error else verdicts)]
+        )
+    rows.append(["  commonest class", f"{summary.majority_accuracy:.1%}"])
+    widths = [max(len(row[place]) for row in rows if place < len(row)) for place in range(len(rows[0]))]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(widths[place]) if place in (1, 2) else cell.ljust(widths[place])
+            for place, cell in enumerate(row)
+        ).rstrip()
+        for row in rows
+    )
+
+
+def to_text(summary: Summary) -> str:
+    conclusion, best = wording.conclude(summary), summary.recommended
+    parts = [_clean(conclusion.headline) + "\n" + _paragraph(" ".join(conclusion.sentences)), _table(summary)]
+    remarks = [f"{o.title}: {o.error}" for o in summary.outcomes if o.error]
+    remarks += [note for note in summary.notes if not any(note in s for s in conclusion.sentences)]
+    if best is not None and summary.verb == "compare":
+        remarks += [f"{best.title}: {note}" for note in best.notes]
+    if remarks:
+        parts.append("\n".join(map(_paragraph, remarks)))
+    if best is not None and best.command:
+        parts.append(f"To make the release:\n  {_clean(best.command)}")
+        if best.call:
+            parts[-1] = (
+                f"To make the release:\n  {_clean(best.call)}\nor, from files:\n  {_clean(best.command)}"
+            )
+    parts.append(_paragraph(wording.PRIVATE + (f" {wording.CHOOSING}" if summary.verb == "compare" else "")))
+    return "\n\n".join(parts)

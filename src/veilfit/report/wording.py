@@ -1,0 +1,197 @@
+"""The report's findings in plain sentences, for the page and the terminal alike."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from veilfit.errors import counted
+from veilfit.leakage.evidence import Check, Secret
+from veilfit.leakage.statistics import Ranking
+from veilfit.leakage.verdicts import Attack, Verdict
+from veilfit.report.summary import Outcome, Summary
+
+PRIVATE = "This report is computed from private data and is for the owner alone. Do not hand it over with a release."
+CHOOSING = (
+    "Choosing a method by this report is itself a look at the private data, which no ε counts. For a strict "
+    "guarantee, settle the method and ε beforehand, or on other data."
+)
+VERDICTS = {
+    "exposed": "exposed",
+    "no_leak_found": "no leak found",
+    "guaranteed": "guaranteed",
+    "inconclusive": "inconclusive",
+}
+_SECRETS = {"attributes": "the attributes", "label": "the label", "membership": "who is in the table"}
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    headline: str
+    sentences: tuple[str, ...]
+    tone: str
+    """The verdict whose colour it takes."""
+
+
+def joined(items: Iterable[str], last: str = "and") -> str:
+    """Join words as a sentence would.
+
+    >>> joined("abc"), joined("ab", "or")
+    ('a, b and c', 'a or b')
+    """
+    *first, final = items
+    return f"{', '.join(first)} {last} {final}" if first else final
+
+
+def secrets(names: Iterable[Secret], last: str = "and") -> str:
+    return joined((_SECRETS[name] for name in names), last)
+
+
+def percent(rate: float) -> str:
+    """Round to a whole percentage, but never to all or none unless it is so.
+
+    >>> percent(0.9996), percent(1), percent(0.004)
+    ('99.9%', '100%', '0.4%')
+    """
+    if 0.995 <= rate < 1 or 0 < rate < 0.01:
+        return f"{min(max(rate, 0.001), 0.999):.1%}"
+    return f"{rate:.0%}"
+
+
+def verdict_name(outcome: Outcome, verdict: Verdict) -> str:
+    proof = outcome.assessment.proof
+    claimed = verdict.word == "guaranteed" and proof is not None and proof.claimed
+    return "guaranteed, as claimed" if claimed else VERDICTS[verdict.word]
+
+
+def attacker(check: Check) -> str:
+    return {
+        "release_only": "the release alone",
+        "population": "other people's rows",
+        "known_rows": counted(check.known_rows or 0, "known row"),
+        "key": "the key",
+    }[check.threat]
+
+
+def finding(attack: Attack) -> str:
+    check, outcome = attack.check, attack.check.outcome
+    rates = f"for {percent(outcome.success)} of members, against {percent(outcome.control)} of people not in the release"
+    if isinstance(outcome, Ranking):
+        what = (
+            f"ranks a member above an outsider {percent(outcome.success)} of the time, against 50% by chance"
+        )
+    elif check.risk == "membership":
+        what = f"picks out {percent(outcome.success)} of members, and wrongly only {percent(outcome.control)} of others"
+    elif check.column is None:
+        what = f"finds the whole row {rates}"
+    else:
+        what = f'recovers "{check.column}" {rates}'
+    return f"With {attacker(check)}, an attacker {what}."
+
+
+def reason(verdict: Verdict) -> str:
+    return " ".join(filter(None, [verdict.attack and finding(verdict.attack), verdict.reason]))
+
+
+def conclude(summary: Summary) -> Conclusion:
+    return _of_audit(summary, summary.outcomes[0]) if summary.verb == "audit" else _of_comparison(summary)
+
+
+def _accuracy(summary: Summary, outcome: Outcome) -> list[str]:
+    if outcome.utility is None:
+        return []
+    raw = f"{summary.baseline.accuracy:.1%} with the original rows and " if summary.baseline else ""
+    accuracy, majority = outcome.utility.accuracy, summary.majority_accuracy
+    sentences = [
+        f'A model trained on it predicts "{summary.label}" for {accuracy:.1%} of new people, against {raw}'
+        f"{majority:.1%} by always guessing the commonest class."
+    ]
+    if accuracy - majority <= 2 * (majority * (1 - majority) / summary.outsiders) ** 0.5:
+        sentences.append("That is not clearly better than guessing, so the release may be of little use.")
+    return sentences
+
+
+def _protection(summary: Summary, outcome: Outcome) -> list[str]:
+    verdicts, proof, sentences = outcome.assessment.verdicts, outcome.assessment.proof, []
+    if proved := [name for name in summary.hide if verdicts[name].word == "guaranteed"]:
+        how = "It claims that differential" if proof and proof.claimed else "Differential"
+        sentences.append(f"{how} privacy ({proof}) limits what anyone can learn of {secrets(proved)}.")
+    if tested := [name for name in summary.hide if verdicts[name].word == "no_leak_found"]:
+        sentences.append(
+            f"The attacks found no leak of {secrets(tested, 'or')}, which is evidence but not proof."
+        )
+    others = [name for name in verdicts if name not in summary.hide]
+    if shown := [name for name in others if verdicts[name].word == "exposed"]:
+        sentences.append(f"It exposes {secrets(shown)}, which you did not ask to hide.")
+    return sentences
+
+
+def _sensitive(summary: Summary, outcomes: Sequence[Outcome]) -> list[str]:
+    sentences = []
+    for name in summary.sensitive:
+        leaks = [(o, a) for o in outcomes if (a := o.strongest(name)) and a.least > 0]
+        if leaks := [(o, a) for o, a in leaks if "attributes" in summary.exposes(o)]:
+            outcome, attack = max(leaks, key=lambda pair: pair[1].least)
+            where = f" most from {outcome.title}" if summary.verb == "compare" else ""
+            sentences.append(f'The sensitive column "{name}" leaks{where}. {finding(attack)}')
+    return sentences
+
+
+def _of_comparison(summary: Summary) -> Conclusion:
+    best, tried = summary.recommended, [o for o in summary.outcomes if not o.error]
+    exposed = [o for o in tried if summary.exposes(o)]
+    unsure = [o for o in tried if not summary.exposes(o) and not (summary.passes(o) and o.utility)]
+    sentences = []
+    if best is not None:
+        sentences += [
+            f"Of {counted(len(tried), 'release')} tried, it is the most accurate that was not found to expose "
+            f"{secrets(summary.hide, 'or')}."
+            if not unsure
+            else f"Of {counted(len(tried), 'release')} tried, it is the most accurate that passed the checks on "
+            f"{secrets(summary.hide)}.",
+            *_protection(summary, best),
+            *_accuracy(summary, best),
+        ]
+    else:
+        sentences.append(f"No release that was tried could be shown to hide {secrets(summary.hide)}.")
+    if exposed:
+        whole = [m for m in _methods(exposed) if all(o in exposed for o in tried if o.method == m)]
+        names = [*whole, *(o.title for o in exposed if o.method not in whole)]
+        verb = "each expose" if len(names) > 1 else "exposes"
+        sentences.append(f"Do not hand over the rest: {joined(names)} {verb} something that you want hidden.")
+        if best is None or len(exposed) + 1 < len(tried):
+            sentences[-1] = f"Something that you want hidden is exposed by {joined(names)}."
+    sentences += _sensitive(summary, exposed)
+    if unsure:
+        sentences.append(
+            f"The checks were inconclusive for {joined(o.title for o in unsure)}. That is not a pass."
+        )
+    if failed := [o.title for o in summary.outcomes if o.error]:
+        sentences.append(f"It was not possible to run {joined(failed)}.")
+    if best is None:
+        return Conclusion("No method qualifies.", tuple(sentences), "exposed" if exposed else "inconclusive")
+    proved = all(best.assessment.verdicts[name].word == "guaranteed" for name in summary.hide)
+    return Conclusion(f"Use {best.title}.", tuple(sentences), "guaranteed" if proved else "no_leak_found")
+
+
+def _methods(outcomes: Iterable[Outcome]) -> list[str]:
+    return list(dict.fromkeys(outcome.method for outcome in outcomes))
+
+
+def _of_audit(summary: Summary, outcome: Outcome) -> Conclusion:
+    verdicts, exposed = outcome.assessment.verdicts, summary.exposes(outcome)
+    unsure = [name for name in summary.hide if verdicts[name].word == "inconclusive"]
+    sentences = [reason(verdicts[name]) for name in exposed]
+    if exposed:
+        headline, tone = f"This release exposes {secrets(exposed)}.", "exposed"
+    elif unsure:
+        headline, tone = "This audit is inconclusive. That is not a pass.", "inconclusive"
+    elif all(verdict.word == "guaranteed" for verdict in verdicts.values()):
+        claimed = outcome.assessment.proof is not None and outcome.assessment.proof.claimed
+        headline = "Nothing contradicts the guarantee that this release claims."
+        headline, tone = headline if claimed else "This release carries a guarantee.", "guaranteed"
+    else:
+        headline, tone = "No leak was found in this release.", "no_leak_found"
+    if unsure:
+        sentences.append(f"A leak of {secrets(unsure, 'or')} is not ruled out. {verdicts[unsure[0]].reason}")
+    sentences += [*_sensitive(summary, [outcome]), *_protection(summary, outcome)]
+    sentences += [note for note in outcome.assessment.notes if not any(note in s for s in sentences)]
+    return Conclusion(headline, tuple(dict.fromkeys([*sentences, *_accuracy(summary, outcome)])), tone)
