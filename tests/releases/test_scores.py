@@ -80,3 +80,8 @@ def test_no_attribute_name_or_category_is_written(people, tmp_path, method):
     text = "".join(path.read_text(encoding="utf-8") for path in (tmp_path / "release").iterdir())
     assert "secret" not in text
     assert "Oncology" not in text
+
+
+def test_a_number_missing_only_in_new_rows_becomes_the_mean(people):
+    key = veilfit.protect(people, label="outcome", method="noise").key
+    assert key.transform(people[:1].assign(age=np.nan, weight=np.nan))[["z1", "z2"]].abs().max().max() < 1e-12

@@ -17,7 +17,6 @@ from veilfit.releases.scores import fit_moments
 from veilfit.solvers.eigen import principal_axes
 from veilfit.solvers.grouping import random_groups, similar_groups
 from veilfit.tables.dataset import Dataset
-from veilfit.tables.encoding import Encoding
 from veilfit.tables.schema import Column, Schema
 
 _SIZE = 32
@@ -105,10 +104,8 @@ class Groups(Method):
         ids = pd.Index(np.arange(1, n_groups + 1), name=name)
         if self.grouping == "random":
             return ids, random_groups(attributes.n_rows, n_groups, rng)
-        encoding = Encoding.fit(attributes)
-        mapping = ComponentMap(
-            encoding, principal_axes(fit_moments(attributes, encoding), 1.0, _SIMILARITY_AXES)
-        )
+        encoding, moments = fit_moments(attributes)
+        mapping = ComponentMap(encoding, principal_axes(moments, 1.0, _SIMILARITY_AXES))
         points = np.concatenate(list(attributes.map(partial(_points, mapping), "Placing the rows")))
         return ids, similar_groups(points, n_groups, rng)
 

@@ -14,7 +14,6 @@ from veilfit.releases.method import Method
 from veilfit.releases.release import Release
 from veilfit.storage.shuffle import ShuffledRows
 from veilfit.tables.dataset import Dataset
-from veilfit.tables.features import Features
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.writing import to_arrow
 
@@ -80,8 +79,7 @@ def _generator(
     salt = hashlib.sha256(_digest([method.name, {**options, "epsilon": None}]))
     left = _SALT_ROWS
     for frame in dataset.batches_here():
-        head = Features.of(schema, frame).values[:left]
-        head = head.toarray() if schema.is_sparse else head
+        head = schema.numbers(frame[:left])
         salt.update(np.nan_to_num(head + 0.0).tobytes())
         if not (left := left - len(head)):
             break

@@ -13,7 +13,6 @@ from veilfit.solvers.eigen import SOLVERS, Projection, principal_axes
 from veilfit.storage.columns import encoding_state, read_encoding
 from veilfit.storage.state import State, Stored
 from veilfit.tables.dataset import Dataset
-from veilfit.tables.encoding import Encoding
 from veilfit.tables.schema import Schema
 
 
@@ -51,8 +50,7 @@ class Pca(Method):
             raise InputError(f'There is no solver "{self.solver}". {suggestion(str(self.solver), SOLVERS)}')
 
     def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
-        encoding = Encoding.fit(dataset)
-        moments = fit_moments(dataset, encoding)
+        encoding, moments = fit_moments(dataset)
         mapping = ComponentMap(
             encoding, principal_axes(moments, self.threshold, self.max_components, self.solver)
         )

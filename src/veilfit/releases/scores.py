@@ -16,7 +16,7 @@ from veilfit.storage.columns import encoding_state, read_encoding
 from veilfit.storage.state import State, Stored
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
-from veilfit.tables.encoding import Encoding
+from veilfit.tables.encoding import Encoding, encoded_width
 from veilfit.tables.schema import Column, Schema
 
 _BATCH_CELLS = 250_000_000
@@ -61,9 +61,9 @@ class StandardMap(ScoreMap):
 
     @classmethod
     def fit(cls, dataset: Dataset) -> "StandardMap":
-        encoding = Encoding.fit(dataset)
-        limits.check(encoding.width, limits.COLUMNS, "The encoded table", "columns", "Use --method pca.")
-        moments = fit_moments(dataset, encoding)
+        width = encoded_width(dataset.schema)
+        limits.check(width, limits.COLUMNS, "The encoded table", "columns", "Use --method pca.")
+        encoding, moments = fit_moments(dataset)
         return cls(encoding, moments.mean, divisor(moments.std))
 
     @property
@@ -90,8 +90,11 @@ def _moments(encoding: Encoding, frame: pd.DataFrame) -> Moments:
     return Moments.of(encoding.encode(frame))
 
 
-def fit_moments(dataset: Dataset, encoding: Encoding) -> Moments:
-    return dataset.fold(partial(_moments, encoding), Moments.merge, "Measuring the columns")
+def fit_moments(dataset: Dataset) -> tuple[Encoding, Moments]:
+    """Return a table's encoding, and the moments of its encoded rows."""
+    encoding = Encoding.fit(dataset, only_gaps=True)
+    moments = dataset.fold(partial(_moments, encoding), Moments.merge, "Measuring the columns")
+    return encoding.completed(moments.mean), moments
 
 
 def with_label(mapping: RowMap, label: str, frame: pd.DataFrame) -> pd.DataFrame:

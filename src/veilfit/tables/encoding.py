@@ -53,8 +53,11 @@ class Encoding:
     """For the dense columns that are not categories, and the sparse ones with missing values."""
 
     @classmethod
-    def fit(cls, dataset: Dataset) -> "Encoding":
-        numeric = dataset.select(_averaged(dataset.schema).names)
+    def fit(cls, dataset: Dataset, *, only_gaps: bool = False) -> "Encoding":
+        """With `only_gaps`, find just the means that this table needs, which is often none and saves a pass."""
+        numeric = dataset.select(
+            [c.name for c in _averaged(dataset.schema) if c.has_missing or not only_gaps]
+        )
         if not len(numeric.schema):
             return cls(dataset.schema, {})
         sums = numeric.fold(partial(_sums, numeric.schema), operator.add, "Averaging")
@@ -65,6 +68,14 @@ class Encoding:
         """Fit to a typed table in memory."""
         numeric = _averaged(schema)
         return cls(schema, _means(numeric, _sums(numeric, frame)))
+
+    def completed(self, encoded_means: NDArray[np.float64]) -> "Encoding":
+        """Take the means that `only_gaps` left out from those of the encoded table."""
+        averaged = set(_averaged(self.schema).names)
+        found = {
+            c.name: float(encoded_means[block.start]) for c, block in self.blocks() if c.name in averaged
+        }
+        return Encoding(self.schema, {**found, **self.means})
 
     @cached_property
     def width(self) -> int:
@@ -94,9 +105,9 @@ class Encoding:
                 np.concatenate(parts) for parts in zip(*self._entries(frame), strict=True)
             )
             return sparse_matrix(rows, columns, values, (len(frame), self.width))
-        matrix = np.zeros((len(frame), self.width))
+        matrix = np.zeros((len(frame), self.width), order="F")
         for rows, columns, values in self._entries(frame):
-            matrix[rows, columns] = values
+            matrix.T.ravel()[columns * len(frame) + rows] = values
         return matrix
 
     def _entries(
