@@ -44,12 +44,12 @@ def main() -> None:
     X, y = train.drop(columns="income"), train["income"]
     ours, model = timed(lambda: C45Classifier().fit(X, y), repeats=4)  # The first may compile.
     predicted = model.predict(test.drop(columns="income"))
+    print(f"| Adult | Build, s | Ratio | Accuracy | Same prediction as J48, of {len(test):,} |")
+    print("| --- | --- | --- | --- | --- |")
+    print(f"| J48 | {theirs:.2f} | | {(expected == test['income']).mean():.2%} | |")
     print(
-        f"fit, with typing the table: {ours:.2f} s, J48's own build time {theirs:.2f} s, ratio {theirs / ours:.1f}"
-    )
-    print(f"same prediction for {(predicted == expected).sum():,} of {len(test):,} test rows")
-    print(
-        f"accuracy {(predicted == test['income']).mean():.2%}, J48 {(expected == test['income']).mean():.2%}"
+        f"| C45Classifier | {ours:.2f} | {theirs / ours:.1f} | {(predicted == test['income']).mean():.2%} "
+        f"| {(predicted == expected).sum():,} |"
     )
 
 

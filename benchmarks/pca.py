@@ -24,19 +24,24 @@ CorrelationPCA(max_components=100).fit_transform(load_svmlight_file(sys.argv[1])
 def main() -> None:
     one_hot = pd.get_dummies(adult()[0].drop(columns="income").fillna("?")).to_numpy(np.float64)
     X = one_hot[np.random.default_rng(0).integers(len(one_hot), size=ROWS)]
-    print(f"Adult, one-hot, resampled to {X.shape[0]:,} x {X.shape[1]}")
     # For tall input this is scikit-learn's fastest solver: the others decompose the rows themselves.
     peer = make_pipeline(StandardScaler(), PCA(0.85, svd_solver="covariance_eigh"))
+    print("| Fit | Threads | veilfit, s | scikit-learn, s | Ratio | Largest gap between scores |")
+    print("| --- | --- | --- | --- | --- | --- |")
     for threads in (1, 2):
         with threadpool_limits(threads):
             ours, pca = timed(lambda: CorrelationPCA().fit(X), repeats=3)
             theirs, _ = timed(lambda: peer.fit(X), repeats=3)
-        print(f"  threads {threads}: {ours:.2f} s, scikit-learn {theirs:.2f} s, ratio {theirs / ours:.1f}")
-    gap = np.abs(pca.explained_variance_ratio_ - peer[-1].explained_variance_ratio_).max()
-    print(f"  {pca.n_components_} components; their shares of the variance differ by at most {gap:.0e}")
+        scores, expected = pca.transform(one_hot), peer.transform(one_hot) * np.sqrt((ROWS - 1) / ROWS)
+        gap = np.abs(scores - expected * np.sign((scores * expected).sum(axis=0))).max()
+        print(
+            f"| Adult, {ROWS:,} × {X.shape[1]} | {threads} | {ours:.2f} | {theirs:.2f} "
+            f"| {theirs / ours:.1f} | {gap:.0e} |"
+        )
 
     seconds, megabytes = measured([sys.executable, "-c", FIT_TEXT, data_path("sparse/sms_spam.svm.gz")])
-    print(f"sms_spam, 100 components, whole process: {seconds:.1f} s, peak {megabytes:.0f} MB")
+    print("\n| Whole process | Seconds | Peak MB |\n| --- | --- | --- |")
+    print(f"| sms_spam, 5,574 × 8,713, 100 components | {seconds:.1f} | {megabytes:.0f} |")
 
 
 if __name__ == "__main__":

@@ -25,15 +25,17 @@ def race(name: str, X: Any, y: Any) -> None:
     gap = np.abs(model.cv_scores_.ravel() - peer.cv_results_["mean_test_score"]).max()
     same = [model.C_, model.gamma_] == list(peer.best_params_.values())
     print(
-        f"{name}, {X.shape[0]:,} x {X.shape[1]}: {ours:.2f} s, GridSearchCV {theirs:.1f} s, "
-        f"ratio {theirs / ours:.0f}; accuracies differ by at most {gap:.4f}; same choice: {same}"
+        f"| {name}, {X.shape[0]:,} × {X.shape[1]} | {ours:.2f} | {theirs:.1f} | {theirs / ours:.0f} "
+        f"| {100 * gap:.2f} | {'yes' if same else 'no'} |"
     )
 
 
 def main() -> None:
     table = adult()[0][:3000]  # The most rows that TunedSVC cross-validates without sampling.
     X, digits = scale(pd.get_dummies(table.drop(columns="income")).to_numpy(float)), load_digits()
-    TunedSVC().fit(X[:50], table["income"][:50])  # Compile.
+    TunedSVC(cv=2).fit(X[:1000], table["income"][:1000])  # Compile.
+    print("| Data | veilfit, s | GridSearchCV, s | Ratio | Largest gap in accuracy, points | Same choice |")
+    print("| --- | --- | --- | --- | --- | --- |")
     with threadpool_limits(1):
         race("Adult", X, table["income"].to_numpy())
         race("digits", scale(digits.data), digits.target)

@@ -44,7 +44,8 @@ def test_each_nodes_weight_is_shared_out_among_its_children(seed):
     for node in np.flatnonzero(tree.n_children):
         first = tree.first_child[node]
         assert_allclose(tree.counts[first : first + tree.n_children[node]].sum(axis=0), tree.counts[node])
-    assert_allclose(tree.probabilities(np.full((1, 5), np.nan))[0], tree.counts[0] / len(X))
+    stored = Tree.from_state(Stored(tree.to_state()), 5, 3)
+    assert_allclose(stored.probabilities(np.full((1, 5), np.nan))[0], tree.counts[0] / len(X))
 
 
 def test_lower_confidence_and_larger_leaves_give_smaller_trees():
@@ -81,6 +82,9 @@ def test_neighbouring_floats_are_told_apart():
         ("feature", 0, 5),
         ("counts", 1, 0),
         ("counts", (0, 0), -1),
+        ("counts", 0, 1e-300),
+        ("outcome", 1, 9),
+        ("outcome", 1, -1),
     ],
 )
 def test_an_inconsistent_tree_is_refused(name, position, value):

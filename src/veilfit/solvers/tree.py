@@ -118,6 +118,12 @@ class Tree:
         stored.require(is_tree, "its nodes do not form a tree")
         in_range = ((counts >= 0) & (counts < 1e18)).all() and (counts.sum(axis=1) > 0).all()
         stored.require(in_range, "a node's counts are out of range")
+        parents, handed_down = np.repeat(np.arange(size), tree.n_children), np.zeros_like(counts)
+        np.add.at(handed_down, parents, counts[1:])
+        adds_up = np.allclose(handed_down[parents], counts[parents], rtol=1e-6, atol=0)
+        stored.require(adds_up, "a node's counts are not the sum of its branches'")
+        in_order = np.diff(tree.outcome[1:])[np.diff(parents) == 0] > 0
+        stored.require(in_order.all(), "a node's branches are out of order")
         return tree
 
 
