@@ -1,8 +1,9 @@
 """The likelihood of groups' class counts, when each row draws its label independently.
 
 A group's counts c are the sum of its rows' labels, plus noise of variance s on each count. Their exact
-distribution is a convolution over all rows, so it is replaced by its saddlepoint approximation. With
-q_i the rows' probabilities, find the *tilt* t at which p_i ∝ q_i exp(t) satisfy Σ p_i + s t = c. Then
+distribution is a convolution over all rows, which `count_exact` computes where that is cheap. Elsewhere it is
+replaced by its saddlepoint approximation. With q_i the rows' probabilities, find the *tilt* t at which
+p_i ∝ q_i exp(t) satisfy Σ p_i + s t = c. Then
 
     -log P(c) ≈ t·c - Σ log(q_i·exp(t)) - s |t|²/2 + ½ log det(I + (V + s I)/a),
 
@@ -17,6 +18,8 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
+
+from veilfit.solvers.count_exact import exact_losses, within_exact_reach
 
 Floats = NDArray[np.float64]
 
@@ -60,6 +63,11 @@ class CountedGroups:
     @cached_property
     def sizes(self) -> Floats:
         return np.add.reduceat(self.weights, self.starts[:-1])
+
+    @cached_property
+    def is_exact(self) -> NDArray[np.bool_]:
+        """Which groups `count_exact` takes."""
+        return within_exact_reach(self.counts, self.noise)
 
     def totals(self, values: Floats) -> Floats:
         """Add up the rows of a matrix by group."""
@@ -120,16 +128,18 @@ def count_loss(groups: CountedGroups, logits: Floats) -> tuple[Floats, Floats]:
     A row's gradient is its weight times (its probabilities - its probabilities given the counts).
     """
     losses, gradient, norms = np.empty(len(groups)), np.empty(logits.shape), np.empty(len(logits))
+    exact, others = np.flatnonzero(groups.is_exact), np.flatnonzero(~groups.is_exact)
+    given = groups.starts, groups.weights, groups.counts
     if groups.n_logits == 1:
         odds = np.exp(np.clip(logits[:, 0], -_LARGEST_LOGIT, _LARGEST_LOGIT))
-        _two_classes(
-            groups.starts, groups.weights, groups.counts, groups.noise, odds, losses, gradient[:, 0], norms
-        )
+        _two_classes(others, *given, groups.noise, odds, losses, gradient[:, 0], norms)
+        if len(exact):
+            rest = 1 / (1 + odds)
+            exact_losses(exact, *given, np.column_stack([rest, odds * rest]), losses, gradient, norms)
     else:
         shares = probabilities(logits)
-        _many_classes(
-            groups.starts, groups.weights, groups.counts, groups.noise, shares, losses, gradient, norms
-        )
+        _many_classes(others, *given, groups.noise, shares, losses, gradient, norms)
+        exact_losses(exact, *given, shares, losses, gradient, norms)
     # NumPy's vectorised logarithm is several times faster than one inside the loops.
     return losses - np.add.reduceat(groups.weights * np.log(norms), groups.starts[:-1]), gradient
 
@@ -145,6 +155,7 @@ def _damping(spread: float) -> float:
 
 @_compiled
 def _two_classes(
+    chosen: NDArray[np.int64],
     starts: NDArray[np.int64],
     all_weights: Floats,
     counts: Floats,
@@ -155,7 +166,7 @@ def _two_classes(
     all_norms: Floats,
 ) -> None:
     """Do what `_many_classes` does with a scalar tilt, several times faster."""
-    for g in range(len(counts)):
+    for g in chosen:
         rows = slice(starts[g], starts[g + 1])
         weights, odds, gradient, norms = (
             all_weights[rows],
@@ -220,6 +231,7 @@ def _invert(matrix: Floats, size: int, diagonal: float, gauge: float, inverse: F
 
 @_compiled
 def _many_classes(
+    chosen: NDArray[np.int64],
     starts: NDArray[np.int64],
     weights: Floats,
     counts: Floats,
@@ -243,7 +255,7 @@ def _many_classes(
     )
     covariance, inverse, precision = matrices[0], matrices[1], matrices[2]
     tilted = np.empty(shares.shape)
-    for g in range(len(counts)):
+    for g in chosen:
         first, last, noise = starts[g], starts[g + 1], noises[g]
         # An exact count of zero has an infinite tilt: that class drops out of the group.
         size = 0
