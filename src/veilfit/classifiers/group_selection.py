@@ -75,7 +75,7 @@ class CountKFold(BaseCrossValidator):
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
         """Yield the training rows and the test rows of each fold. `y` comes from `count_target`."""
-        target = _require_target(y)
+        target = _require_target(X, y)
         units, alone = target.groups.copy(), target.groups < 0
         units[alone] = len(target.counts) + np.arange(alone.sum())
         # Dealing like after like spreads the groups, and each class's labelled rows, evenly.
@@ -109,15 +109,13 @@ def count_score(estimator: Any, X: Any, y: Any) -> float:
     >>> count_score(even, [[0]] * 4, count_target(["a"] * 4, counts={"a": {"no": 1, "yes": 3}}))
     -1.0
     """
-    target = _require_target(y)
+    target = _require_target(X, y)
     if not np.array_equal(estimator.classes_, target.classes):
         raise InputError("The classifier's classes differ from the counts' columns. Use the same in both.")
     if hasattr(estimator, "predict_proba"):
         shares = estimator.predict_proba(X)
     else:
         shares = estimator.predict(X)[:, None] == target.classes
-    if len(shares) != len(target):
-        raise InputError(f"y has length {len(target):,}, but X has {counted(len(shares), 'row')}.")
     tallies = Tallies.of(target)
     predicted, known = np.zeros(tallies.counts.shape), tallies.of_row >= 0
     np.add.at(predicted, tallies.of_row[known], shares[known])
@@ -153,7 +151,9 @@ class Tallies:
         return cls(of_row, np.vstack([counts, labels]), len(counts))
 
 
-def _require_target(y: Any) -> Supervision:
+def _require_target(X: Any, y: Any) -> Supervision:
     if not isinstance(y, Supervision):
         raise InputError("y must hold the groups and their counts. Make it with veilfit.count_target.")
+    if X is not None and (n_rows := X.shape[0] if hasattr(X, "shape") else len(X)) != len(y):
+        raise InputError(f"y has length {len(y):,}, but X has {counted(n_rows, 'row')}. Give one per row.")
     return y

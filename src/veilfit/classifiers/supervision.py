@@ -13,6 +13,11 @@ from sklearn.utils.validation import column_or_1d
 
 from veilfit.errors import InputError, counted, listing, warn
 
+_NOT_LABELS = (
+    "Counts describe whole groups, not single rows. In a search, set cv=veilfit.CountKFold() "
+    "and scoring=veilfit.count_score."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Supervision:
@@ -58,13 +63,17 @@ class Supervision:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def __repr__(self) -> str:
+        # Other libraries quote y in their messages, which must hold no one's label.
+        return f"<counts of {counted(len(self.counts), 'group')}, for {counted(len(self), 'row')}>"
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+        raise InputError(_NOT_LABELS)
+
     def __getitem__(self, rows: Any) -> "Supervision":
         groups = self.groups[rows]
         if groups.ndim != 1:
-            raise InputError(
-                "Counts describe whole groups, not single rows. In a search, set cv=veilfit.CountKFold() "
-                "and scoring=veilfit.count_score."
-            )
+            raise InputError(_NOT_LABELS)
         kept = pd.unique(groups[groups >= 0])
         position = np.full(len(self.counts) + 1, -1)
         position[kept] = np.arange(len(kept))
