@@ -1,10 +1,11 @@
 """The second paper's Table 2: balls calibrated by clouds, against methods that see every label."""
 
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pandas as pd
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
-from veilfit import progress
+from veilfit import FuzzyBallClassifier, HyperballPerceptron, progress
 from veilfit.papers.datasets import MEB_SETS, load_meb
 from veilfit.papers.meb_methods import FROM_CLOUDS, FROM_LABELS
 from veilfit.papers.meb_protocol import CLASSES, g_mean, hide, split
@@ -22,7 +23,8 @@ from veilfit.papers.results import Result, figure, find, markdown_table, write_p
 _SPLITS = 10
 _QUICK_SETS, _QUICK_ROWS = ("biomed", "wine"), 60
 _CLOUDS = ("tight", "loose")
-_METRICS = ("g_mean", "train_seconds", "test_seconds")
+_DIGITS = {"g_mean": 1, "train_seconds": 2, "test_seconds": 4}
+"""The metrics, and the decimals that the tables show."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def run(folder: Path, *, data: Path | None, quick: bool, seed: int) -> list[Resu
     results = [
         Result.of("meb", name, method, metric, repeats[metric], published(name, method, metric))
         for (name, method), repeats in pd.DataFrame(outcomes).groupby(["dataset", "method"], sort=False)
-        for metric in _METRICS
+        for metric in _DIGITS
     ]
     _write_tables(folder / "meb.md", results, list(tables))
     _draw(folder / "meb.png", results, list(tables))
@@ -77,38 +79,40 @@ def _run_split(name: str, table: pd.DataFrame, seed: list[int]) -> list[_Outcome
 
     outcomes = []
     with threadpool_limits(1), progress.showing(None):
+        _load_compiled_code()
         for method, fit in fits.items():
-            start = time.perf_counter()
+            start = time.process_time()
             model = fit()
-            fitted = time.perf_counter()
+            fitted = time.process_time()
             predicted = model.predict(test.X)
-            seconds = (fitted - start, time.perf_counter() - fitted)
+            seconds = (fitted - start, time.process_time() - fitted)
             outcomes.append(_Outcome(name, method, g_mean(test.y, predicted), *seconds))
     return outcomes
 
 
+@cache
+def _load_compiled_code() -> None:
+    """Keep Numba's start-up out of the first split's times."""
+    for learner in (FuzzyBallClassifier, HyperballPerceptron):
+        learner(gamma=1.0).fit(np.arange(8.0).reshape(-1, 1) ** 2, np.arange(8) % 2)
+
+
+def _mean(column: Sequence[Result]) -> Result:
+    papers = [cell.paper for cell in column if cell.paper is not None]
+    value, paper = fmean(cell.value for cell in column), fmean(papers) if papers else None
+    return replace(column[0], dataset="mean", value=value, sd=None, paper=paper)
+
+
 def _rows(results: list[Result], names: list[str], methods: list[str], metric: str) -> Iterator[list[str]]:
     """Yield a line of cells per data set, with the paper's figures in brackets, and then their means."""
-    digits = 1 if metric == "g_mean" else 2 if metric == "train_seconds" else 4
-    cells = [[find(results, dataset=name, method=m, metric=metric) for m in methods] for name in names]
-    means = [
-        Result(
-            "meb",
-            "mean",
-            column[0].method,
-            metric,
-            np.mean([cell.value for cell in column]).item(),
-            None,
-            None if column[0].paper is None else np.mean([cell.paper or 0 for cell in column]).item(),
-        )
-        for column in zip(*cells, strict=True)
-    ]
-    for line in (*cells, means):
-        papers = ["" if cell.paper is None else f" ({cell.paper:.{min(digits, 2)}f})" for cell in line]
-        yield [
-            line[0].dataset,
-            *(f"{cell:.{digits}f}{paper}" for cell, paper in zip(line, papers, strict=True)),
-        ]
+    digits = _DIGITS[metric]
+
+    def text(cell: Result) -> str:
+        return f"{cell:.{digits}f}" + ("" if cell.paper is None else f" ({cell.paper:.{digits}f})")
+
+    lines = [[find(results, dataset=name, method=m, metric=metric) for m in methods] for name in names]
+    for line in (*lines, [_mean(column) for column in zip(*lines, strict=True)]):
+        yield [line[0].dataset, *map(text, line)]
 
 
 def _write_tables(path: Path, results: list[Result], names: list[str]) -> None:
@@ -120,6 +124,7 @@ def _write_tables(path: Path, results: list[Result], names: list[str]) -> None:
         "Mean ± standard deviation over the splits. The paper's figures are in brackets.",
         "## G, in per cent",
         table(list(PAPER_METHODS)),
+        "![G beside the paper's, by data set and method](meb.png)",
     ]
     for cloud in _CLOUDS:
         blocks += [
@@ -128,7 +133,8 @@ def _write_tables(path: Path, results: list[Result], names: list[str]) -> None:
         ]
     blocks += [
         "## Seconds to train",
-        "Ours are on one thread, and include the search for the bandwidths. The paper's are from MATLAB in 2010.",
+        "Ours are processor time on one thread, and include the search for the bandwidths. "
+        "The paper's are from MATLAB 2009a on a 2.6 GHz Core 2.",
         table(list(PAPER_METHODS), "train_seconds"),
         "## Seconds to test",
         table(list(PAPER_METHODS), "test_seconds"),

@@ -117,7 +117,8 @@ def _write_tables(path: Path, results: list[Result], purities: tuple[float, ...]
             f"## {title.capitalize()}",
             markdown_table(["p", *_METHODS], zip(purities, *columns, strict=True)),
         ]
-    write_page(path, *blocks)
+    images = ["![Accuracy against purity](purity.png)", "![The three balls on one draw](purity_balls.png)"]
+    write_page(path, *blocks, *images)
 
 
 def _plot_curves(path: Path, results: list[Result], purities: tuple[float, ...]) -> None:
