@@ -1,8 +1,8 @@
 """How well, and how fast, `ProportionClassifier` learns from counts.
 
-    python benchmarks/proportion.py [adult] [speed] [others] [epsilon]
+    python benchmarks/proportion.py [adult|speed|others|epsilon]
 
-With no argument, every section runs. Groups are random, and the settings are the defaults.
+The default is adult. Groups are random, and the settings are the defaults.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 import veilfit
 
-SEEDS = range(5)
+SEEDS, SIZES = range(5), (8, 32, 128, 512)
 
 
 def random_groups(labels, size, seed):
@@ -54,10 +54,21 @@ def quality(model, X, labels):
     )
 
 
-def show(name, results):
-    (accuracy, auc), (deviation, _) = np.mean(results, axis=0), np.std(results, axis=0)
-    spread = f"± {deviation:.2f}" if len(results) > 1 else ""
-    print(f"  {name:<28} accuracy {accuracy:6.2f} {spread:<7} AUC {auc:.4f}", flush=True)
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def summary(results):
+    """Return the mean accuracy, with its standard deviation if there are several, and the mean AUC."""
+    accuracies, aucs = np.transpose(results)
+    spread = f" ± {accuracies.std(ddof=1):.2f}" if len(results) > 1 else ""
+    return f"{accuracies.mean():.2f}{spread}", f"{aucs.mean():.4f}"
 
 
 def adult_arrays():
@@ -77,78 +88,73 @@ def seconds(work, *arguments):
 
 
 def accuracy_on_adult():
-    print(f"Adult, tested on adult.test; mean of {len(SEEDS)} seeds")
     X, labels, *test = adult_arrays()
-    show("every label (LightGBM)", [quality(from_labels(X, labels), *test)])
-    for size in (8, 32, 128, 512):
+    header("Adult", "accuracy, %", "AUC")
+    row("every label (LightGBM)", *summary([quality(from_labels(X, labels), *test)]))
+    for size in SIZES:
         models = (from_counts(X, random_groups(labels, size, seed), seed) for seed in SEEDS)
-        show(f"groups of {size}", [quality(model, *test) for model in models])
+        row(f"groups of {size}", *summary([quality(model, *test) for model in models]))
+    samples = (np.random.default_rng(seed).choice(len(X), len(X) // 32, replace=False) for seed in SEEDS)
+    models = (from_counts(X.iloc[rows], {"y": labels[rows]}) for rows in samples)
+    row("the labels of one row in 32, and no counts", *summary([quality(model, *test) for model in models]))
 
 
 def speed():
-    print("Time of one fit on Adult, beside a default LightGBM fit to the labels")
+    def compare(name, X, labels, size):
+        ours = seconds(from_counts, X, random_groups(labels, size, 0))
+        peer = min(seconds(from_labels, X, labels) for _ in range(3))
+        row(name, f"{len(X):,}", size, f"{ours:.1f}", f"{1e6 * ours / len(X):.0f}", f"{ours / peer:.1f}")
+
     X, labels, *_ = adult_arrays()
     from_counts(X[:500], random_groups(labels[:500], 8, 0))  # Loads the compiled loops.
-    peer = min(seconds(from_labels, X, labels) for _ in range(3))
-    for size in (8, 32, 128, 512):
-        ours = seconds(from_counts, X, random_groups(labels, size, 0))
-        print(
-            f"  groups of {size:<4} {ours:5.2f} s = {ours / peer:4.1f} x LightGBM's {peer:.2f} s", flush=True
-        )
-
-    print("Growth with rows: a logistic model of 12 columns with one interaction, groups of 32")
-    for n_rows in (16_000, 64_000, 256_000):
+    header("data", "rows", "group size", "seconds", "µs a row", "time ÷ LightGBM's on the labels")
+    for size in SIZES:
+        compare("Adult", X, labels, size)
+    for n_rows in (16_000, 64_000, 256_000, 1_024_000):
         rng = np.random.default_rng(0)
         X = rng.normal(size=(n_rows, 12))
         labels = X[:, :4].sum(axis=1) + X[:, 4] * X[:, 5] + rng.logistic(size=n_rows) > 1
-        ours, peer = seconds(from_counts, X, random_groups(labels, 32, 0)), seconds(from_labels, X, labels)
-        print(
-            f"  {n_rows:>7,} rows {ours:6.2f} s = {1e6 * ours / n_rows:4.0f} µs a row = {ours / peer:4.1f} x LightGBM",
-            flush=True,
-        )
+        compare("12 columns, one interaction", X, labels, 32)
 
 
 def other_data():
     shuttle = pd.read_csv(data_path("scale/shuttle.csv.gz"))
     words, is_spam = load_svmlight_file(str(data_path("sparse/sms_spam.svm.gz")))
+    header("data", "learner", "accuracy, %", "AUC")
     # LightGBM's defaults diverge on shuttle's rarest classes, so its leaves are given a small penalty.
     for name, X, labels, options in (
         ("shuttle", shuttle.iloc[:, :-1].to_numpy(float), shuttle.iloc[:, -1].to_numpy(), {"reg_lambda": 1}),
         ("sms_spam", sparse.csr_matrix(words), is_spam, {}),
     ):
         X, test_X, labels, test_labels = train_test_split(X, labels, stratify=labels, random_state=0)
-        print(f"{name}: {X.shape[0]:,} rows to train, {test_X.shape[0]:,} to test; one seed")
-        show("every label (LightGBM)", [quality(from_labels(X, labels, **options), test_X, test_labels)])
+        models = {"every label (LightGBM)": from_labels(X, labels, **options)}
         for size in (8, 32):
             known = random_groups(labels, size, 0)
-            show(f"groups of {size}", [quality(from_counts(X, known), test_X, test_labels)])
-            show(
-                "  rows given their shares", [quality(from_shares(X, known, **options), test_X, test_labels)]
-            )
+            models[f"groups of {size}"] = from_counts(X, known)
+            models[f"groups of {size}, rows given their shares (LightGBM)"] = from_shares(X, known, **options)
+        for learner, model in models.items():
+            row(name, learner, *summary([quality(model, test_X, test_labels)]))
 
 
 def accuracy_by_epsilon():
-    print("Adult through the groups release, groups of 32; mean of 3 releases, whose noise is never seeded")
     train, test = adult()
-    for epsilon in (0.1, 0.3, 1, 3, None):
+    header("ε, for Adult in groups of 32", "accuracy, %", "AUC")
+    for epsilon in (0.1, 0.3, 1, 3, 10):
         results = []
-        for _ in range(3):
-            release = veilfit.protect(train, label="income", method="groups", group_size=32, epsilon=epsilon)
-            predicted = veilfit.train(release).predict(test.drop(columns="income"))
+        for seed in SEEDS:  # The noise is never seeded, so these figures vary from run to run.
+            options = {"group_size": 32, "epsilon": epsilon, "seed": seed}
+            release = veilfit.protect(train, label="income", method="groups", **options)
+            predicted = veilfit.train(release, seed=seed).predict(test.drop(columns="income"))
             accuracy = 100 * (predicted["prediction"] == test["income"]).mean()
             results.append((accuracy, roc_auc_score(test["income"] == ">50K", predicted["p_>50K"])))
-        show("exact counts" if epsilon is None else f"epsilon {epsilon}", results)
+        row(epsilon, *summary(results))
 
 
 SECTIONS = {"adult": accuracy_on_adult, "speed": speed, "others": other_data, "epsilon": accuracy_by_epsilon}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
-    chosen = parser.parse_args().sections or list(SECTIONS)
-    if not set(chosen) <= set(SECTIONS):
-        parser.error(f"the sections are {', '.join(SECTIONS)}")
+    parser.add_argument("section", nargs="?", choices=SECTIONS, default="adult")
     warnings.simplefilter("ignore", veilfit.VeilfitWarning)
     with threadpool_limits(1):
-        for section in chosen:
-            SECTIONS[section]()
+        SECTIONS[parser.parse_args().section]()

@@ -14,7 +14,7 @@ Integers = NDArray[np.int64]
 
 _MOST_SEGMENTS = 12
 _SEGMENTS_IN_ALL = 300
-_TREND, _ARCH, _WALK = 0.35, 1.0, 2.0  # How large each shape of a line is expected to be.
+_TREND, _ARCH, _WALK = 0.7, 1.0, 4.0  # How large each shape of a line is expected to be.
 _FEWEST_ROWS_PER_CATEGORY = 2
 _DENSE_SHARE = 0.1
 _LARGEST = 1e150
