@@ -28,6 +28,7 @@ from veilfit.jobs.scoring import (
 from veilfit.leakage.assessment import assess, failure
 from veilfit.leakage.evidence import SECRETS, Subject
 from veilfit.leakage.people import People, Prints, choose_panel, fingerprints
+from veilfit.leakage.score_threats import holds
 from veilfit.releases.key import Key, open_key
 from veilfit.releases.manifest import MANIFEST
 from veilfit.releases.method import RowMap
@@ -110,9 +111,12 @@ def audit(
     attributes = _widened(dataset.schema, test)
     test = _recoded(test, attributes)
     training, prints, digest = _scan(dataset, most, for_original)
-    people = (People.of(attributes, target, rows) for rows in (training, test))
-    panel = choose_panel(attributes, target, *people, named, for_panel, whole=(prints, digest))
-    for remark in (*panel.doubts, *(note for note in panel.notes if "overlaps" in note)):
+    members, outsiders = (People.of(attributes, target, rows) for rows in (training, test))
+    panel = choose_panel(attributes, target, members, outsiders, named, for_panel, whole=(prints, digest))
+    if ours and METHODS[ours.method].load().form != "new rows" and ours.manifest.n_rows != dataset.n_rows:
+        sizes = f"The release has {counted(ours.manifest.n_rows, 'row')} and the original {dataset.n_rows:,}"
+        panel = replace(panel, doubts=(*panel.doubts, f"{sizes}, so it was made from another table."))
+    for remark in filter(None, [panel.overlap, *panel.doubts]):
         warn(remark)
     bench, notes = Bench(panel, test, seed), [*panel.notes, *panel.doubts]
     if len(training) < dataset.n_rows:
@@ -124,7 +128,7 @@ def audit(
         if ours is None:
             outcome = _of_table(_open_alike(release, dataset, reading), dataset, bench, for_attacks)
         else:
-            mapping = opened.mapping if opened else _rebuilt(ours, dataset, notes)
+            mapping = opened.mapping if opened else _rebuilt(ours, dataset, training, notes)
             outcome = examine(ours, mapping, bench, for_attacks, claimed=ours.key is None)
     raw = baseline(bench, training, notes)
     summary = Summary(
@@ -190,16 +194,28 @@ def _original(source: Source, label: str, release: Release | None, key: Key | No
     return dataset
 
 
-def _rebuilt(release: Release, dataset: Dataset, notes: list[str]) -> RowMap | None:
-    """Run the method on the original again, for the map that its key holds."""
-    if METHODS[release.method].load().form not in ("scores", "cells"):
+def _rebuilt(release: Release, dataset: Dataset, rows: pd.DataFrame, notes: list[str]) -> RowMap | None:
+    """Run the method on the original again for its key's map, and keep that if it gives the released rows."""
+    manifest, form = release.manifest, METHODS[release.method].load().form
+    if form not in ("scores", "cells"):
         return None
-    with noting([]):
-        mapping = method_of(release).protect(dataset, np.random.default_rng(0)).mapping
-    if mapping is None or mapping.schema.names != release_dataset(release).schema.names:
+    try:
+        with noting([]):
+            mapping = method_of(release).protect(dataset, np.random.default_rng(0)).mapping
+    except InputError:
         return None
-    notes.append("No key was given, so it was rebuilt from the original and the options in release.json.")
-    return mapping
+    if mapping is None or mapping.schema.names != manifest.schema.names:
+        return None
+    expected, table = mapping.apply(rows[:200]), release_dataset(release).collect()[manifest.schema.names]
+    if form == "scores":
+        fits = holds(table.to_numpy(float), expected.to_numpy(float), manifest.details.get("noise_scale", 0))
+    else:
+        fits = all(
+            expected[name].isin([*table[name].unique(), np.nan]).all() for name in manifest.schema.names
+        )
+    if fits:
+        notes.append("No key was given, so it was rebuilt from the original and the options in release.json.")
+    return mapping if fits else None
 
 
 def _open_alike(table: Any, original: Dataset, reading: Mapping[str, Any]) -> Source:

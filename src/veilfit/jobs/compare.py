@@ -75,7 +75,7 @@ def compare(
     'exposed'
     """
     check_seed(seed)
-    names = list(dict.fromkeys([method] if isinstance(method, str) else method)) or list(METHODS)
+    names = list(dict.fromkeys([method] if isinstance(method, str) else method or ())) or list(METHODS)
     for name in names:
         entry(name)
     secrets = _secrets(hide)
@@ -95,8 +95,8 @@ def compare(
     frame = replace(dataset, labelled_only=False, n_rows=min(n_rows, most)).collect()
     inside, outside = _split(dataset, target.codes(frame), for_rows)
     training, test = frame[inside].reset_index(drop=True), frame[outside].reset_index(drop=True)
-    people = (People.of(attributes, target, rows) for rows in (training, test))
-    panel = choose_panel(attributes, target, *people, named, for_panel)
+    insiders, outsiders = (People.of(attributes, target, rows) for rows in (training, test))
+    panel = choose_panel(attributes, target, insiders, outsiders, named, for_panel)
     bench, members = Bench(panel, test, seed), only(dataset, batches, inside)
     notes = [*panel.notes, *panel.doubts]
     labelled, used = round(n_rows * dataset.n_rows / len(frame)), len(training) + len(test)
@@ -192,7 +192,7 @@ def _try(
             from_counts=release.groups is not None,
             from_scores=method.form == "scores",
         )
-        mapping = release.key and release.key.mapping
+        mapping = release.key.mapping if release.key else None
         outcome = examine(release, mapping, bench, rng, claimed=False, classifier=classifier.name)
     except Exception as error:
         reason = failure(error)

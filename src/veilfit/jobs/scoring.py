@@ -115,7 +115,7 @@ def examine(
     """Measure a release's use and its leaks. `claimed` says that its guarantee is only a file's word."""
     manifest, panel, notes = release.manifest, bench.panel, []
     form, model, utility = METHODS[release.method].load().form, None, None
-    table = _typed(release, panel) if form != "scores" else release_dataset(release).collect()
+    table = release_dataset(release).collect()
     if mapping is None and form in ("scores", "cells"):
         notes.append("Without the key, new rows cannot be mapped, so accuracy was not measured.")
     else:
@@ -127,7 +127,10 @@ def examine(
             model = None
             notes.append(f"No model could be trained on it. {failure(error)}")
     beliefs = partial(bench.beliefs, model) if model and model.predictor.probabilistic else None
-    subject = Subject(form, table, release, mapping, partial(_imitate, release, mapping, panel), beliefs)
+    quasi = tuple(manifest.details.get("quasi_identifiers", ()))
+    subject = Subject(
+        form, table, release, mapping, quasi, partial(_imitate, release, mapping, panel), beliefs
+    )
     proof = Proof.of(release.guarantee, manifest.options, claimed=claimed)
     return Outcome(
         method=release.method,
@@ -138,13 +141,6 @@ def examine(
         assessment=assess(subject, panel, proof, rng),
         notes=tuple(notes),
     )
-
-
-def _typed(release: Release, panel: Panel) -> pd.DataFrame:
-    table = release_dataset(release).collect()
-    if absent := [name for name in panel.schema.names if name not in table]:
-        raise InputError(f'The release has no column "{absent[0]}". Leave it out with --drop.')
-    return table
 
 
 def method_of(release: Release) -> Method:

@@ -71,6 +71,6 @@ def assess(subject: Subject, panel: Panel, proof: Proof | None, rng: np.random.G
     attacks = corrected([each for each in found if isinstance(each, Check)])
     gaps = [each.reason for each in found if isinstance(each, Gap)]
     disclosures = [each for each in found if isinstance(each, Disclosure)]
-    verdicts, notes = judge(attacks, disclosures, [*gaps, *panel.doubts], proof)
+    verdicts, notes = judge(attacks, disclosures, [*gaps, *panel.doubts], proof, alike=panel.alike)
     widths = tuple(each for each in found if isinstance(each, Width))
     return Assessment(verdicts, attacks, widths, (*notes, *gaps), proof)

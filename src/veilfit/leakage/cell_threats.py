@@ -54,7 +54,8 @@ def _read(column: Column, table: pd.DataFrame, generalised: bool, seen: Floats) 
         return _Cells(of_row, guess, np.append(or_missing, True), ends)
     places = {name: place for place, name in enumerate(column.categories or ("false", "true"))}
     sets = np.zeros((len(places) + 1, len(texts) + 1), dtype=bool)
-    for cell, members in enumerate([*map(read_set, texts), [None]]):
+    only_missing: list[str | None] = [None]
+    for cell, members in enumerate([*map(read_set, texts), only_missing]):
         sets[[places.get(member, -1) if member is not None else -1 for member in members], cell] = True
     common = np.bincount(np.nan_to_num(seen, nan=len(places)).astype(np.int64), minlength=len(sets)) + 1
     best = (sets * common[:, None]).argmax(axis=0)
@@ -77,8 +78,7 @@ def _commonest(sets: Integers, values: Integers) -> tuple[Integers, Mask]:
 
 def attack_cells(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:
     """Find the cell that holds each person, and read what it shows."""
-    assert subject.release is not None
-    panel, quasi = panel.limited(_MOST_TARGETS), subject.release.manifest.details["quasi_identifiers"]
+    panel, quasi = panel.limited(_MOST_TARGETS), subject.generalised
     targets = panel.targets
     columns = [
         _read(column, subject.table, column.name in quasi, seen)

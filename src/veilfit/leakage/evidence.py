@@ -28,6 +28,8 @@ class Subject:
     """None for a table from another tool."""
     mapping: RowMap | None = None
     """The key's map."""
+    generalised: tuple[str, ...] = ()
+    """The columns that hold ranges or sets."""
     imitate: Callable[[pd.DataFrame], RowMap] | None = None
     """Runs the same method on an attacker's own labelled rows."""
     beliefs: Callable[[Floats], Floats] | None = None
@@ -72,7 +74,7 @@ class Check:
 
     @property
     def secret(self) -> Secret:
-        return "attributes" if self.risk in ("reconstruction", "inference") else self.risk  # type: ignore[return-value]
+        return "attributes" if self.risk in ("reconstruction", "inference") else self.risk
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class Disclosure:
 
 @dataclass(frozen=True)
 class Gap:
-    """An attack that could not be run."""
+    """An attack that could not be run, or a fact that casts doubt on the release."""
 
     reason: str
 

@@ -74,6 +74,10 @@ class Panel:
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     """Reasons why finding no leak would mean little."""
+    alike: bool = True
+    """Whether members and control look like one population."""
+    overlap: str | None = None
+    """The note that says so, if the control holds rows of the table."""
 
     @cached_property
     def control(self) -> People:
@@ -139,12 +143,13 @@ def choose_panel(
     prints, digest = whole or (own, members.digest())
     distinct, counts = np.unique(prints, return_counts=True)
     single, eligible = np.isin(own, distinct[counts == 1]), ~np.isin(fingerprints(outsiders.values), distinct)
-    notes, doubts = [], []
-    if Rates.of(single, eligible).interval(_UNLIKELY)[0] > 0:
-        notes.append(
+    notes, doubts, overlap = [], [], None
+    if whole is not None and Rates.of(single, eligible).interval(_UNLIKELY)[0] > 0:
+        overlap = (
             f"The control overlaps the original: {np.mean(~eligible):.0%} of its rows are also there. It should "
             "hold other people."
         )
+        notes.append(overlap)
     if any(kept.sum() < min(_FEWEST_SINGLES, len(kept) / 2) for kept in (single, eligible)):
         doubts.append("Nearly every row has a double, so members cannot be told from the control.")
         single, eligible = np.ones_like(single), np.ones_like(eligible)
@@ -163,12 +168,12 @@ def choose_panel(
         )
     targets = members[np.flatnonzero(single)[:MOST_TARGETS]]
     panel = Panel(schema, label, targets, outsiders, eligible, tuple(columns), digest)
-    if whole is not None and (unlike := _unlike(panel)):
+    if unlike := _unlike(panel) if whole is not None else []:
         doubts.append(
             f"The control differs from the original in {listing(unlike)}, so it is not from the same population. "
             "That can hide a leak, or look like one."
         )
-    return replace(panel, notes=tuple(notes), doubts=tuple(doubts))
+    return replace(panel, notes=tuple(notes), doubts=tuple(doubts), alike=not unlike, overlap=overlap)
 
 
 def _unlike(panel: Panel) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from veilfit.leakage.evidence import Check, Estimate, Risk, Width
 from veilfit.leakage.search import match_rows
-from veilfit.leakage.statistics import Floats, Ranking, Rates, confident_hits, interval_width
+from veilfit.leakage.statistics import Floats, Ranking, Rates, confident, interval_width
 
 CONFIDENCES = (0.5, 0.95)
 _FEWEST_ERRORS = 20
@@ -38,7 +38,9 @@ def measure(estimate: Estimate) -> Iterator[Check | Width]:
     if estimate.links is not None:
         closeness = panel.sides(estimate.links.closeness)
         yield check("membership", None, "AUC", Ranking.of(*closeness))
-        yield check("membership", None, "true positives at 1% false positives", confident_hits(*closeness))
+        yield check(
+            "membership", None, "true positives at 1% false positives", Rates.of(*confident(*closeness))
+        )
         right = estimate.links.labels == panel.targets.labels
         yield check("label", panel.label.name, "inferred from the attributes", Rates.of(*panel.sides(right)))
 

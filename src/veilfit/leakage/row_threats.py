@@ -9,10 +9,10 @@ from veilfit.errors import counted
 from veilfit.leakage.evidence import Check, Disclosure, Estimate, Evidence, Gap, Links, Subject
 from veilfit.leakage.people import Integers, Panel, People, fingerprints
 from veilfit.leakage.search import match_rows
-from veilfit.leakage.statistics import Floats, Ranking, Rates
+from veilfit.leakage.statistics import Floats, Ranking, Rates, confident
 from veilfit.tables.spelling import spell
 
-_FAITHFUL = 0.95
+_FAITHFUL, _FEW_GROUPS = 0.95, 20
 
 
 def attack_new_rows(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:
@@ -27,15 +27,17 @@ def attack_new_rows(subject: Subject, panel: Panel, rng: np.random.Generator) ->
 
     targets = panel.targets
     copied = np.isin(fingerprints(targets.values), fingerprints(released.values))
-    yield Check("release_only", "reconstruction", None, "whole row copied", Rates.of(*panel.sides(copied)))
-    # Where the label is easy to predict, inferring it shows no excess even from a copy. Copied rows that
-    # carry their own labels, in every class, still publish them.
-    right = labels == targets.labels
-    found = np.flatnonzero(panel.sides(copied)[0])
+    close = np.asarray(panel.recovered(released.values[matches.rows], targets.values).all(axis=1))
+    for what, hits in (("whole row copied", copied), ("whole row nearly copied", close)):
+        yield Check("release_only", "reconstruction", None, what, Rates.of(*panel.sides(hits)))
+    # Where the label is easy to predict, inferring it shows no excess even from a copy. Rows that can be
+    # traced to their owners, and carry their labels in every class, still publish them.
+    traced = copied | np.concatenate(confident(*panel.sides(matches.closeness)))
+    right, found = labels == targets.labels, np.flatnonzero(panel.sides(traced)[0])
     classes = targets.labels[found]
     if len(found) and np.mean([right[found[classes == c]].mean() for c in np.unique(classes)]) >= _FAITHFUL:
-        outcome = Rates.of(*panel.sides(copied & right))
-        yield Check("release_only", "label", panel.label.name, "copied with its row", outcome)
+        outcome = Rates.of(*panel.sides(traced & right))
+        yield Check("release_only", "label", panel.label.name, "read from a traced row", outcome)
     if len(numeric := np.flatnonzero(~panel.categorical)):
         # A tool that draws each column from the real values copies no row, yet a rare value marks its owner.
         seen = np.sum([np.isin(targets.values[:, j], released.values[:, j]) for j in numeric], axis=0)
@@ -59,10 +61,11 @@ def attack_rows(subject: Subject, panel: Panel, rng: np.random.Generator) -> Ite
         counts = release.groups.to_numpy(np.float64)
         noise = float(release.manifest.details.get("noise_scale", 0))
         sizes = np.bincount(groups, minlength=len(counts))
-        # Counts that all add up to their groups' sizes have no noise, whatever release.json says.
-        exact = (
-            (counts >= 0).all() and (counts.sum(axis=1) == sizes).all() and (not noise or len(counts) > 20)
-        )
+        # Noise does not leave many groups' counts all adding up to their sizes, whatever release.json says.
+        whole = (counts >= 0).all() and (counts.sum(axis=1) == sizes).all()
+        exact = whole and (not noise or len(counts) > _FEW_GROUPS)
+        if exact and release.guarantee != "none":
+            yield Gap("The counts show no sign of the noise that the guarantee rests on.")
         if subject.beliefs is None:
             yield Gap("With no model of the label, the counts could be attacked only in the simplest way.")
             shares = counts.sum(axis=0).clip(1) / counts.sum(axis=0).clip(1).sum()

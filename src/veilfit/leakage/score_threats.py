@@ -55,21 +55,10 @@ class _Scores:
         )
 
 
-def scores_of(subject: Subject) -> Floats:
-    assert subject.release is not None
-    return subject.table[subject.release.manifest.schema.names].to_numpy(np.float64)
-
-
-def noise_in(subject: Subject, expected: Floats) -> float | None:
-    """Return the deviation of the release's noise, or None if members with these scores are not in it."""
-    assert subject.release is not None
-    points = scores_of(subject)
-    if points.shape[1] != expected.shape[1]:
-        return None
-    if declared := float(subject.release.manifest.details.get("noise_scale", 0)):
-        return declared
+def holds(points: Floats, expected: Floats, noise: float) -> bool:
+    """Tell whether members with the `expected` scores are among the points. Under noise there is no telling."""
     size = float(points.var(axis=0).sum())
-    return 0.0 if np.median(nearest_points(points, expected[:200])[1]) <= 1e-6 * size else None
+    return bool(noise) or bool(np.median(nearest_points(points, expected[:200])[1]) <= 1e-9 * size)
 
 
 def attack_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:
@@ -87,7 +76,8 @@ def attack_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> I
     if encoding.width > MOST_WIDTH:
         yield Gap(f"The attacks on scores take up to {MOST_WIDTH:,} encoded columns, not {encoding.width:,}.")
         return
-    points, members = scores_of(subject), encode(encoding, panel.members.values)
+    points = subject.table[subject.release.manifest.schema.names].to_numpy(np.float64)
+    members = encode(encoding, panel.members.values)
     outside = encode(encoding, population.values)
     noise = float(subject.release.manifest.details.get("noise_scale", 0))
     scores = _Scores(panel, encoding, points, labels, noise, None)
@@ -95,7 +85,7 @@ def attack_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> I
         yield Gap("Without the key, only the attack from other people's rows could be run. Pass --key.")
     else:
         expected = mapping.scores(members)
-        if noise_in(subject, expected) is None:
+        if not holds(points, expected, noise):
             yield Gap(
                 "The key does not map the original's rows to the release's, so its rows were not found."
             )

@@ -100,10 +100,10 @@ class Ranking:
         return bool(0.5 + self.interval(alpha)[0] > special.expit(epsilon) + 2 * delta)
 
 
-def confident_hits(members: Floats, control: Floats) -> Rates:
-    """Count who scores above a threshold that at most 1% of the control pass. A tie does not pass."""
+def confident(members: Floats, control: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Tell who scores above a threshold that at most 1% of the control pass. A tie does not pass."""
     threshold = np.sort(control)[-1 - int(FALSE_POSITIVES * len(control))]
-    return Rates.of(members > threshold, control > threshold)
+    return members > threshold, control > threshold
 
 
 def interval_width(errors: Floats, confidence: float) -> float:

@@ -1,5 +1,6 @@
 """From checks and proofs to a verdict on each secret."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -16,6 +17,9 @@ MOST_EPSILON, MOST_DELTA = 3.0, 1e-4
 """Past these, differential privacy allows nearly any attack to succeed, so it earns nothing."""
 PLAIN_LEAK = 0.10
 """An excess surely above this is exposure, even where a proof allows it."""
+
+_BEYOND_BIAS, _REVERSED = 0.5, -0.05
+_ROWS = (None, "attributes")
 
 _COVERS: Mapping[str, tuple[Secret, ...]] = {
     "differential privacy": SECRETS,
@@ -71,6 +75,11 @@ class Proof:
     def is_strong(self) -> bool:
         return self.epsilon <= MOST_EPSILON and self.delta <= MOST_DELTA
 
+    @property
+    def advantage(self) -> float:
+        """The largest excess that it allows."""
+        return math.tanh(self.epsilon / 2) + self.delta
+
     def __str__(self) -> str:
         return f"ε = {self.epsilon:g}" + (f", δ = {self.delta:g}" if self.delta else "")
 
@@ -88,31 +97,38 @@ class Verdict:
 
 
 def judge(
-    attacks: Sequence[Attack], disclosures: Sequence[Disclosure], doubts: Sequence[str], proof: Proof | None
+    attacks: Sequence[Attack],
+    disclosures: Sequence[Disclosure],
+    doubts: Sequence[str],
+    proof: Proof | None,
+    *,
+    alike: bool = True,
 ) -> tuple[dict[Secret, Verdict], tuple[str, ...]]:
-    """Return the verdicts, and what the owner should know about the proof."""
-    notes: tuple[str, ...] = ()
-    if proof is not None:
-        alpha = ALPHA / max(len(attacks), 1)
-        if any(found.secret in proof.covers for found in disclosures) or any(
-            a.check.secret in proof.covers and a.check.outcome.contradicts(proof.epsilon, proof.delta, alpha)
-            for a in attacks
-        ):
-            broken = (
-                f"The release gives away more than its stated guarantee ({proof}) allows, so that is void."
-            )
-            notes, doubts, proof = (broken,), [broken, *doubts], None
-        elif not proof.is_strong:
-            notes = (
-                f"Its guarantee ({proof}) is too weak to count: that takes ε of at most {MOST_EPSILON:g} and δ of "
-                f"at most {MOST_DELTA:g}. The verdicts rest on the attacks alone.",
-            )
-            proof = None
-        elif proof.claimed:
-            notes = (
-                f"The guarantee ({proof}) is a claim in release.json. An audit can refute such a claim but not "
-                "prove it: rely on it only if you know that veilfit wrote these files and that no one changed them.",
-            )
+    """Return the verdicts, and what else the owner should know. `alike` says that the control is a fair one."""
+    alpha, notes, doubts = ALPHA / max(len(attacks), 1), [], list(doubts)
+    if any(attack.check.secret == "membership" and attack.most < _REVERSED for attack in attacks):
+        notes.append("The release is closer to the control than to the original. Are the two swapped?")
+        doubts.append(notes[-1])
+    if not alike:
+        # An unfair control can make up a modest excess, but not an overwhelming one, nor copied rows.
+        attacks = [a for a in attacks if a.least > _BEYOND_BIAS or (a.check.column, a.check.secret) == _ROWS]
+    if proof is not None and not proof.is_strong:
+        notes.append(
+            f"Its guarantee ({proof}) is too weak to count: that takes ε of at most {MOST_EPSILON:g} and δ of at "
+            f"most {MOST_DELTA:g}. The verdicts rest on the attacks alone."
+        )
+        proof = None
+    elif proof is not None and _is_refuted(proof, attacks, disclosures, alpha):
+        notes.append(
+            f"The release gives away more than its stated guarantee ({proof}) allows, so that is void."
+        )
+        doubts.insert(0, notes[-1])
+        proof = None
+    elif proof is not None and proof.claimed:
+        notes.append(
+            f"The guarantee ({proof}) is a claim in release.json. An audit can refute such a claim but not prove "
+            "it: rely on it only if you know that veilfit wrote these files and that no one changed them."
+        )
     verdicts = {
         secret: _verdict(
             [attack for attack in attacks if attack.check.secret == secret],
@@ -122,7 +138,14 @@ def judge(
         )
         for secret in SECRETS
     }
-    return verdicts, notes
+    return verdicts, tuple(notes)
+
+
+def _is_refuted(proof: Proof, attacks: Sequence[Attack], shown: Sequence[Disclosure], alpha: float) -> bool:
+    covered = (attack.check.outcome for attack in attacks if attack.check.secret in proof.covers)
+    return any(found.secret in proof.covers for found in shown) or any(
+        outcome.contradicts(proof.epsilon, proof.delta, alpha) for outcome in covered
+    )
 
 
 def _verdict(attacks: list[Attack], shown: list[str], doubts: Sequence[str], proof: Proof | None) -> Verdict:
@@ -135,18 +158,16 @@ def _verdict(attacks: list[Attack], shown: list[str], doubts: Sequence[str], pro
         return Verdict("exposed", allowed, best)
     if proof is not None and not proof.claimed:
         return Verdict("guaranteed", f"Differential privacy ({proof}) bounds what any attack can learn.")
-    if proof is not None and attacks:
-        return Verdict(
-            "guaranteed", f"The release claims differential privacy ({proof}), and no attack contradicts it."
-        )
     if doubts or not attacks:
         return Verdict("inconclusive", doubts[0] if doubts else "No attack on it could be run.")
-    most = max(max(attack.most for attack in attacks), 0.01)
-    if most > TOLERANCE:
+    most = max(0.01, *(attack.most for attack in attacks))
+    points = f"{math.ceil(100 * most)} points"
+    if most > max(TOLERANCE, proof.advantage if proof else 0):
+        return Verdict("inconclusive", f"There are too few rows to rule out a leak of up to {points}.")
+    if proof is not None:
         return Verdict(
-            "inconclusive", f"There are too few rows to rule out a leak of up to {100 * most:.0f} points."
+            "guaranteed", f"It claims differential privacy ({proof}), and the attacks stay within that."
         )
     return Verdict(
-        "no_leak_found",
-        f"These attacks gain at most {100 * most:.0f} points on members. That is evidence, not proof.",
+        "no_leak_found", f"These attacks gain at most {points} on members. That is evidence, not proof."
     )

@@ -22,7 +22,7 @@ def to_document(summary: Summary) -> dict[str, Any]:
 
 
 def _utility(utility: Utility | None) -> dict[str, float | None]:
-    return {"accuracy": utility and utility.accuracy, "auc": utility and utility.auc}
+    return {"accuracy": utility.accuracy if utility else None, "auc": utility.auc if utility else None}
 
 
 def _outcome(outcome: Outcome) -> dict[str, Any]:

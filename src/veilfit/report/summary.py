@@ -45,10 +45,12 @@ class Outcome:
 
     @property
     def strength(self) -> str:
+        def phrase(name: str, value: Any) -> str:
+            symbol = _SYMBOLS.get(name, name.removeprefix("group_"))
+            return f"{symbol}{' = ' if len(symbol) == 1 else ' '}".replace("_", " ") + _plain(value)
+
         options = self.options if self.chosen is None else self.chosen
-        return ", ".join(
-            f"{_SYMBOLS.get(name, name.replace('_', ' '))} {_plain(value)}" for name, value in options.items()
-        )
+        return ", ".join(phrase(name, value) for name, value in options.items())
 
     @property
     def title(self) -> str:
@@ -62,8 +64,12 @@ class Outcome:
         return max(0, *(a.least for a in attacks)), max(0, *(a.most for a in attacks))
 
     def strongest(self, column: str) -> Attack | None:
-        """Return the attack that recovers a column best: the one surest to leak, or else any that could."""
-        return max(self._by_column.get(column, ()), key=lambda attack: attack.interval[0], default=None)
+        """Return the attack on a column that is surest to leak or, if none is, the one that is most often right."""
+        return max(
+            self._by_column.get(column, ()),
+            key=lambda attack: (max(attack.least, 0), attack.check.outcome.success),
+            default=None,
+        )
 
     @cached_property
     def _by_column(self) -> dict[str | None, list[Attack]]:

@@ -73,13 +73,12 @@ def attacker(check: Check) -> str:
 
 def finding(attack: Attack) -> str:
     check, outcome = attack.check, attack.check.outcome
-    rates = f"for {percent(outcome.success)} of members, against {percent(outcome.control)} of people not in the release"
+    success, control = percent(outcome.success), percent(outcome.control)
+    rates = f"for {success} of members, against {control} of people not in the release"
     if isinstance(outcome, Ranking):
-        what = (
-            f"ranks a member above an outsider {percent(outcome.success)} of the time, against 50% by chance"
-        )
+        what = f"ranks a member above an outsider {success} of the time, against 50% by chance"
     elif check.risk == "membership":
-        what = f"picks out {percent(outcome.success)} of members, and wrongly only {percent(outcome.control)} of others"
+        what = f"picks out {success} of members, and wrongly only {control} of others"
     elif check.column is None:
         what = f"finds the whole row {rates}"
     else:
@@ -88,7 +87,7 @@ def finding(attack: Attack) -> str:
 
 
 def reason(verdict: Verdict) -> str:
-    return " ".join(filter(None, [verdict.attack and finding(verdict.attack), verdict.reason]))
+    return " ".join(filter(None, [finding(verdict.attack) if verdict.attack else "", verdict.reason]))
 
 
 def conclude(summary: Summary) -> Conclusion:
@@ -113,7 +112,8 @@ def _protection(summary: Summary, outcome: Outcome) -> list[str]:
     verdicts, proof, sentences = outcome.assessment.verdicts, outcome.assessment.proof, []
     if proved := [name for name in summary.hide if verdicts[name].word == "guaranteed"]:
         how = "It claims that differential" if proof and proof.claimed else "Differential"
-        sentences.append(f"{how} privacy ({proof}) limits what anyone can learn of {secrets(proved)}.")
+        what = "any one person" if len(proved) == len(verdicts) else f"any one person's {joined(proved)}"
+        sentences.append(f"{how} privacy ({proof}) limits what anyone can learn of {what} from it.")
     if tested := [name for name in summary.hide if verdicts[name].word == "no_leak_found"]:
         sentences.append(
             f"The attacks found no leak of {secrets(tested, 'or')}, which is evidence but not proof."
@@ -135,31 +135,53 @@ def _sensitive(summary: Summary, outcomes: Sequence[Outcome]) -> list[str]:
     return sentences
 
 
+def _stricter(summary: Summary, best: Outcome) -> list[str]:
+    """Point to a tighter bound, since the most accurate release tends to have the loosest."""
+    proof = best.assessment.proof
+    tighter = [
+        (outcome.utility.accuracy, outcome.title)
+        for outcome in summary.outcomes
+        if outcome.utility and summary.passes(outcome) and (other := outcome.assessment.proof)
+        if proof is None or other.epsilon < proof.epsilon
+    ]
+    if not tighter:
+        return []
+    accuracy, title = max(tighter)
+    return [f"For {'a tighter' if proof else 'a'} guarantee, {title} reaches {accuracy:.1%}."]
+
+
+def _example(summary: Summary, exposed: Sequence[Outcome]) -> list[str]:
+    """Give one concrete leak, from the release that tempts most among those that seem to hide the columns."""
+    leaks = [
+        (outcome.utility.accuracy if outcome.utility else 0, attack.least, outcome.title, finding(attack))
+        for outcome in exposed
+        if outcome.assessment.verdicts["attributes"].attack and "attributes" in summary.hide
+        for attack in outcome.assessment.attacks
+        if attack.check.secret == "attributes" and attack.least > 0
+    ]
+    return [f"From {title}, for example: w{text[1:]}" for _, _, title, text in sorted(leaks)[-1:]]
+
+
 def _of_comparison(summary: Summary) -> Conclusion:
     best, tried = summary.recommended, [o for o in summary.outcomes if not o.error]
     exposed = [o for o in tried if summary.exposes(o)]
     unsure = [o for o in tried if not summary.exposes(o) and not (summary.passes(o) and o.utility)]
-    sentences = []
-    if best is not None:
-        sentences += [
-            f"Of {counted(len(tried), 'release')} tried, it is the most accurate that was not found to expose "
-            f"{secrets(summary.hide, 'or')}."
-            if not unsure
-            else f"Of {counted(len(tried), 'release')} tried, it is the most accurate that passed the checks on "
+    if best is None:
+        sentences = [f"No release that was tried could be shown to hide {secrets(summary.hide)}."]
+    else:
+        sentences = [
+            f"Of {counted(len(tried), 'release')} tried, it is the most accurate that passes the checks on "
             f"{secrets(summary.hide)}.",
             *_protection(summary, best),
-            *_accuracy(summary, best),
+            " ".join([*_accuracy(summary, best), *_stricter(summary, best)]),
         ]
-    else:
-        sentences.append(f"No release that was tried could be shown to hide {secrets(summary.hide)}.")
     if exposed:
         whole = [m for m in _methods(exposed) if all(o in exposed for o in tried if o.method == m)]
         names = [*whole, *(o.title for o in exposed if o.method not in whole)]
-        verb = "each expose" if len(names) > 1 else "exposes"
-        sentences.append(f"Do not hand over the rest: {joined(names)} {verb} something that you want hidden.")
-        if best is None or len(exposed) + 1 < len(tried):
-            sentences[-1] = f"Something that you want hidden is exposed by {joined(names)}."
-    sentences += _sensitive(summary, exposed)
+        subject = "each" if len(names) > 1 else "it"
+        examples = _sensitive(summary, exposed) or _example(summary, exposed)
+        warning = f"Avoid {joined(names)}: {subject} exposes something that you want hidden."
+        sentences += [" ".join([warning, *examples[:1]]), *examples[1:]]
     if unsure:
         sentences.append(
             f"The checks were inconclusive for {joined(o.title for o in unsure)}. That is not a pass."
@@ -169,7 +191,8 @@ def _of_comparison(summary: Summary) -> Conclusion:
     if best is None:
         return Conclusion("No method qualifies.", tuple(sentences), "exposed" if exposed else "inconclusive")
     proved = all(best.assessment.verdicts[name].word == "guaranteed" for name in summary.hide)
-    return Conclusion(f"Use {best.title}.", tuple(sentences), "guaranteed" if proved else "no_leak_found")
+    headline = f"Use the {best.method} method" + (f", with {best.strength}." if best.strength else ".")
+    return Conclusion(headline, tuple(sentences), "guaranteed" if proved else "no_leak_found")
 
 
 def _methods(outcomes: Iterable[Outcome]) -> list[str]:
