@@ -24,7 +24,7 @@ def address():
 @pytest.fixture
 def parts(make_people, tmp_path):
     (folder := tmp_path / "parts").mkdir()
-    for number in range(6):
+    for number in range(3):
         make_people(150, number).to_csv(folder / f"{number}.csv", index=False)
     return folder
 
@@ -65,7 +65,7 @@ def test_a_cluster(cli, address, parts, tmp_path, monkeypatch):
     assert synthetic.table["age"].mean() == pytest.approx(veilfit.read_table(parts)["age"].mean(), abs=4)
 
     def dying_once(marker, work, function, part):
-        if part.file.path.name == "3.csv" and not marker.exists():
+        if part.file.path.name == "1.csv" and not marker.exists():
             marker.touch()
             os._exit(9)
         return work(function, part)
@@ -98,9 +98,9 @@ def test_a_cluster(cli, address, parts, tmp_path, monkeypatch):
         assert protected("there", "pca", *there) == protected("here", "pca")
     assert (tmp_path / "died again").exists()
 
-    with (parts / "5.csv").open("a") as stream:
+    with (parts / "2.csv").open("a") as stream:
         stream.write("1,2\n")
-    with pytest.raises(InputError, match=r"5\.csv line 152 has 2 cells"):
+    with pytest.raises(InputError, match=r"2\.csv line 152 has 2 cells"):
         veilfit.protect(parts, label="outcome", method="pca", scheduler=address)
 
 

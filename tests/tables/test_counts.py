@@ -66,6 +66,11 @@ def test_a_class_named_n_is_not_a_total(read):
     ("text", "cause"),
     [
         ("ward,ill,well / 007,3,7 / ,20,0", "no group id"),
+        (
+            "ward,ill,well / 007,3,7 / b,20,0 / 12,<5,6",
+            r'line 4: column "ill" holds text.*plain number[^-]*$',
+        ),
+        ("ward;ill;well / 007;1.300;7 / b;20;0", r"thousands separator\. Write each count"),
         ("ward,outcome,n / 007,ill,3 / 007,ill,7 / b,well,2", 'more than once for group "007"'),
         ("ward,outcome,n / 007,ill,3 / 007,,7 / b,well,2", "no class"),
     ],

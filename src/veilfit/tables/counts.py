@@ -14,6 +14,7 @@ from veilfit.tables.source import open_source
 from veilfit.tables.spelling import category_positions, fold, name_positions, spell
 
 _TOTAL = re.compile(r"(grand |group[ _])?(total|size)s?|sum|all|n|rows|count|合计|总计")
+_PLAINLY = "Write each count as a plain number, with no thousands separator."
 _CLASS = re.compile(r"class|label|outcome|category|target|y")
 
 
@@ -32,7 +33,11 @@ def read_totals(counts: Any, sizes: pd.Series, label: str | None, encoding: str 
     source = open_source(_with_ids(counts, group_by), encoding=encoding)
     (place,) = name_positions([group_by], source.names)
     id_name = source.names[max(place, 0)]
-    dataset = infer(replace(source, declared={id_name: Declared("category", as_spelled=True)}))
+    try:
+        dataset = infer(replace(source, declared={id_name: Declared("category", as_spelled=True)}))
+    except InputError as error:
+        # The reader's remedy may be --schema, which describes the rows and not this table.
+        raise InputError(re.sub(r"(?<=\. )[A-Z](?:(?!\. ).)*--schema\.$", _PLAINLY, str(error))) from None
     frame, others = dataset.collect(), dataset.schema.without(id_name)
     if frame[id_name].isna().any():
         raise InputError(
