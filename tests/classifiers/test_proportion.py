@@ -152,6 +152,16 @@ def test_it_warns_when_the_attributes_say_nothing(seed):
 
 
 @may_be_unsure
+def test_luck_seldom_passes_the_check_with_few_groups():
+    passes = 0
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        model = fit(rng.normal(size=(200, 5)), grouped(rng.random(200) < 0.3, 20), max_rounds=5)
+        passes += model.validation_.beats_baseline
+    assert passes <= 2
+
+
+@may_be_unsure
 def test_a_class_that_never_occurs_gets_almost_no_probability():
     X, labels, _ = logistic(600)
     known = grouped(labels, 6)

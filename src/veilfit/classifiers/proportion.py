@@ -25,7 +25,8 @@ from veilfit.tables.features import fit_features, read_features
 
 _BLOCK_ROWS = 2**16
 _MOST_CLASSES = 100
-_LEAST_EVIDENCE = 2.0
+# Folds share training groups and choose the complexity, so luck goes further than in one likelihood ratio.
+_LEAST_EVIDENCE = 4.0
 
 
 @dataclass(frozen=True)
