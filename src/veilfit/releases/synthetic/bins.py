@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from veilfit.releases.synthetic.categories import rho_to_find
@@ -53,7 +54,8 @@ def number_domains(
     rho = T["outline"] * plan.rho * plan.share(len(columns))
     spans: dict[int, tuple[Floats, Floats]] = {}
     if scales and plan.rows > T["outline_at"] * deviation(rho / len(scales)):
-        ladders = {p: _ladder(released[p], scale) for p, scale in scales.items()}
+        plenty = 60 * deviation(rho / len(scales))
+        ladders = {p: _ladder(released[p], scale, frequent[p].others > plenty) for p, scale in scales.items()}
         grid = Grid(tuple(Intervals(columns[p], ladders[p][1:-1], frequent[p].points) for p in scales), label)
         crosses = Cross.each([axis.size for axis in grid.axes])
         for place, noisy in zip(
@@ -123,9 +125,9 @@ def _within(column: Column, edges: Floats) -> Floats:
     return np.unique(edges.clip(low, high))
 
 
-def _ladder(column: Column, scale: Scale) -> Floats:
+def _ladder(column: Column, scale: Scale, fine: bool) -> Floats:
     """Return edges that widen away from the centre, and have one at 0, since many columns end there."""
-    steps = np.concatenate([[0, 0.5, 1, 1.5, 2, 3], 2.0 ** np.arange(2, 21)])
+    steps = np.concatenate([[0, 0.5, 1, 1.5, 2, 3, 6] if fine else [0, 1, 2], 2.0 ** np.arange(2, 21)])
     with np.errstate(over="ignore"):
         edges = scale.centre + _spread(column, scale) * np.concatenate([-steps, steps])
     return _at_least_one(_within(column, np.append(edges, np.clip(0, edges.min(), edges.max()))))
@@ -140,16 +142,32 @@ def _refined(edges: Floats, counts: Floats, noise: float, plan: Plan) -> tuple[F
     held = counts > 4 * noise + 1
     if not held.any():
         held[counts.argmax()] = True
+    _extend(held, counts / noise, edges[:-1] == 0)
+    _extend(held[::-1], counts[::-1] / noise, edges[:0:-1] == 0)
     first, last = np.flatnonzero(held)[[0, -1]]
     # The step beyond each end takes the whole tail, and is kept only if the counts by class bear it out.
     start, stop = max(first - 1, 0), min(last + 1, len(counts) - 1)
     refined, doubts = [edges[start]], []
+    # The few rows beside a heavy point, such as the amounts that are not 0, often say the most.
+    rows = np.clip(counts[held].sum() / T["thin_cells"], plan.cell_rows * T["thin"], plan.cell_rows)
     for step, (low, high) in enumerate(pairwise(edges[start : stop + 2]), start):
-        parts = int(max(1, counts[step] // plan.cell_rows)) if held[step] else 1
+        parts = int(max(1, counts[step] // rows)) if held[step] else 1
         refined.extend(np.linspace(low, high, parts + 1)[1:])
         beyond_zero = (step < first and high == 0) or (step > last and low == 0)
-        doubts.extend([1.0 if held[step] else UNLIKELY if beyond_zero else 3.0] * parts)
+        doubts.extend(
+            [(SURE if parts > 1 else 0.5) if held[step] else UNLIKELY if beyond_zero else 2.0] * parts
+        )
     return np.array(refined), np.array(doubts)
+
+
+def _extend(held: NDArray[np.bool_], clearness: Floats, past_zero: NDArray[np.bool_]) -> None:
+    """Mark the steps after a held one that show rows together, though each is too thin to show them alone."""
+    for step in range(1, len(held)):
+        for stop in range(step + 1, min(step + 3, len(held)) + 1):
+            if held[step] or not held[step - 1] or past_zero[stop - 1]:
+                break
+            if clearness[step:stop].sum() > (1.2 + 0.3 * (stop - step)) * np.sqrt(stop - step):
+                held[step:stop] = True
 
 
 def _guessed(column: Column, scale: Scale, plan: Plan) -> tuple[Floats, Floats]:
@@ -167,9 +185,13 @@ def _guessed(column: Column, scale: Scale, plan: Plan) -> tuple[Floats, Floats]:
 
 def _domain(read: Column, column: Column, points: Floats, edges: Floats, doubts: Floats) -> Domain:
     if not len(edges):
+        doubts = np.full(len(points), SURE)
+        if column.kind in ("integer", "date") and points[-1] + 1 <= limits(column)[1]:
+            # Too few rows lie above the points to tell where, but the next value can stand for them.
+            points, doubts = np.append(points, points[-1] + 1), np.append(doubts, UNLIKELY)
         low = high = np.append(points, np.nan)
         axis = Intervals(read, points[:-1] / 2 + points[1:] / 2)
-        return Domain(column, axis, low, high, np.append(np.full(len(points), SURE), UNLIKELY))
+        return Domain(column, axis, low, high, np.append(doubts, UNLIKELY))
     if column.is_whole and max(np.abs(edges).max(), np.abs(points).max(initial=0)) > 2**53:
         column = replace(column, kind="number")
     low, high = edges[:-1], edges[1:]
@@ -178,7 +200,9 @@ def _domain(read: Column, column: Column, points: Floats, edges: Floats, doubts:
     # An interval is never kept if it has no valid value, or none that is not among the points.
     among = np.searchsorted(points, high, side="right") - np.searchsorted(points, low)
     doubts = np.where(high - low + 1 <= among if column.is_whole else False, np.inf, doubts)
-    doubts = np.where(among > 0, np.maximum(doubts, 2.5), doubts)
+    doubts = np.where(
+        (among > 0) & (high - low < 4 * among) & column.is_whole, np.maximum(doubts, 2.5), doubts
+    )
     high = np.maximum(low, high)
     low, high = (np.concatenate([ends, points, [np.nan]]) for ends in (low, high))
     doubt = np.concatenate([doubts, np.full(len(points), SURE), [UNLIKELY]])

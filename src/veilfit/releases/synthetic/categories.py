@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 from scipy import special
 
 from veilfit.errors import InputError
 from veilfit.releases.synthetic.cells import Levels
 from veilfit.releases.synthetic.domain import Domain
 from veilfit.releases.synthetic.ledger import Ledger
+from veilfit.releases.synthetic.mechanisms import deviation
 from veilfit.tables.schema import Column
 from veilfit.tables.spelling import fold
 
@@ -21,18 +23,28 @@ def rho_to_find(rows: float, delta: float) -> float:
     return (special.ndtri(delta) / max(rows, 1)) ** 2 / 2
 
 
-def find_classes(ledger: Ledger, label: Column, n_rows: float) -> Levels:
+def find_classes(ledger: Ledger, label: Column) -> Levels:
     """Return the declared classes, or else those that enough rows have."""
     if label.categories is not None:
         return Levels(label, label.categories)
     if label.coded_as == "boolean":
         return Levels(label, ("false", "true"))
-    delta = _DELTA_SHARE * ledger.delta
-    rho = min(max(rho_to_find(n_rows / 6, delta), 0.04 * ledger.rho), 0.45 * ledger.rho)
+    count = ledger.row_count(0.01 * ledger.rho)
+    n_rows, delta = max(count.values[0], count.deviation), _DELTA_SHARE * ledger.delta
+    rho = min(max(rho_to_find(n_rows / 5, delta), 0.02 * ledger.rho), 0.28 * ledger.rho)
     (found,) = ledger.frequent("classes", [label], rho, delta)
-    # A rare class is often the one that matters, so look again if there seems to be one.
-    if len(_spellings(found)) < 2 and rho < 0.3 * ledger.rho:
-        found |= ledger.frequent("classes", [label], 0.45 * ledger.rho, delta)[0]
+    # A rare class is often the one that matters, so look harder if rows are left over.
+    unnamed = n_rows - sum(found.values())
+    if len(_spellings(found)) < 2 or unnamed > 2.5 * np.hypot(
+        count.deviation, deviation(rho) * np.sqrt(len(found))
+    ):
+        vital = len(_spellings(found)) < 2 or unnamed > n_rows / 10
+        more = min(
+            rho_to_find(unnamed / 12, delta),
+            (0.55 if len(_spellings(found)) < 2 else 0.35 if vital else 0.15) * ledger.left,
+        )
+        if more > rho or len(_spellings(found)) < 2:
+            found |= ledger.frequent("classes", [label], max(more, min(rho, 0.7 * ledger.left)), delta)[0]
     names = _spellings(found)
     if len(names) < 2:
         raise InputError(

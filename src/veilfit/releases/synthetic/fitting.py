@@ -20,6 +20,7 @@ from veilfit.releases.synthetic.cells import (
     Levels,
 )
 from veilfit.releases.synthetic.domain import Domain
+from veilfit.releases.synthetic.effects import Effect
 from veilfit.releases.synthetic.ledger import Ledger
 from veilfit.releases.synthetic.network import Network, draw_classes, with_links
 from veilfit.releases.synthetic.plan import Plan, T
@@ -75,10 +76,7 @@ def fit(
     ledger: Ledger, schema: Schema, label: Column, undeclared: set[str], rng: np.random.Generator
 ) -> Generator:
     """Spend the budget. The columns named in `undeclared` hold numbers or times that may be whole."""
-    count = ledger.row_count(0.004 * ledger.rho)
-    if count.values[0] < 15 * count.deviation:
-        count = ledger.row_count(0.03 * ledger.rho)
-    classes = find_classes(ledger, label, max(count.values[0], count.deviation))
+    classes = find_classes(ledger, label)
     (noisy,) = ledger.counts("counts of classes", Grid((), classes), [Cross((), ())], 0.02 * ledger.rho)
     totals = noisy.values[0].clip(max(0.25 * noisy.deviation, 0.01))
     n_rows = float(totals.sum())
@@ -108,11 +106,16 @@ def fit(
         ledger, grid, network, n_ordered, n_rows, (T["pairs"] if refine else 0.9) * ledger.left
     )
     everything = 1 - 1e-9
-    model = labels.starting_model(ledger, grid, network, (0.03 if refine else everything) * ledger.left)
-    if refine:
-        model = labels.fit_labels(
-            ledger, grid, network, model, n_ordered, n_rows, everything * ledger.left, rng
-        )
+    effects = (
+        [Effect.of(m, totals, n, noise) for m, n in zip(network.margins, n_ordered, strict=True)]
+        if refine
+        else None
+    )
+    model = labels.starting_model(
+        ledger, grid, network, effects, (0.03 if refine else everything) * ledger.left
+    )
+    if effects:
+        model = labels.refined(ledger, grid, network, effects, model, n_rows, everything * ledger.left, rng)
     return Generator(tuple(domains), tuple(placeholders), released_label(classes), network, model, n_rows)
 
 
@@ -125,7 +128,13 @@ def _class_totals(direct: Floats, deviation: float, tables: Sequence[Floats], no
 
 def _modelled(ledger: Ledger, schema: Schema, classes: Levels, totals: Floats) -> list[Column]:
     """Return all the attributes, or the most telling ones if the budget would be spread too thin."""
-    affordable = int(np.clip(totals.sum() ** 2 * ledger.left / T["per_column"], 1, MOST_MODELLED))
+    affordable = int(
+        np.clip(
+            totals.sum() ** 2 * ledger.left / (T["per_column"] * (len(totals) / 2) ** T["kpow"]),
+            1,
+            MOST_MODELLED,
+        )
+    )
     if len(schema) <= 1.5 * affordable and len(schema) <= MOST_MODELLED:
         return list(schema)
     cuts = magnitudes(8 if len(schema) * len(totals) <= 5_000 else 1, octaves=64)
@@ -148,9 +157,9 @@ def _placeholders(
     """Give each column a typical value, if that is cheap."""
     numeric = [column for column in columns if not column.is_category]
     categorical = [column for column in columns if column.is_category]
-    most, found = 0.25 * ledger.left * T["fill"], {}
-    rho = len(numeric) * rho_for_median(n_rows, 10)
-    if numeric and len(numeric) * rho_for_median(n_rows, 7) <= most:
+    most, found = 0.3 * ledger.left * T["fill"], {}
+    rho = len(numeric) * rho_for_median(n_rows, 8)
+    if numeric and len(numeric) * rho_for_median(n_rows, 6.5) <= most:
         rho = min(max(rho, 0.05 * most), most)
         for column, value in zip(numeric, typical_values(ledger, numeric, classes, rho), strict=True):
             if column.name in undeclared and (value == 0 or 1 <= abs(value) < 2**53):

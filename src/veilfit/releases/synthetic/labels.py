@@ -1,149 +1,176 @@
 """The model that labels the new rows: additive and logistic, fitted from noisy sums of residuals.
 
-It starts from the network's own classifier. Each round measures how the private rows' residuals vary along
+It starts from Bayes' rule under the network. Each round measures how the private rows' residuals vary along
 each axis, and takes a Newton step, with the curvature of rows drawn from the network, which costs nothing.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, sparse
 
 from veilfit import progress
-from veilfit.releases.synthetic.cells import Additive, Floats, Grid, indicators, longest_residual
+from veilfit.releases.synthetic.cells import Additive, Cross, Floats, Grid, indicators, longest_residual
+from veilfit.releases.synthetic.effects import Effect, bases
 from veilfit.releases.synthetic.ledger import Ledger
-from veilfit.releases.synthetic.mechanisms import deviation
 from veilfit.releases.synthetic.network import Network, draw_classes
 from veilfit.releases.synthetic.plan import T
 
-_STAND_INS = 12_000
-_STEPS, _STEP_PRIORS = (1.0, 0.5, 0.2, 0.0), np.array([0.0, -0.5, -1.5, -2.0])
 MOST_CLASSES = 30
-"""With more, the network's classifier is used as it is."""
+"""With more, the starting model is used as it is."""
+_STAND_INS = 12_000
+_TRUSTS = (1.0, 0.7, 0.45, 0.25, 0.1)
+_STEPS, _STEP_PRIORS = (1.0, 0.5, 0.2, 0.0), np.array([0.0, -0.5, -1.5, -2.0])
+_LONGEST_STEP = 3.0
 
 
-def starting_model(ledger: Ledger, grid: Grid, network: Network, rho: float) -> Additive:
-    """Choose how far to trust the network, which counts the evidence of alike columns several times."""
-    trusts = [
-        (trust, trust * part)
-        for trust in (1, 0.7, 0.45, 0.25, 0.1)
-        for part in ((1, 0.5, 0) if network.links else (0,))
-    ]
-    models = [network.classifier(*trust) for trust in trusts]
-    priors = np.array([-2 * abs(np.log(trust / 0.7)) for trust, _ in trusts])
-    return models[ledger.best_model(grid, models, priors, rho)]
+def starting_model(
+    ledger: Ledger, grid: Grid, network: Network, effects: Sequence[Effect] | None, rho: float
+) -> Additive:
+    """Choose how far to trust the network, which counts the evidence of alike columns several times.
+
+    The model's first tables are the axes.
+    """
+    n_classes = grid.n_classes
+    if effects is None:
+        alone = [np.log(margin / (margin @ network.shares)[:, None]) for margin in network.margins]
+    else:
+        alone = [np.pad(effect.mean, ((0, 0), (n_classes - effect.mean.shape[1], 0))) for effect in effects]
+    paired = [np.log(link.lift).reshape(-1, n_classes) for link in network.links]
+    crosses = Cross.each([len(part) for part in alone]) + tuple(link.cross for link in network.links)
+    # Centring the effects took away their means, which belong in the intercept.
+    offset = sum(
+        (margin @ network.shares) @ (np.log(margin) - part)
+        for margin, part in zip(network.margins, alone, strict=True)
+    )
+    models, priors = [], []
+    for trust in _TRUSTS:
+        for in_links in (1, 0.5, 0) if paired else (0,):
+            parts = [trust * part for part in alone] + [trust * in_links * part for part in paired]
+            parts[0] = parts[0] + np.log(network.shares) + trust * offset
+            models.append(Additive(crosses, np.concatenate(parts)))
+            priors.append(-2 * abs(np.log(trust / 0.7)))
+    return models[ledger.best_model(grid, models, np.array(priors), rho)]
 
 
-def fit_labels(
+def refined(
     ledger: Ledger,
     grid: Grid,
     network: Network,
+    effects: Sequence[Effect],
     start: Additive,
-    n_ordered: Sequence[int],
     n_rows: float,
     rho: float,
     rng: np.random.Generator,
 ) -> Additive:
-    """Improve a model whose first tables are the axes."""
-    n_axes, n_classes = len(grid.axes), grid.n_classes
-    signal = n_rows / deviation(rho / n_axes)
-    n_rounds = int(np.clip(np.log2(signal / 8), 1, T["rounds"]))
-    crosses = start.crosses[:n_axes]
-    masses = [margin @ network.shares for margin in network.margins]
-    kernels = [_kernel(mass, count) for mass, count in zip(masses, n_ordered, strict=True)]
-    # With two classes, only the difference of the logits is fitted.
-    fitted = slice(1, 2) if n_classes == 2 else slice(None)
-    ends = np.cumsum([cross.size for cross in crosses])
-    effects = start.weights[: ends[-1]] - (
-        start.weights[: ends[-1], :1]
-        if n_classes == 2
-        else start.weights[: ends[-1]] @ network.shares[:, None]
+    """Improve a starting model in a few rounds."""
+    crosses, n_logits = start.crosses[: len(effects)], effects[0].mean.shape[1]
+    n_rounds = int(np.clip(np.log2(n_rows * np.sqrt(2 * rho / len(effects)) / 8), 1, T["rounds"]))
+    shapes = bases(
+        effects, np.sqrt(network.shares[-n_logits:]), 2 * rho * (T["slope"] * n_rows) ** 2 / n_logits
     )
-    effects = [
-        part - mass @ part for part, mass in zip(np.split(effects[:, fitted], ends[:-1]), masses, strict=True)
-    ]
-    bases = [
-        _basis(kernel, effect, mass, signal)
-        for kernel, effect, mass in zip(kernels, effects, masses, strict=True)
-    ]
-    basis = sparse.csr_array(sparse.block_diag(bases))
-    drawn = np.sqrt(network.shares) / np.sqrt(network.shares).sum()
-    classes = draw_classes(drawn, _STAND_INS, rng)
-    codes, weights = network.sample(classes, rng), (network.shares / drawn)[classes] * n_rows / _STAND_INS
-    design = indicators(crosses, codes).astype(np.float64)
-    model, change = start, np.zeros((ends[-1], effects[0].shape[1]))
-    slopes, targets = (
-        np.zeros((change.shape[1], basis.shape[1], ends[-1])),
-        np.zeros((change.shape[1], basis.shape[1])),
-    )
-    total = variance = 0.0
+    stand_ins = _StandIns.drawn(network, crosses, shapes, n_rows, rng)
+    evidence = [_Evidence() for _ in range(n_logits)]
+    model, change = start, np.zeros((stand_ins.design.shape[1], n_logits))
     costs = 1.4 ** np.arange(n_rounds)
     for cost in progress.track(costs / costs.sum() * rho, "Fitting the labels"):
         choosing = min(T["select"] * rho, 0.2 * cost)
-        noisy = ledger.residuals(grid, model, crosses, bases, cost - choosing)
-        sums, weight = np.concatenate([part.values for part in noisy]), cost / rho
-        # Earlier rounds were measured farther from the answer, where the stand-ins' curvature counts for more.
-        keep = T["forget"]
-        total, variance = keep * total + weight, keep**2 * variance + (weight * noisy[0].deviation) ** 2
-        chances, proposal = model.chances(codes), np.empty_like(change)
-        length = longest_residual(chances) / (np.sqrt(2) if n_classes == 2 else 1)
-        for k, chance in enumerate(chances[:, fitted].T):
-            curvature = weights * chance * (1 - chance) / length * (1 if n_classes == 2 else 1.5)
-            busy = np.flatnonzero(curvature > 0.01 * curvature.mean())
-            rows = design[busy]
-            slope = basis.T @ (rows.T @ (rows * curvature[busy, None])).toarray()
-            slopes[k] = keep * slopes[k] + weight * slope
-            targets[k] = keep * targets[k] + weight * (sums[:, k] + slope @ change[:, k])
-            noise = 1.3 * slope @ basis + (variance / total**2 + 1) * np.eye(len(slope))
-            prior = _prior(kernels, [effect[:, k] for effect in effects])
-            gain = prior @ slopes[k].T / total
-            proposal[:, k] = gain @ linalg.solve(
-                slopes[k] / total @ gain + noise, targets[k] / total, assume_a="sym"
+        sums = ledger.residuals(grid, model, crosses, shapes, cost - choosing)
+        proposal = np.empty_like(change)
+        for k, curvature in enumerate(stand_ins.curvatures(model).T):
+            slope, scatter = stand_ins.response(curvature)
+            evidence[k] = evidence[k].with_round(
+                slope, sums.values[:, k] + slope @ change[:, k], sums.deviation
             )
-        changes = [change + step * (proposal - change).clip(-3, 3) for step in _STEPS]
-        models = [_changed(start, candidate, fitted) for candidate in changes]
+            proposal[:, k] = evidence[k].estimate(_prior(effects, k), scatter)
+        changes = [change + step * (proposal - change).clip(-_LONGEST_STEP, _LONGEST_STEP) for step in _STEPS]
+        models = [_changed(start, candidate) for candidate in changes]
+        # The network misses some dependence, so a full step can overshoot.
         best = ledger.best_model(grid, models, _STEP_PRIORS, choosing)
         model, change = models[best], changes[best]
     return model
 
 
-def _changed(start: Additive, change: Floats, fitted: slice) -> Additive:
+@dataclass(frozen=True, eq=False)
+class _StandIns:
+    """Rows drawn from the network, which show how the private sums would respond to a change of the model."""
+
+    codes: np.ndarray
+    design: sparse.csr_array
+    basis: sparse.csr_array
+    weights: Floats
+    """The private rows that each stands for, over the length by which the ledger divides its residual."""
+    lengths: Floats
+
+    @classmethod
+    def drawn(
+        cls,
+        network: Network,
+        crosses: Sequence[Cross],
+        shapes: Sequence[Floats],
+        n_rows: float,
+        rng: np.random.Generator,
+    ) -> "_StandIns":
+        # Rare classes are drawn more often than they occur, so that their curvature is known too.
+        shares = np.sqrt(network.shares) / np.sqrt(network.shares).sum()
+        size = int(np.clip(3 * n_rows, 2_000, _STAND_INS))
+        classes = draw_classes(shares, size, rng)
+        codes = network.sample(classes, rng)
+        design = indicators(crosses, codes).astype(np.float64)
+        lengths = np.sqrt(design @ np.concatenate([(shape**2).sum(axis=1) for shape in shapes])).clip(1e-6)
+        weights = (network.shares / shares)[classes] * n_rows / size / lengths
+        return cls(codes, design, sparse.csr_array(linalg.block_diag(*shapes)), weights, lengths)
+
+    def curvatures(self, model: Additive) -> Floats:
+        chances = model.chances(self.codes)
+        curvatures = chances * (1 - chances) * (self.weights / longest_residual(chances))[:, None]
+        # Several logits are stepped at once though each pushes on the others, so their steps are shortened.
+        return curvatures[:, 1:] * np.sqrt(2) if chances.shape[1] == 2 else 1.5 * curvatures
+
+    def response(self, curvature: Floats) -> tuple[Floats, Floats]:
+        """Return the slope of the sums in the weights, and roughly their covariance over samples of people."""
+        busy = np.flatnonzero(curvature > 0.01 * curvature.mean())
+        rows = self.design[busy]
+        slope = self.basis.T @ (rows.T @ (rows * curvature[busy, None])).toarray()
+        return slope, 1.3 * slope @ self.basis
+
+
+@dataclass(frozen=True, eq=False)
+class _Evidence:
+    """The rounds so far, as one noisy linear equation in the change to a logit's weights."""
+
+    slope: Floats | float = 0.0
+    target: Floats | float = 0.0
+    variance: float = 0.0
+    weight: float = 0.0
+
+    def with_round(self, slope: Floats, target: Floats, deviation: float) -> "_Evidence":
+        # Earlier rounds were measured farther from the answer, where errors in the slope count for more.
+        keep, weight = T["forget"], 1 / deviation**2
+        return _Evidence(
+            keep * self.slope + weight * slope,
+            keep * self.target + weight * target,
+            keep**2 * self.variance + weight,
+            keep * self.weight + weight,
+        )
+
+    def estimate(self, prior: Floats, scatter: Floats) -> Floats:
+        """Return the posterior mean of the change."""
+        slope = np.asarray(self.slope) / self.weight
+        gain = prior @ slope.T
+        noise = scatter + (self.variance / self.weight**2 + 0.01) * np.eye(len(scatter))
+        return gain @ np.linalg.solve(slope @ gain + noise, np.asarray(self.target) / self.weight)
+
+
+def _prior(effects: Sequence[Effect], k: int) -> Floats:
+    """Add to each effect's own doubt some about the intercept, and about the strength of all together."""
+    together = np.concatenate([effect.mean[:, k] for effect in effects])
+    own = linalg.block_diag(*(effect.doubt[k] for effect in effects))
+    return own + T["together"] * np.outer(together, together) + 1 / len(effects) ** 2
+
+
+def _changed(start: Additive, change: Floats) -> Additive:
     weights = start.weights.copy()
-    weights[: len(change), fitted] += change
+    weights[: len(change), -change.shape[1] :] += change
     return replace(start, weights=weights)
-
-
-def _kernel(mass: Floats, n_ordered: int) -> Floats:
-    """Return the prior covariance of an axis's effects, about their mean. Near bins have alike effects."""
-    kernel = np.eye(len(mass))
-    # Halfway between ranks and bin numbers, so that a long thin tail has room to vary.
-    widths = np.sqrt(mass[:n_ordered]) / np.sqrt(mass[:n_ordered]).sum()
-    places = widths.cumsum() - widths / 2
-    distances = np.abs(places[:, None] - places) / T["length"]
-    kernel[:n_ordered, :n_ordered] = (1 + distances) * np.exp(-distances) * 2 + T["white"] ** 2 * np.eye(
-        n_ordered
-    )
-    centring = np.eye(len(mass)) - mass
-    return T["tau"] ** 2 * centring @ kernel @ centring.T
-
-
-def _prior(kernels: Sequence[Floats], effects: Sequence[Floats]) -> Floats:
-    """Add doubt about the intercept, and about how strong the starting effects are, each and together."""
-    blocks = [
-        kernel + T["own"] ** 2 * np.outer(effect, effect)
-        for kernel, effect in zip(kernels, effects, strict=True)
-    ]
-    together = np.concatenate(effects)
-    return linalg.block_diag(*blocks) + 0.1 * np.outer(together, together) + 1 / len(blocks) ** 2
-
-
-def _basis(kernel: Floats, effect: Floats, mass: Floats, signal: float) -> Floats:
-    """Choose what to measure along an axis: the shapes of effect that are likely and that the noise lets through."""
-    root = np.sqrt(mass)
-    covariance = kernel + T["own"] ** 2 * effect @ effect.T / effect.shape[1] + 0.05
-    values, vectors = linalg.eigh(root[:, None] * covariance * root)
-    useful = values * (0.1 * signal) ** 2 > T["top"]
-    useful[-1] = True
-    basis = vectors[:, useful] / root[:, None] * values[useful] ** (T["power"] / 2)
-    return basis / np.linalg.norm(basis, axis=1, keepdims=True).clip(1e-12)

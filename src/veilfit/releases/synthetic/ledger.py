@@ -100,10 +100,10 @@ class Ledger:
         for tally in tallies:
             self._charge(purpose, "Gaussian threshold", *mechanism.map((1, 1, 1)))
             shared = tally[tally > floor]
-            noisy = mechanism({str(place): int(count) - floor for place, count in enumerate(shared)})
+            values = {ascii(value): value for value in shared.index.tolist()}
+            noisy = mechanism(dict(zip(values, (shared - floor).tolist(), strict=True)))
             # OpenDP keeps a count that equals the threshold, but its delta covers only those above it.
-            values = shared.index.tolist()
-            found.append(dict(sorted((values[int(p)], n + floor) for p, n in noisy.items() if n > threshold)))
+            found.append(dict(sorted((values[key], n + floor) for key, n in noisy.items() if n > threshold)))
         return found
 
     def middles(self, purpose: str, grid: Grid, priors: Sequence[Floats], costs: Floats) -> list[int]:
@@ -133,7 +133,7 @@ class Ledger:
         An axis scores the rows that its best rule gets right, each weighing 0 to 1 by its class. A rule gives
         a class to each cell, or on an ordered axis to each side of one cut and to the missing.
         """
-        whole, scores = _whole(weights.clip(0, 1) * UNIT), []
+        whole, scores = _whole(np.nan_to_num(weights).clip(0, 1) * UNIT), []
         for table, in_order in zip(self._margins(grid, by_class=True), ordered, strict=True):
             table = table * whole
             if in_order:
@@ -181,18 +181,19 @@ class Ledger:
 
     def residuals(
         self, grid: Grid, model: Additive, crosses: Sequence[Cross], bases: Sequence[Floats], rho: float
-    ) -> list[Noisy]:
-        """Sum each row's residual times its cell's row of a basis, for each of some tables.
+    ) -> Noisy:
+        """Sum each row's residual times its features: its cell's row of a basis, for each of some tables.
 
-        A residual's length is at most 1, so a row adds at most the length of each basis's longest row.
+        The product is scaled, row by row, to a length of at most 1. The answer has a row for each feature.
         """
-        (sums,) = self._fold_codes(grid, partial(_residual_sums, model, tuple(crosses)))
-        whole = [_whole(basis.clip(-1, 1) * UNIT) for basis in bases]
+        longest = max(np.abs(basis).max(initial=1e-9) for basis in bases)
+        whole = [_whole(np.nan_to_num(basis / longest).clip(-1, 1) * UNIT) for basis in bases]
+        squares = np.concatenate([(basis**2).sum(axis=1) for basis in whole])
+        (sums,) = self._fold_codes(grid, partial(_residual_sums, model, tuple(crosses), squares))
         parts = np.split(sums, np.cumsum([cross.size for cross in crosses])[:-1])
-        exact = [basis.T @ part for basis, part in zip(whole, parts, strict=True)]
-        squared = UNIT**2 * sum(int((basis**2).sum(axis=1).max()) for basis in whole)
-        noisy = self._add_noise("residuals of the label model", exact, squared, rho)
-        return [Noisy(part.values / UNIT**2, part.deviation / UNIT**2) for part in noisy]
+        exact = np.concatenate([basis.T @ part for basis, part in zip(whole, parts, strict=True)])
+        (noisy,) = self._add_noise("residuals of the label model", [exact], UNIT**4, rho)
+        return Noisy(noisy.values / UNIT**2, noisy.deviation / UNIT**2)
 
     def _charge(self, purpose: str, mechanism: str, rho: float, delta: float = 0.0) -> None:
         if not (0 <= rho <= self._rho_left and 0 <= delta <= self._delta_left):
@@ -304,13 +305,18 @@ def _losses(models: Sequence[Additive], codes: NDArray[np.uint16]) -> list[Integ
     return [np.array([_whole(np.nan_to_num(half).clip(0, 1) * UNIT).sum() for half in halves])]
 
 
-def _residual_sums(model: Additive, crosses: Sequence[Cross], codes: NDArray[np.uint16]) -> list[Integers]:
-    chances = model.chances(codes[:, :-1])
-    # Dividing by a length that does not depend on the row's class keeps the mean at 0 under a true model,
+def _residual_sums(
+    model: Additive, crosses: Sequence[Cross], squares: Integers, codes: NDArray[np.uint16]
+) -> list[Integers]:
+    """`squares` is the squared length of each cell's features."""
+    chances, design = model.chances(codes[:, :-1]), indicators(crosses, codes)
+    lengths = (design @ squares).clip(1)
+    # Dividing by lengths that do not depend on the row's class keeps the mean at 0 under a true model,
     # which clipping would not.
-    residuals = _errors(chances, codes) / longest_residual(chances)[:, None]
+    residuals = _errors(chances, codes) / (longest_residual(chances) * np.sqrt(lengths))[:, None]
     if residuals.shape[1] == 2:
         residuals = residuals[:, 1:] * math.sqrt(2)
-    whole = (np.nan_to_num(residuals).clip(-1, 1) * UNIT).astype(np.int64)
-    whole[(whole**2).sum(axis=1) > UNIT**2] = 0
-    return [indicators(crosses, codes).T @ whole]
+    whole = (np.nan_to_num(residuals).clip(-1, 1) * UNIT**2).astype(np.int64)
+    # The bound is checked in integers, so it holds whatever the model and the rounding.
+    whole[(whole**2).sum(axis=1) > UNIT**4 // lengths] = 0
+    return [design.T @ whole]

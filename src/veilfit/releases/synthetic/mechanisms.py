@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import opendp.prelude as dp
@@ -58,6 +59,7 @@ def thresholded(scale: float, delta: float) -> tuple[Any, int]:
     return mechanism, threshold
 
 
+@cache
 def rho_for(epsilon: float, delta: float) -> float:
     """Return the largest zCDP budget that OpenDP converts to at most (epsilon, delta)."""
 

@@ -54,8 +54,7 @@ class Synthetic(Method):
             schema=schema,
             label=generator.label,
             guarantee=self._guarantee(),
-            # New rows keep the categories that the release lacks, and a model treats those as it does any other.
-            key_schema=public.schema,
+            key_schema=_as_declared(public),
             details=self._details(ledger, generator),
             notes=self._advise(dataset, generator, ledger.rho),
         )
@@ -149,3 +148,12 @@ def public_view(dataset: Dataset) -> tuple[Dataset, set[str]]:
         else public.target
     )
     return replace(public, schema=Schema(tuple(map(widened, public.schema))), label=label), undeclared
+
+
+def _as_declared(public: Dataset) -> Schema:
+    """Return the columns for the key. A decimal mark or an order of dates may have been inferred from one cell."""
+    known = [public.source.declared.get(name, Declared()) for name in public.schema.names]
+    pairs = zip(public.schema, known, strict=True)
+    return Schema(
+        tuple(replace(column, decimal=own.decimal, day_first=own.day_first) for column, own in pairs)
+    )

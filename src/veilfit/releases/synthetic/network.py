@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from veilfit.releases.synthetic.cells import Additive, Cross, Floats, Grid, Integers
+from veilfit.releases.synthetic.cells import Cross, Floats, Grid, Integers
 from veilfit.releases.synthetic.ledger import Ledger
 from veilfit.releases.synthetic.mechanisms import deviation, selection_scale
 from veilfit.releases.synthetic.plan import T
@@ -81,16 +81,6 @@ class Network:
                         if place in link.cross.places
                     ]
         return list(order.items())
-
-    def classifier(self, trust_margins: float, trust_links: float) -> Additive:
-        """Return Bayes' rule under this network, with its evidence scaled down. The margins' tables come first."""
-        parts = [trust_margins * np.log(margin / (margin @ self.shares)[:, None]) for margin in self.margins]
-        parts[0] = parts[0] + np.log(self.shares)
-        parts += [trust_links * np.log(link.lift).reshape(-1, len(self.shares)) for link in self.links]
-        crosses = Cross.each([len(margin) for margin in self.margins]) + tuple(
-            link.cross for link in self.links
-        )
-        return Additive(crosses, np.concatenate(parts))
 
 
 def _draw(weights: Floats, given: Integers, rng: np.random.Generator) -> Integers:
