@@ -52,6 +52,13 @@ def test_the_groups_of_a_column_keep_their_ids(people, tmp_path):
     assert counts.to_dict() == pd.crosstab(people["site"], people["outcome"]).to_dict()
 
 
+def test_rows_and_counts_name_their_groups_alike_in_memory_and_from_files(people, tmp_path):
+    release = protect(people)
+    release.save(tmp_path / "release")
+    assert set(release.groups.index) == set(release.table["group"])
+    pd.testing.assert_frame_equal(veilfit.load(tmp_path / "release").groups, release.groups)
+
+
 def test_people_in_one_class_groups_are_counted():
     table = {"x": range(9), "site": list("aaabbcccc"), "outcome": list("yyynyyyyy")}
     with pytest.warns(VeilfitWarning, match="7 of 9 people are in groups with only one class"):

@@ -26,7 +26,7 @@ from veilfit.tables.dataset import Dataset
 from veilfit.tables.encoding import encoded_width
 from veilfit.tables.schema import Column, Schema, class_column
 from veilfit.tables.schema_file import SchemaLike
-from veilfit.tables.spelling import MISSING_UNLESS_CATEGORY, category_positions, fold, spell
+from veilfit.tables.spelling import MISSING_UNLESS_CATEGORY, category_positions, fold
 
 
 def train(
@@ -130,7 +130,7 @@ def _from_release(release: Release, classifier: str, seed: int | None, drop: Seq
     else:
         assert manifest.group_column is not None
         noise = details.number("noise_scale", low=0) if details.has("noise_scale") else 0.0
-        totals = release.groups.rename(index=spell).set_axis(list(manifest.label.categories or ()), axis=1)
+        totals = release.groups.set_axis(list(manifest.label.categories or ()), axis=1)
         # Balls take no noise into account; the nearest valid shares are all that they can use.
         as_shares = noise > 0 and learner.name == "ball"
         clipped = totals.clip(lower=0) + 1e-9

@@ -84,7 +84,7 @@ class Groups(Method):
             guarantee=self._guarantee(),
             key_schema=schema,
             details=details,
-            counts=pd.DataFrame(counts, index=ids, columns=label.classes()),
+            counts=pd.DataFrame(counts, index=ids.astype(str).astype(object), columns=label.classes()),
             notes=(self._disclosure(exact),),
         )
 

@@ -68,7 +68,7 @@ class Protected:
     details: Mapping[str, Any] = field(default_factory=dict)
     """JSON values for release.json."""
     counts: pd.DataFrame | None = None
-    """Labels as counts: indexed by group id, with the index named as the group column in `rows`."""
+    """Labels as counts: indexed by group id as text, with the index named as the group column in `rows`."""
     notes: tuple[str, ...] = ()
     """Sentences for the owner, which may rest on the private rows."""
 

@@ -94,7 +94,7 @@ METHODS = {
         "new rows in the original columns; differential privacy",
         (
             _EPSILON,
-            Option("delta", float, "The chance that the guarantee may fail (1e-6)."),
+            Option("delta", float, "The slack in the guarantee; keep it well below 1/rows (1e-6)."),
             Option("rows", int, "How many rows to make (a noisy count of the table's)."),
         ),
     ),

@@ -15,6 +15,7 @@ from veilfit.storage.atomic import PathName, check_output, staged
 from veilfit.storage.state import Stored
 from veilfit.tables.cells import Part
 from veilfit.tables.dataset import Dataset
+from veilfit.tables.parquet import ParquetPart
 from veilfit.tables.reading import infer
 from veilfit.tables.schema import Declared, Schema
 from veilfit.tables.source import Source, open_source
@@ -132,9 +133,7 @@ def release_dataset(release: Release) -> Dataset:
         f"its data and {MANIFEST} differ in {listing(set(names) ^ set(declared))}",
     )
     dataset = infer(Source("The release", (release.rows,), names, declared))
-    file.require(
-        dataset.n_rows == manifest.n_rows, f"it has {dataset.n_rows:,} rows instead of {manifest.n_rows:,}"
-    )
+    _require_rows(file, dataset.n_rows, manifest)
     if manifest.group_column is not None:
         return replace(dataset, schema=Schema(tuple(dataset.schema[name] for name in declared)))
     file.require(
@@ -143,12 +142,19 @@ def release_dataset(release: Release) -> Dataset:
     return replace(dataset, schema=dataset.schema.without(manifest.label.name), label=manifest.label)
 
 
+def _require_rows(file: Stored, found: int, manifest: Manifest) -> None:
+    file.require(found == manifest.n_rows, f"it has {found:,} rows instead of {manifest.n_rows:,}")
+
+
 def read_release(folder: Path) -> Release:
     """Open a release's folder. Its rows are checked when they are first read."""
     manifest, file = read_manifest(folder), Stored({}, f"The release {folder}")
     found = [path for format in FORMATS if (path := folder / f"data.{format}").is_file()]
     file.require(len(found) == 1, "it must hold either data.csv or data.parquet")
     (rows,) = open_source(found[0]).parts
+    if isinstance(rows, ParquetPart):
+        # A few bytes of Parquet can stand for billions of rows, so do not wait to count them.
+        _require_rows(file, rows.n_rows, manifest)
     if manifest.group_column is None:
         return Release(manifest, rows)
     classes = manifest.label.categories or ()

@@ -31,21 +31,25 @@ class ParquetPart:
     path: Path
     names: list[str]
     size: int
+    n_rows: int
 
     @classmethod
     def open(cls, path: Path) -> "ParquetPart":
         with _opened(path) as file:
             # pandas saves a table's row numbers under such names.
             names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-            sizes = [file.metadata.row_group(index).total_byte_size for index in range(file.num_row_groups)]
-            n_rows = file.metadata.num_rows
+            groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+            sizes, n_rows = (
+                [group.total_byte_size for group in groups],
+                sum(group.num_rows for group in groups),
+            )
         limits.check(len(names), limits.COLUMNS, path.name, "columns")
         remedy = "Save it with smaller row groups."
         limits.check(
             max(sizes, default=0), limits.UNPACKED_BYTES, f"A row group of {path.name}", "bytes", remedy
         )
         check_names(names, path.name)
-        return cls(path, names, max(sum(sizes), 8 * n_rows * len(names)))
+        return cls(path, names, max(sum(sizes), 8 * n_rows * len(names)), n_rows)
 
     def batches(self) -> Iterator[Cells]:
         with _opened(self.path) as file:
