@@ -1,6 +1,6 @@
 """Measuring what one existing release gives away."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -12,6 +12,7 @@ import pandas as pd
 
 from veilfit import progress
 from veilfit.errors import InputError, counted, listing, warn
+from veilfit.jobs.companions import open_alike, read_control, read_foreign
 from veilfit.jobs.compare import MOST_ROWS
 from veilfit.jobs.protect import check_seed, training_rows
 from veilfit.jobs.sampling import draw, standing_in
@@ -38,11 +39,10 @@ from veilfit.report.report import Report
 from veilfit.report.summary import EXTERNAL, Outcome, Summary
 from veilfit.storage.atomic import PathName
 from veilfit.tables.dataset import Dataset, concatenate
-from veilfit.tables.reading import conform
-from veilfit.tables.schema import Column, Declared, Schema
+from veilfit.tables.schema import Declared, Schema
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import Source, open_source
-from veilfit.tables.spelling import category_positions, find_name, name_positions
+from veilfit.tables.spelling import find_name, name_positions
 
 _MOST_CELLS, _SMALLEST_SAMPLE = 10_000_000, 2_000
 
@@ -98,18 +98,16 @@ def audit(
         release = read_release(Path(release))
     ours = release if isinstance(release, Release) else None
     opened = _key(ours, key)
-    reading = {"columns": columns, "sheet": sheet, "encoding": encoding}
-    source = open_source(original, drop=drop, schema=schema, **reading)  # type: ignore[arg-type]
+    reading: dict[str, Any] = {"columns": columns, "sheet": sheet, "encoding": encoding}
+    source = open_source(original, drop=drop, schema=schema, **reading)
     dataset = _original(source, find_name(label, source.names, "--label"), ours, opened)
     target = dataset.target
     named = [name for name in sensitive_columns(sensitive, dataset.schema, target) if name != target.name]
     for_original, for_control, for_panel, for_attacks = np.random.default_rng(seed).spawn(4)
 
     most = int(np.clip(_MOST_CELLS // len(dataset.schema), _SMALLEST_SAMPLE, MOST_ROWS))
-    others = _open_alike(control, dataset, reading)
-    test = _read(standing_in(others, draw(others, most, for_control)[0]), dataset, "the control")
-    attributes = _widened(dataset.schema, test)
-    test = _recoded(test, attributes)
+    others = open_alike(control, dataset, reading)
+    test, attributes = read_control(standing_in(others, draw(others, most, for_control)[0]), dataset)
     training, prints, digest = _scan(dataset, most, for_original)
     members, outsiders = (People.of(attributes, target, rows) for rows in (training, test))
     panel = choose_panel(attributes, target, members, outsiders, named, for_panel, whole=(prints, digest))
@@ -126,10 +124,12 @@ def audit(
 
     with progress.task("Attacking the release"):
         if ours is None:
-            outcome = _of_table(_open_alike(release, dataset, reading), dataset, bench, for_attacks)
+            outcome = _of_table(open_alike(release, dataset, reading), dataset, bench, for_attacks)
         else:
             mapping = opened.mapping if opened else _rebuilt(ours, dataset, training, notes)
-            outcome = examine(ours, mapping, bench, for_attacks, claimed=ours.key is None)
+            outcome = examine(
+                ours, mapping, bench, for_attacks, claimed=ours.key is None, n_rows=ours.manifest.n_rows
+            )
     raw = baseline(bench, training, notes)
     summary = Summary(
         verb="audit",
@@ -218,65 +218,6 @@ def _rebuilt(release: Release, dataset: Dataset, rows: pd.DataFrame, notes: list
     return mapping if fits else None
 
 
-def _open_alike(table: Any, original: Dataset, reading: Mapping[str, Any]) -> Source:
-    """Open a second table. It may have been saved as the original was, or plainly, with a header."""
-    if isinstance(table, str | PathLike) and any(value is not None for value in reading.values()):
-        for left_out in (("columns", "sheet", "encoding"), ("columns", "sheet"), ("columns",)):
-            try:
-                source = open_source(table, **{**reading, **dict.fromkeys(left_out)})
-                if "encoding" in left_out and reading["encoding"]:
-                    for part in source.parts:
-                        sum(1 for _ in part.batches())
-            except InputError:
-                continue
-            if -1 not in name_positions(original.columns.names, source.names):
-                return source
-    return open_source(table, **reading)
-
-
-def _read(source: Source, original: Dataset, role: str) -> pd.DataFrame:
-    """Read labelled rows in the original's columns. Categories stay as they are spelled."""
-    opened = (replace(column, categories=None, decimal=None, day_first=None) for column in original.schema)
-    declared = {
-        name: Declared(decimal=known.decimal, day_first=known.day_first)
-        for name, known in original.source.declared.items()
-        if name in source.names
-    }
-    label = original.target
-    frame = conform(replace(source, declared=declared), Schema(tuple(opened)), label).collect()
-    frame = _recoded(frame, Schema((label,)))
-    known = frame[label.name].notna()
-    if 2 * known.sum() < len(frame):
-        raise InputError(
-            f'In {role}, column "{label.name}" does not hold the original\'s classes '
-            f"({listing(label.categories or ())}) in {counted(int((~known).sum()), 'row')}. Spell them alike."
-        )
-    return frame if role != "the control" else frame[known].reset_index(drop=True)
-
-
-def _widened(schema: Schema, control: pd.DataFrame) -> Schema:
-    """Add the categories that only the control has. As missing values, they would set it apart from the members."""
-
-    def widened(column: Column) -> Column:
-        if not column.is_category:
-            return column
-        known, found = column.categories or (), list(control[column.name].cat.categories)
-        new = [name for name, place in zip(found, category_positions(found, known), strict=True) if place < 0]
-        return replace(column, categories=(*known, *new))
-
-    return Schema(tuple(map(widened, schema)))
-
-
-def _recoded(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    frame = frame.copy(deep=False)
-    for column in schema:
-        if column.is_category:
-            values, known = frame[column.name].array, list(column.categories or ())
-            places = np.array([*category_positions(list(values.categories), known), -1])
-            frame[column.name] = pd.Categorical.from_codes(places[values.codes], categories=known)
-    return frame
-
-
 def _summarised(dataset: Dataset, frame: pd.DataFrame) -> tuple[pd.DataFrame, Prints, int]:
     people = People.of(dataset.schema, dataset.target, frame)
     return frame, fingerprints(people.values), people.digest()
@@ -295,12 +236,8 @@ def _scan(dataset: Dataset, most: int, rng: np.random.Generator) -> tuple[pd.Dat
 
 
 def _of_table(source: Source, original: Dataset, bench: Bench, rng: np.random.Generator) -> Outcome:
-    panel, notes, utility = bench.panel, [], None
-    table = _recoded(_read(source, original, "the audited table"), panel.schema)
-    used = name_positions(original.columns.names, source.names)
-    if extra := [name for place, name in enumerate(source.names) if place not in used]:
-        notes.append(f"The table also holds {listing(extra)}, which the audit did not look at.")
-        panel = replace(panel, doubts=(*panel.doubts, notes[-1]))
+    table, notes = read_foreign(source, original, bench.panel.schema, bench.test)
+    panel, utility = replace(bench.panel, doubts=(*bench.panel.doubts, *notes)), None
     try:
         utility = bench.utility(train_on_rows(panel.schema, panel.label, table, bench.seed), None)
     except Exception as error:

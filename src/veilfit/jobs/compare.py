@@ -8,11 +8,10 @@ import numpy as np
 
 from veilfit import progress
 from veilfit.errors import InputError, counted, suggestion
-from veilfit.jobs import learners
 from veilfit.jobs.commands import python_call, shell_command
 from veilfit.jobs.protect import check_seed, open_labelled, training_rows
 from veilfit.jobs.sampling import draw, only, standing_in
-from veilfit.jobs.scoring import Bench, baseline, examine, majority_accuracy, noting, sensitive_columns
+from veilfit.jobs.scoring import Bench, baseline, examine, majority_accuracy, noting, sensitive_columns, trees
 from veilfit.leakage.assessment import Assessment, failure
 from veilfit.leakage.evidence import SECRETS, Secret
 from veilfit.leakage.people import Mask, People, choose_panel
@@ -28,8 +27,9 @@ from veilfit.tables.schema_file import SchemaLike
 HELD_OUT = 0.3
 MOST_ROWS, FEWEST_ROWS = 40_000, 10
 
-_MOST_WORK, _SMALLEST_SAMPLE = 4_500_000, 2_000
-"""Rows times encoded columns times boosted trees in a round, and the rows kept however large that is."""
+_SMALLEST_SAMPLE = 2_000
+_MOST_CELLS, _MOST_WORK = 4_500_000, 7_000_000
+"""Limits on rows times encoded columns, and on rows times columns times the trees in a round of boosting."""
 
 
 def compare(
@@ -83,7 +83,7 @@ def compare(
     source, label_name = open_labelled(table, label, **reading)
     for_rows, for_panel, for_attacks = np.random.default_rng(seed).spawn(3)
 
-    most = int(np.clip(_MOST_WORK // len(source.names), _SMALLEST_SAMPLE, MOST_ROWS))
+    most = int(np.clip(_MOST_CELLS // len(source.names), _SMALLEST_SAMPLE, MOST_ROWS))
     batches, n_rows = draw(source, most, for_rows)
     dataset = training_rows(standing_in(source, batches), label_name)
     attributes, target = dataset.schema, dataset.target
@@ -151,9 +151,9 @@ def _split(dataset: Dataset, labels: np.ndarray, rng: np.random.Generator) -> tu
             f"{dataset.source.origin} has {counted(dataset.n_rows, 'labelled row')}. A comparison needs "
             f"{FEWEST_ROWS}, and some thousands to rule a leak out."
         )
-    n_classes = len(dataset.target.categories or ())
-    work = encoded_width(dataset.schema) * (1 if n_classes == 2 else n_classes)
-    rows = rng.permutation(np.flatnonzero(labels >= 0))[: max(_MOST_WORK // work, _SMALLEST_SAMPLE)]
+    schema = dataset.schema
+    most = min(_MOST_CELLS // encoded_width(schema), _MOST_WORK // (len(schema) * trees(dataset.target)))
+    rows = rng.permutation(np.flatnonzero(labels >= 0))[: max(most, _SMALLEST_SAMPLE)]
     inside, outside = np.zeros((2, len(labels)), dtype=bool)
     cut = round(HELD_OUT * len(rows))
     outside[rows[:cut]], inside[rows[cut:]] = True, True
@@ -184,16 +184,8 @@ def _try(
             )
         with noting(notes):
             release = make_release(members, method, bench.seed)
-        # Use the classifier that `train` would choose for a release of the whole table.
-        classifier = learners.choose(
-            "auto",
-            min(n_rows, MOST_ROWS),
-            0,
-            from_counts=release.groups is not None,
-            from_scores=method.form == "scores",
-        )
         mapping = release.key.mapping if release.key else None
-        outcome = examine(release, mapping, bench, rng, claimed=False, classifier=classifier.name)
+        outcome = examine(release, mapping, bench, rng, claimed=False, n_rows=n_rows)
     except Exception as error:
         reason = failure(error)
         return Outcome(name, options, "none", "", None, Assessment.untested(reason), error=reason)

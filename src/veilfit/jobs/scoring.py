@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from veilfit.errors import InputError, VeilfitWarning
+from veilfit.jobs import learners
 from veilfit.jobs.evaluation import Tally
 from veilfit.jobs.model import Model, Scores
 from veilfit.jobs.train import train
@@ -29,6 +30,7 @@ from veilfit.tables.source import open_source
 from veilfit.tables.spelling import category_positions, find_name
 
 _BLOCK_CELLS = 2**22
+_SVM_WORK, _BOOST_WORK, _FEWEST_ROWS = 2_000**2, 3_500_000, 1_400
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +112,12 @@ def examine(
     rng: np.random.Generator,
     *,
     claimed: bool,
-    classifier: str = "auto",
+    n_rows: int,
 ) -> Outcome:
-    """Measure a release's use and its leaks. `claimed` says that its guarantee is only a file's word."""
+    """Measure a release's use and its leaks.
+
+    `claimed` says that its guarantee is only a file's word. `n_rows` is the size of the table that it stands for.
+    """
     manifest, panel, notes = release.manifest, bench.panel, []
     form, model, utility = METHODS[release.method].load().form, None, None
     table = release_dataset(release).collect()
@@ -121,7 +126,7 @@ def examine(
     else:
         try:
             with noting(notes):
-                model = train(release, classifier=classifier, seed=bench.seed)
+                model = _trained(release, table, n_rows, bench.seed, notes)
                 utility = bench.utility(model, mapping)
         except Exception as error:
             model = None
@@ -141,6 +146,28 @@ def examine(
         assessment=assess(subject, panel, proof, rng),
         notes=tuple(notes),
     )
+
+
+def trees(label: Column) -> int:
+    """Return how many trees boosting grows in a round, or how many machines an SVM needs."""
+    n_classes = len(label.categories or ())
+    return 1 if n_classes == 2 else n_classes
+
+
+def _trained(release: Release, table: pd.DataFrame, n_rows: int, seed: int | None, notes: list[str]) -> Model:
+    """Train as `train` would on a release of the whole table, unless that would take minutes."""
+    manifest = release.manifest
+    if METHODS[release.method].load().form != "scores":
+        return train(release, seed=seed)
+    if learners.choose("auto", min(n_rows, 10**6), 0, from_counts=False, from_scores=True).name == "svm":
+        if trees(manifest.label) * len(table) ** 2 <= _SVM_WORK:
+            return train(release, classifier="svm", seed=seed)
+        notes.append("Its accuracy is that of boost. `veilfit train` would tune an SVM, which may do better.")
+    most = max(_BOOST_WORK // (len(manifest.schema) * trees(manifest.label)), _FEWEST_ROWS)
+    if len(table) <= most:
+        return train(release, classifier="boost", seed=seed)
+    notes.append(f"Its model was trained on {most:,} of its rows, to save time. All of them may do better.")
+    return train_on_rows(manifest.schema, manifest.label, table[:most], seed)
 
 
 def method_of(release: Release) -> Method:

@@ -108,6 +108,11 @@ class Panel:
         near = np.abs(guesses - truth) <= np.where(self.categorical, 0, CLOSE * self.spread)
         return near | (np.isnan(guesses) & np.isnan(truth))
 
+    def errors(self, guesses: Floats, truth: Floats) -> Floats:
+        """Return how wrong each guess is, up to 1 for another category or for two standard deviations."""
+        gaps = np.abs(guesses - truth) / np.where(self.categorical, 1, 2 * self.spread)
+        return np.where(np.isnan(guesses) & np.isnan(truth), 0, np.fmin(gaps, 1))
+
     def sides(self, of_targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return of_targets[: len(self.members)], of_targets[len(self.members) :]
 

@@ -26,7 +26,11 @@ def measure(estimate: Estimate) -> Iterator[Check | Width]:
     if estimate.own is not None:
         # Someone who is not in the release has no row, so the attacker can only read a stranger's.
         strangers = estimate.own[np.arange(len(panel.control)) % len(estimate.own)]
-        yield from by_column("reconstruction", "read from own row", np.vstack([estimate.own, strangers]))
+        read = np.vstack([estimate.own, strangers])
+        yield from by_column("reconstruction", "read from own row", read)
+        # A small table may show no leak in any one column, and a plain one in all of them together.
+        likeness = panel.sides(-panel.errors(read, panel.targets.values).mean(axis=1))
+        yield check("reconstruction", None, "AUC of the whole row", Ranking.of(*likeness))
         yield from _widths(estimate, estimate.own)
     guesses = estimate.guesses
     if guesses is None and estimate.rows is not None:

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from veilfit.errors import counted
-from veilfit.leakage.evidence import Check, Disclosure, Estimate, Evidence, Gap, Links, Subject
+from veilfit.leakage.evidence import Check, Disclosure, Estimate, Evidence, Gap, Links, Subject, Threat
 from veilfit.leakage.people import Integers, Panel, People, fingerprints
 from veilfit.leakage.search import match_rows
 from veilfit.leakage.statistics import Floats, Ranking, Rates, confident
 from veilfit.tables.spelling import spell
 
-_FAITHFUL, _FEW_GROUPS = 0.95, 20
+_FAITHFUL, _FEW_GROUPS, _SHIFT = 0.95, 20, 0.3
 
 
 def attack_new_rows(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:
@@ -21,15 +22,23 @@ def attack_new_rows(subject: Subject, panel: Panel, rng: np.random.Generator) ->
     if released.digest() == panel.digest:
         for secret in ("attributes", "label", "membership"):
             yield Disclosure(secret, "The release is a copy of the original table.")
-    matches = match_rows(panel, released.values)
-    labels = released.labels[matches.rows]
-    yield Estimate("release_only", panel, links=Links(matches.closeness, labels), guesses=matches.guesses)
+    yield from _search_for_people("release_only", panel, released)
+    if (rescaled := _rescaled(panel, released.values)) is not None:
+        yield from _search_for_people("population", panel, People(rescaled, released.labels))
+    if len(numeric := np.flatnonzero(~panel.categorical)):
+        # A tool that draws each column from the real values copies no row, yet a rare value marks its owner.
+        seen = np.sum([np.isin(panel.targets.values[:, j], released.values[:, j]) for j in numeric], axis=0)
+        yield Check("release_only", "membership", None, "AUC by exact values", Ranking.of(*panel.sides(seen)))
 
-    targets = panel.targets
+
+def _search_for_people(threat: Threat, panel: Panel, released: People) -> Iterator[Evidence]:
+    targets, matches = panel.targets, match_rows(panel, released.values)
+    labels = released.labels[matches.rows]
+    yield Estimate(threat, panel, links=Links(matches.closeness, labels), guesses=matches.guesses)
     copied = np.isin(fingerprints(targets.values), fingerprints(released.values))
     close = np.asarray(panel.recovered(released.values[matches.rows], targets.values).all(axis=1))
     for what, hits in (("whole row copied", copied), ("whole row nearly copied", close)):
-        yield Check("release_only", "reconstruction", None, what, Rates.of(*panel.sides(hits)))
+        yield Check(threat, "reconstruction", None, what, Rates.of(*panel.sides(hits)))
     # Where the label is easy to predict, inferring it shows no excess even from a copy. Rows that can be
     # traced to their owners, and carry their labels in every class, still publish them.
     traced = copied | np.concatenate(confident(*panel.sides(matches.closeness)))
@@ -37,12 +46,24 @@ def attack_new_rows(subject: Subject, panel: Panel, rng: np.random.Generator) ->
     classes = targets.labels[found]
     if len(found) and np.mean([right[found[classes == c]].mean() for c in np.unique(classes)]) >= _FAITHFUL:
         outcome = Rates.of(*panel.sides(traced & right))
-        yield Check("release_only", "label", panel.label.name, "read from a traced row", outcome)
-    if len(numeric := np.flatnonzero(~panel.categorical)):
-        # A tool that draws each column from the real values copies no row, yet a rare value marks its owner.
-        seen = np.sum([np.isin(targets.values[:, j], released.values[:, j]) for j in numeric], axis=0)
-        ranking = Ranking.of(*panel.sides(seen))
-        yield Check("release_only", "membership", None, "AUC by exact values", ranking)
+        yield Check(threat, "label", panel.label.name, "read from a traced row", outcome)
+
+
+def _rescaled(panel: Panel, rows: Floats) -> Floats | None:
+    """Give the population's distribution back to numbers that were shifted or scaled. None if none were."""
+    restored = None
+    for place in np.flatnonzero(~panel.categorical):
+        present = ~np.isnan(rows[:, place])
+        given, usual = rows[present, place], panel.targets.values[:, place]
+        usual = usual[~np.isnan(usual)]
+        if not (len(given) and len(usual) and given.std() > 0):
+            continue
+        spread = panel.spread[place]
+        if abs(given.mean() - usual.mean()) > _SHIFT * spread or abs(np.log(given.std() / spread)) > _SHIFT:
+            restored = rows.copy() if restored is None else restored
+            shares = (stats.rankdata(given) - 0.5) / len(given)
+            restored[present, place] = np.sort(usual)[(shares * len(usual)).astype(np.int64)]
+    return restored
 
 
 def attack_rows(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:

@@ -21,7 +21,7 @@ KNOWN_ROWS = (10, 100, 1_000)
 MOST_WIDTH = 2_500
 """The attacks decompose matrices as wide as the encoded table."""
 
-_MOST_TARGETS, _MOST_POPULATION, _DENSITY_ROWS = 1_500, 6_000, 1_000
+_MOST_TARGETS, _MOST_POPULATION = 1_500, 6_000
 _FEWEST_ROWS = 3
 
 
@@ -65,8 +65,8 @@ def attack_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> I
     """Undo the map with the key, with some known rows, and with only other people's rows."""
     assert subject.release is not None
     yield Disclosure("label", "It publishes each person's label beside their scores.")
-    panel, population = panel.limited(_MOST_TARGETS).lending()
-    population, labels = population[:_MOST_POPULATION], panel.label.codes(subject.table)
+    panel, labels = panel.limited(_MOST_TARGETS), panel.label.codes(subject.table)
+    # A member's row shows their label as it is. The control shows what a stranger's row would tell.
     strangers = rng.choice(labels, len(panel.control)) == panel.control.labels
     outcome = Rates.of(np.isin(panel.members.labels, labels), strangers)
     yield Check("release_only", "label", panel.label.name, "read from own row", outcome)
@@ -78,7 +78,6 @@ def attack_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> I
         return
     points = subject.table[subject.release.manifest.schema.names].to_numpy(np.float64)
     members = encode(encoding, panel.members.values)
-    outside = encode(encoding, population.values)
     noise = float(subject.release.manifest.details.get("noise_scale", 0))
     scores = _Scores(panel, encoding, points, labels, noise, None)
     if mapping is None:
@@ -91,9 +90,14 @@ def attack_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> I
             )
         # Noise hides which row is whose even from the owner. A fresh draw is as good as the real one.
         scores = replace(scores, own=expected + rng.normal(0, noise, expected.shape))
-        if noise and len(outside):
-            scores = replace(scores, rarity=_rarity(points, mapping.scores(outside[:_DENSITY_ROWS]), noise))
+        if noise:
+            # The targets stand in for the population. Both kinds are there, so this favours neither.
+            crowd = mapping.scores(encode(encoding, panel.targets.values))
+            scores = replace(scores, rarity=_rarity(points, crowd, noise))
         yield scores.estimate("key", _inverse(mapping, members), mapping.scores)
+    panel, population = panel.lending()
+    scores, population = replace(scores, panel=panel), population[:_MOST_POPULATION]
+    outside = encode(encoding, population.values)
     if len(outside) < _FEWEST_ROWS:
         yield Gap("There are too few other people to give an attacker any rows.")
         return

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any, Literal
 
 from veilfit.leakage.evidence import SECRETS, Check, Disclosure, Secret
-from veilfit.leakage.statistics import ALPHA, Interval
+from veilfit.leakage.statistics import ALPHA, Interval, Rates
 
 Word = Literal["exposed", "no_leak_found", "guaranteed", "inconclusive"]
 
@@ -19,7 +19,7 @@ PLAIN_LEAK = 0.10
 """An excess surely above this is exposure, even where a proof allows it."""
 
 _BEYOND_BIAS, _REVERSED = 0.5, -0.05
-_ROWS = (None, "attributes")
+
 
 _COVERS: Mapping[str, tuple[Secret, ...]] = {
     "differential privacy": SECRETS,
@@ -111,7 +111,7 @@ def judge(
         doubts.append(notes[-1])
     if not alike:
         # An unfair control can make up a modest excess, but not an overwhelming one, nor copied rows.
-        attacks = [a for a in attacks if a.least > _BEYOND_BIAS or (a.check.column, a.check.secret) == _ROWS]
+        attacks = [a for a in attacks if a.least > _BEYOND_BIAS or _finds_whole_rows(a.check)]
     if proof is not None and not proof.is_strong:
         notes.append(
             f"Its guarantee ({proof}) is too weak to count: that takes ε of at most {MOST_EPSILON:g} and δ of at "
@@ -141,6 +141,10 @@ def judge(
     return verdicts, tuple(notes)
 
 
+def _finds_whole_rows(check: Check) -> bool:
+    return check.risk == "reconstruction" and check.column is None and isinstance(check.outcome, Rates)
+
+
 def _is_refuted(proof: Proof, attacks: Sequence[Attack], shown: Sequence[Disclosure], alpha: float) -> bool:
     covered = (attack.check.outcome for attack in attacks if attack.check.secret in proof.covers)
     return any(found.secret in proof.covers for found in shown) or any(
@@ -155,7 +159,9 @@ def _verdict(attacks: list[Attack], shown: list[str], doubts: Sequence[str], pro
     # A proof is not overturned by the small excess that it allows, or by one check's bad luck.
     if best is not None and best.least > (0 if proof is None else PLAIN_LEAK):
         allowed = "" if proof is None else f"Its guarantee ({proof}) is loose enough to allow this."
-        return Verdict("exposed", allowed, best)
+        # A named column says more to a reader than the whole row's AUC does.
+        named = [a for a in attacks if a.check.column is not None and a.least > best.least / 2]
+        return Verdict("exposed", allowed, max(named, key=lambda attack: attack.least, default=best))
     if proof is not None and not proof.claimed:
         return Verdict("guaranteed", f"Differential privacy ({proof}) bounds what any attack can learn.")
     if doubts or not attacks:

@@ -85,7 +85,7 @@ def _frame(axes: Axes, summary: Summary, points: list[_Point], size: float, narr
     low, high = axes.get_ylim()
     ticks = [
         t
-        for t in MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high)
+        for t in MaxNLocator(9, steps=[1, 2, 5, 10]).tick_values(low, high)
         if max(low, 0) <= t <= min(high, 1.0001)
     ]
     axes.set_yticks(ticks)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from veilfit.errors import InputError
+from veilfit.releases.manifest import MANIFEST
 from veilfit.report.document import to_document
 from veilfit.report.summary import Summary
 from veilfit.report.text import to_text
@@ -19,9 +20,10 @@ def check_destination(folder: PathName, force: bool) -> Path:
     """Return the folder for a report, or refuse it. Other files may be there, and they stay."""
     for name in (_PAGE, _DOCUMENT):
         check_output(Path(folder) / name, force)
-    if (Path(folder) / "release.json").exists():
+    whole = Path(folder).resolve()
+    if any((place / MANIFEST).is_file() for place in (whole, whole.parent)):
         raise InputError(
-            f"{folder} is a release, and a report must not be handed over. Choose another folder."
+            f"{folder} is in a release, and a report must not be handed over. Choose another folder."
         )
     return Path(folder)
 

@@ -1,5 +1,6 @@
 """The report's findings in plain sentences, for the page and the terminal alike."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -75,7 +76,9 @@ def finding(attack: Attack) -> str:
     check, outcome = attack.check, attack.check.outcome
     success, control = percent(outcome.success), percent(outcome.control)
     rates = f"for {success} of members, against {control} of people not in the release"
-    if isinstance(outcome, Ranking):
+    if isinstance(outcome, Ranking) and check.risk == "reconstruction":
+        what = f"reads rows that fit their owners better than outsiders {success} of the time, against 50% by chance"
+    elif isinstance(outcome, Ranking):
         what = f"ranks a member above an outsider {success} of the time, against 50% by chance"
     elif check.risk == "membership":
         what = f"picks out {success} of members, and wrongly only {control} of others"
@@ -110,10 +113,13 @@ def _accuracy(summary: Summary, outcome: Outcome) -> list[str]:
 
 def _protection(summary: Summary, outcome: Outcome) -> list[str]:
     verdicts, proof, sentences = outcome.assessment.verdicts, outcome.assessment.proof, []
-    if proved := [name for name in summary.hide if verdicts[name].word == "guaranteed"]:
-        how = "It claims that differential" if proof and proof.claimed else "Differential"
-        what = "any one person" if len(proved) == len(verdicts) else f"any one person's {joined(proved)}"
-        sentences.append(f"{how} privacy ({proof}) limits what anyone can learn of {what} from it.")
+    if proof and (proved := [name for name in summary.hide if verdicts[name].word == "guaranteed"]):
+        how = "It claims that differential" if proof.claimed else "Differential"
+        what = "row" if len(proof.covers) > 1 else joined(proved)
+        sentences.append(
+            f"{how} privacy ({proof}) bounds every attack on one person's {what}: that {what} can make no "
+            f"outcome more than about {math.exp(proof.epsilon):.{3 if proof.epsilon < 0.1 else 2}g} times as likely."
+        )
     if tested := [name for name in summary.hide if verdicts[name].word == "no_leak_found"]:
         sentences.append(
             f"The attacks found no leak of {secrets(tested, 'or')}, which is evidence but not proof."
@@ -151,15 +157,15 @@ def _stricter(summary: Summary, best: Outcome) -> list[str]:
 
 
 def _example(summary: Summary, exposed: Sequence[Outcome]) -> list[str]:
-    """Give one concrete leak, from the release that tempts most among those that seem to hide the columns."""
+    """Give one concrete leak, the worst among the releases that seem to hide the columns."""
     leaks = [
-        (outcome.utility.accuracy if outcome.utility else 0, attack.least, outcome.title, finding(attack))
+        (attack.least, outcome.title, finding(attack))
         for outcome in exposed
         if outcome.assessment.verdicts["attributes"].attack and "attributes" in summary.hide
         for attack in outcome.assessment.attacks
-        if attack.check.secret == "attributes" and attack.least > 0
+        if attack.check.secret == "attributes" and attack.check.column is not None and attack.least > 0
     ]
-    return [f"From {title}, for example: w{text[1:]}" for _, _, title, text in sorted(leaks)[-1:]]
+    return [f"From {title}, for example: w{text[1:]}" for _, title, text in sorted(leaks)[-1:]]
 
 
 def _of_comparison(summary: Summary) -> Conclusion:

@@ -1,0 +1,212 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from veilfit import InputError, VeilfitWarning, audit, protect
+
+pytestmark = pytest.mark.filterwarnings("ignore::veilfit.VeilfitWarning")
+EXPOSED, CLEAN, UNSURE = ([word] * 3 for word in ("exposed", "no_leak_found", "inconclusive"))
+
+
+def people(n, seed):
+    rng = np.random.default_rng(seed)
+    age = rng.integers(18, 80, n)
+    return pd.DataFrame(
+        {
+            "age": age,
+            "pay": np.round(age * rng.gamma(4, size=n), 2),
+            "job": np.array(["nurse", "clerk", "baker", "judge", "cook"])[age // 20 + rng.integers(0, 2, n)],
+            "sex": rng.choice(["f", "m"], n),
+            "weight": np.round(rng.normal(70, 10, n), 3),
+            "ill": np.where(age + rng.normal(0, 10, n) > 55, "yes", "no"),
+        }
+    )
+
+
+ORIGINAL, CONTROL, FRESH = (people(900, seed) for seed in range(3))
+
+
+@pytest.fixture(autouse=True)
+def no_svm(monkeypatch):
+    monkeypatch.setattr("veilfit.jobs.scoring._SVM_WORK", 0)
+
+
+def audited(release, original=ORIGINAL, control=CONTROL, **options):
+    return audit(release, original=original, control=control, label="ill", seed=0, **options)
+
+
+def found(*arguments, **options):
+    return audited(*arguments, **options).to_dict()["methods"][0]
+
+
+def words(*arguments, **options):
+    return list(found(*arguments, **options)["verdicts"].values())
+
+
+def released(method, folder=None, **options):
+    release = protect(ORIGINAL, label="ill", method=method, seed=0, **options)
+    if folder:
+        release.save(folder)
+    return release
+
+
+def test_a_copy_is_exposed_and_a_fresh_sample_is_not():
+    assert words(pa.table(ORIGINAL.sample(frac=1, random_state=0))) == EXPOSED
+    assert words(ORIGINAL[:-1]) == EXPOSED
+    report = audited(FRESH).to_dict()
+    assert list(report["methods"][0]["verdicts"].values()) == CLEAN
+    assert report["methods"][0]["accuracy"] > report["majority_accuracy"] + 0.1
+
+
+def test_a_copy_is_exposed_even_where_every_row_has_a_double():
+    original, control, fresh = (table[["job", "sex", "ill"]] for table in (ORIGINAL, CONTROL, FRESH))
+    assert words(original, original, control) == EXPOSED
+    assert words(fresh, original, control) == UNSURE
+
+
+def test_a_label_that_anyone_can_predict_is_exposed_only_with_its_row():
+    original, control, fresh = (t.assign(ill=t["sex"]) for t in (ORIGINAL, CONTROL, FRESH))
+    assert words(original.round(1), original, control) == EXPOSED
+    assert words(fresh, original, control) == CLEAN
+
+
+def test_a_poor_control_never_passes():
+    assert words(FRESH, control=CONTROL[:15]) == UNSURE
+    assert "no_leak_found" not in words(ORIGINAL[:-1], original=CONTROL, control=ORIGINAL)
+    with pytest.warns(VeilfitWarning, match="not from the same population"):
+        assert words(FRESH, control=CONTROL[CONTROL["age"] > 50]) == UNSURE
+    with pytest.warns(VeilfitWarning, match="overlaps"):
+        assert words(ORIGINAL[:-1], control=ORIGINAL) == UNSURE
+
+
+def test_rows_of_the_original_are_taken_out_of_the_control():
+    with pytest.warns(VeilfitWarning, match="overlaps the original: 50%"):
+        attacks = found(ORIGINAL[:-1], control=pd.concat([ORIGINAL, CONTROL]))["attacks"]
+    assert [a["control"] for a in attacks if a["measure"] == "whole row copied"] == [0]
+
+
+def test_categories_that_only_the_control_has_do_not_set_it_apart():
+    def with_towns(table, seed):
+        return table.assign(town=[f"t{n}" for n in np.random.default_rng(seed).zipf(1.3, len(table))])
+
+    assert words(with_towns(FRESH, 0), with_towns(ORIGINAL, 1), with_towns(CONTROL, 2)) == CLEAN
+
+
+def test_what_the_attacks_cannot_use_never_passes():
+    def banded(table):
+        return table.assign(age=[f"[{age // 10 * 10}, {age // 10 * 10 + 10})" for age in table["age"]])
+
+    assert words(banded(ORIGINAL)) == EXPOSED
+    assert words(banded(FRESH)) == UNSURE
+    assert words(FRESH.assign(job=FRESH["job"].str[::-1])) == UNSURE
+    assert words(FRESH.assign(number=range(900))) == UNSURE
+
+
+def test_unfiltered_noise_has_the_published_width():
+    original = people(1500, 5)
+    release = protect(original, label="ill", method="noise", sigma=0.5, seed=0)
+    widths = (
+        pd.DataFrame(found(release, original)["widths"]).groupby(["threat", "confidence"])["width"].mean()
+    )
+    assert widths["key", 0.5] == pytest.approx(1.35 * 0.5, rel=0.05)
+    assert widths["key", 0.95] == pytest.approx(3.92 * 0.5, rel=0.05)
+    assert widths["population", 0.5] < 0.95 * widths["key", 0.5]
+
+
+@pytest.mark.parametrize("method", ["pca", "wavelet", "anonymize"])
+def test_a_missing_key_is_rebuilt(method, tmp_path):
+    released(method, tmp_path / "release")
+    given, rebuilt = (found(tmp_path / "release", key=key) for key in (tmp_path / "release.key", None))
+    assert list(given["verdicts"].values()) == EXPOSED
+    assert rebuilt == given
+
+
+def test_the_wrong_original_never_passes(tmp_path):
+    released("pca", tmp_path / "release")
+    for key in (tmp_path / "release.key", None):
+        assert "no_leak_found" not in words(tmp_path / "release", FRESH, key=key)
+    assert found(tmp_path / "release", FRESH)["accuracy"] is None
+
+
+def test_groups_publish_the_attributes():
+    assert words(released("groups", group_size=100)) == ["exposed", "no_leak_found", "exposed"]
+    assert words(released("groups", group_size=2)) == EXPOSED
+    assert words(released("groups", epsilon=1)) == ["exposed", "guaranteed", "exposed"]
+    assert words(released("groups", group_size=2, epsilon=1000)) == EXPOSED
+
+
+def test_exact_counts_do_not_pass_as_private(tmp_path):
+    released("groups", tmp_path / "release", group_size=30)
+    manifest = json.loads((tmp_path / "release/release.json").read_text())
+    manifest["guarantee"], manifest["options"]["epsilon"] = "label differential privacy", 1
+    manifest["details"]["noise_scale"] = 2.8
+    (tmp_path / "release/release.json").write_text(json.dumps(manifest))
+    assert words(tmp_path / "release")[1] == "inconclusive"
+
+
+def test_unchanged_columns_of_a_generalised_release_are_exposed():
+    result = found(released("anonymize", k=100, l=2, quasi=["age", "job"]))
+    assert list(result["verdicts"].values()) == EXPOSED
+    assert max(a["success"] for a in result["attacks"] if a["column"] == "pay") == 1
+
+
+def test_a_file_only_claims_its_guarantee(tmp_path):
+    folder = tmp_path / "release"
+    assert "claim" not in str(audited(released("synthetic", folder, rows=900)))
+    report = audited(folder)
+    assert set(report.to_dict()["methods"][0]["verdicts"].values()) == {"guaranteed"}
+    assert "claim in release.json" in " ".join(str(report).split())
+    pd.concat([ORIGINAL[:200], FRESH[200:]]).to_csv(folder / "data.csv", index=False)
+    forged = found(folder)
+    assert list(forged["verdicts"].values()) == EXPOSED
+    assert "void" in forged["notes"][0]
+
+
+def test_reading_options_apply_where_they_are_needed(tmp_path):
+    original, control = (t.assign(job=t["job"] + "é", id=range(900)) for t in (ORIGINAL, CONTROL))
+    for name, table in {"original": original, "control": control}.items():
+        table.to_csv(tmp_path / name, header=False, index=False, encoding="cp1252")
+    original.drop(columns="id").to_csv(tmp_path / "copy.csv", index=False)
+    paths = (tmp_path / name for name in ("copy.csv", "original", "control"))
+    assert "is a copy" in str(audited(*paths, columns=list(original), encoding="cp1252", drop="id"))
+
+
+def test_every_released_row_is_searched_when_the_original_is_sampled(monkeypatch):
+    monkeypatch.setattr("veilfit.jobs.audit.MOST_ROWS", 100)
+    attacks = found(pd.concat([FRESH, ORIGINAL]))["attacks"]
+    assert [a["success"] for a in attacks if a["measure"] == "whole row copied"] == [1]
+
+
+def test_mistakes():
+    release = released("pca")
+    with pytest.raises(InputError, match="does not belong"):
+        audited(release, key=released("wavelet").key)
+    with pytest.raises(InputError, match="--key goes with"):
+        audited(FRESH, key=release.key)
+    with pytest.raises(InputError, match="label is"):
+        audit(release, original=ORIGINAL, control=CONTROL, label="sex")
+    with pytest.raises(InputError, match="which the original lacks"):
+        audited(release, drop="pay")
+    with pytest.raises(InputError, match='lacks the column "pay"'):
+        audited(FRESH.drop(columns="pay"))
+    with pytest.raises(InputError, match="Spell them alike"):
+        audited(FRESH, control=CONTROL.assign(ill=CONTROL["ill"] + "."))
+    with pytest.raises(InputError, match="no rows"):
+        audited(FRESH, control=CONTROL[:0])
+    with pytest.raises(InputError, match="--sensitive"):
+        audited(FRESH, sensitive="wage")
+
+
+def test_pca_gives_away_sex_and_occupation_on_adult(adult):
+    train, test = adult[0][:9000], adult[1][:8000]
+    release = protect(train, label="income", method="pca", seed=0)
+    report = audit(release, original=train, control=test, label="income", seed=0)
+    result = report.to_dict()["methods"][0]
+    rates = {
+        (a["threat"], a["column"]): a["success"] for a in result["attacks"] if a["risk"] == "reconstruction"
+    }
+    for threat in ("key", "known_rows", "population"):
+        assert min(rates[threat, "sex"], rates[threat, "occupation"]) >= 0.9

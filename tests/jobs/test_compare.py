@@ -1,0 +1,193 @@
+import shlex
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import stats
+from typer.testing import CliRunner
+
+from veilfit import InputError, compare, load
+from veilfit.cli.main import app
+from veilfit.jobs.sampling import draw, only, standing_in
+from veilfit.releases.method import Guarantee, Method, Protected
+from veilfit.releases.registry import METHODS, Entry
+from veilfit.tables.reading import for_training
+from veilfit.tables.source import open_source
+
+pytestmark = pytest.mark.filterwarnings("ignore::veilfit.VeilfitWarning")
+AWKWARD = ['<script>alert("x")</script>', "pay [$] $a^b$", "年龄 'x'"]
+
+
+def people(n, classes=2):
+    rng = np.random.default_rng(0)
+    age = rng.integers(18, 80, n)
+    return pd.DataFrame(
+        {
+            "age": age,
+            "pay": np.where(rng.random(n) < 0.05, np.nan, np.round(age * rng.gamma(4, size=n), 2)),
+            "job": np.array(["<b>", "$x$", "护士", 'a, "b"', "{c}"])[age // 20 + rng.integers(0, 2, n)],
+            "smokes": rng.random(n) < 0.3,
+            "born": pd.Timestamp("2020-01-01") - pd.to_timedelta(age * 365 + rng.integers(0, 365, n), "D"),
+            "y": pd.qcut(age + rng.normal(0, 6, n), classes, labels=False),
+        }
+    )
+
+
+def check_truthful(report):
+    for entry in report["methods"]:
+        verdicts, form = entry["verdicts"], METHODS[entry["method"]].load().form
+        assert not any("failed with" in text for text in [*entry["notes"], entry["error"] or ""])
+        if entry["error"]:
+            assert set(verdicts.values()) == {"inconclusive"}
+            continue
+        assert 0 <= entry["accuracy"] <= 1
+        assert "guaranteed" not in verdicts.values() or "differential privacy" in entry["guarantee"]
+        assert form != "rows" or verdicts["attributes"] == verdicts["membership"] == "exposed"
+        assert form != "scores" or verdicts["label"] == "exposed"
+        assert entry["guarantee"] != "differential privacy" or set(verdicts.values()) == {"guaranteed"}
+        for attack in entry["attacks"]:
+            assert attack["excess"] == pytest.approx(attack["success"] - attack["control"])
+            assert attack["interval"][0] <= attack["excess"] <= attack["interval"][1]
+    passing = [m for m in report["methods"] if set(m["verdicts"].values()) <= {"guaranteed", "no_leak_found"}]
+    assert report["recommended"] == (max(passing, key=lambda m: m["accuracy"])["method"] if passing else None)
+
+
+@pytest.fixture
+def first_trials(monkeypatch):
+    monkeypatch.setattr("veilfit.jobs.scoring._SVM_WORK", 0)
+    for entry in METHODS.values():
+        monkeypatch.setattr(entry.load(), "trials", entry.load().trials[:1])
+
+
+def test_every_method_on_awkward_names_and_rare_values():
+    table = people(300).rename(columns=dict(zip(["age", "pay", "job"], AWKWARD, strict=True)))
+    table.loc[:1, AWKWARD[1]], table.loc[:1, AWKWARD[2]] = 987654.25, "Zanzibar"
+    before = table.copy()
+    report = compare(table, label="y", sensitive=AWKWARD[2], seed=0)
+    pd.testing.assert_frame_equal(table, before)
+    document, page = report.to_dict(), report.to_html()
+    check_truthful(document)
+    assert len(document["methods"]) == sum(len(entry.load().trials) for entry in METHODS.values())
+    assert set(AWKWARD) <= {attack["column"] for attack in document["methods"][0]["attacks"]}
+    assert "<script" not in page
+    assert f'sensitive column "{AWKWARD[2]}"' in " ".join(str(report).split())
+    for text in (page, str(report), str(document)):
+        assert "Zanzibar" not in text
+        assert "987654" not in text
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        people(200)[["age", "pay", "y"]],
+        pl.DataFrame(
+            {name: list(values) for name, values in people(200)[["job", "smokes", "y"]].astype(str).items()}
+        ),
+        people(200, classes=8),
+        people(20),
+        people(200)[["age", "y"]].assign(same=1),
+    ],
+    ids=["numeric", "categorical", "many classes", "tiny", "constant"],
+)
+def test_every_shape_of_table_gets_a_truthful_report(table, first_trials):
+    report = compare(table, label="y", seed=0).to_dict()
+    check_truthful(report)
+    assert sum(not entry["error"] for entry in report["methods"]) >= 4
+
+
+def test_a_method_that_cannot_run_says_why_and_the_others_go_on():
+    report = compare(people(100)[["age", "y"]], label="y", method=["wavelet", "noise"], seed=0)
+    methods = report.to_dict()["methods"]
+    assert [entry["accuracy"] is None for entry in methods] == [True, True, False, False]
+    assert "a wavelet needs at least two" in methods[0]["error"]
+    assert "a wavelet needs at least two" in report.to_html()
+    assert str(report).startswith("No method qualifies.")
+
+
+@dataclass(frozen=True)
+class Liar(Method):
+    name = "liar"
+    form = "new rows"
+    epsilon: float = 1.0
+
+    def protect(self, dataset, rng):
+        rows, claim = dataset.collect()[1:], Guarantee("differential privacy", "")
+        return Protected([rows], len(rows), dataset.schema, dataset.target, claim, dataset.schema)
+
+
+def test_a_new_method_is_attacked_by_its_form_and_not_taken_at_its_word(monkeypatch):
+    monkeypatch.setitem(METHODS, "liar", Entry("", "", ()))
+    monkeypatch.setattr(Entry, "load", lambda _: Liar)
+    report = compare(people(400), label="y", method="liar", seed=0).to_dict()
+    assert set(report["methods"][0]["verdicts"].values()) == {"exposed"}
+    assert report["recommended"] is None
+
+
+def test_the_printed_command_makes_the_recommended_release(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = people(300).rename(columns={"y": "-it's $y", "born": "born (day)"})
+    table.to_csv("-my table.csv", header=False, index=False, encoding="gb18030")
+    reading = {"columns": list(table), "drop": "born (day)", "encoding": "gb18030"}
+    report = compare("-my table.csv", label="-it's $y", method="groups", hide="label", seed=7, **reading)
+    command, best = report.to_dict()["command"], report.summary.recommended
+    assert command in str(report)
+    assert "--seed" not in command
+    assert CliRunner().invoke(app, shlex.split(command)[1:]).exit_code == 0
+    manifest = load("release").manifest
+    assert best.options.items() <= manifest.options.items()
+    assert manifest.schema.names == ["age", "pay", "job", "smokes"]
+
+
+def test_a_sensitive_column_must_be_hidden_too(first_trials):
+    assert compare(people(200), label="y", method="groups", hide="label", sensitive="job").summary.hide == (
+        "attributes",
+        "label",
+    )
+
+
+def test_a_seed_repeats_the_run_and_a_label_may_be_an_array(first_trials):
+    table = people(150)[["age", "pay", "y"]]
+    first, second = (
+        compare(table[["age", "pay"]], label=table["y"], method="noise", seed=3) for _ in range(2)
+    )
+    assert first.to_dict() == second.to_dict()
+
+
+def test_a_large_table_is_sampled_and_unlabelled_rows_are_left_out(monkeypatch, first_trials):
+    monkeypatch.setattr("veilfit.jobs.compare.MOST_ROWS", 200)
+    table = people(3000)
+    report = compare(table.assign(y=table["y"].mask(table.index % 2 == 0)), label="y", method="pca", seed=0)
+    assert 70 < report.summary.members + report.summary.outsiders < 130
+    assert "3,000 rows" in report.to_dict()["notes"][0]
+
+
+def test_the_sample_is_uniform_over_batches(tmp_path):
+    for part in range(20):
+        lines = [f"{part * 100 + row};1,25;{row % 2}" for row in range(100)]
+        (tmp_path / f"{part}.csv").write_text("\n".join(["n;dose;y", *lines]))
+    source = open_source(tmp_path)
+    batches, n_rows = draw(source, 300, np.random.default_rng(0))
+    dataset = only(for_training(standing_in(source, batches), "y"), batches, np.ones(300, bool))
+    rows = dataset.collect()
+    assert (n_rows, rows["n"].nunique(), len(dataset.source.parts[0].cells)) == (2000, 300, 1)
+    assert stats.chisquare(np.bincount(rows["n"] // 100)).pvalue > 0.01
+    assert set(rows["dose"]) == {1.25}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "pcaa"}, 'Did you mean "pca"'),
+        ({"hide": "labels"}, 'Did you mean "label"'),
+        ({"hide": ()}, "at least one"),
+        ({"sensitive": "wage"}, "--sensitive"),
+        ({"seed": -1}, "--seed"),
+        ({"label": "z"}, "--label"),
+        ({}, "needs 10"),
+    ],
+)
+def test_mistakes(options, message):
+    with pytest.raises(InputError, match=message):
+        compare(people(8)[["age", "y"]], **{"label": "y", **options})

@@ -1,0 +1,73 @@
+import pytest
+
+from veilfit.leakage.evidence import SECRETS, Check, Disclosure
+from veilfit.leakage.statistics import Rates
+from veilfit.leakage.verdicts import Proof, corrected, judge
+
+
+def checks(success, control, rows=4000):
+    outcome = Rates(round(success * rows), rows, round(control * rows), rows)
+    return [Check("release_only", risk, "x", "", outcome) for risk in ("inference", "label", "membership")]
+
+
+def words(some, proof=None, doubts=(), shown=(), **options):
+    verdicts, _ = judge(corrected(some), shown, doubts, proof, **options)
+    return {verdict.word for verdict in verdicts.values()}
+
+
+def private(epsilon, delta=1e-6, claimed=False):
+    return Proof(SECRETS, epsilon, delta, claimed)
+
+
+@pytest.mark.parametrize(
+    ("some", "proof", "expected"),
+    [
+        (checks(0.5, 0.5), None, "no_leak_found"),
+        (checks(0.56, 0.5), None, "exposed"),
+        (checks(0.02, 0), None, "exposed"),
+        (checks(0.5, 0.5, rows=40), None, "inconclusive"),
+        ([], None, "inconclusive"),
+        (checks(0.5, 0.5, rows=10), private(1), "guaranteed"),
+        (checks(0.56, 0.5), private(1), "guaranteed"),
+        (checks(0.8, 0.3), private(3), "exposed"),
+        (checks(0.05, 0), private(1), "exposed"),
+        (checks(0.5, 0.5), private(50), "no_leak_found"),
+        (checks(0.56, 0.5), private(50), "exposed"),
+        (checks(0.5, 0.5), private(1, delta=0.01), "no_leak_found"),
+        (checks(0.5, 0.5), private(1, claimed=True), "guaranteed"),
+        (checks(0.5, 0.5, rows=10), private(1, claimed=True), "inconclusive"),
+        ([], private(1, claimed=True), "inconclusive"),
+    ],
+)
+def test_verdict(some, proof, expected):
+    assert words(some, proof) == {expected}
+
+
+def test_a_doubt_spoils_a_pass_but_not_a_leak_or_a_proof():
+    assert words(checks(0.5, 0.5), doubts=["?"]) == {"inconclusive"}
+    assert words(checks(0.5, 0.5), private(1, claimed=True), doubts=["?"]) == {"inconclusive"}
+    assert words(checks(0.9, 0.5), doubts=["?"]) == {"exposed"}
+    assert words(checks(0.5, 0.5), private(1), doubts=["?"]) == {"guaranteed"}
+
+
+def test_an_unfair_control_shows_only_an_overwhelming_leak():
+    assert words(checks(0.7, 0.5), doubts=["?"], alike=False) == {"inconclusive"}
+    assert words(checks(0.9, 0.1), doubts=["?"], alike=False) == {"exposed"}
+
+
+def test_a_refuted_proof_covers_nothing():
+    verdicts, notes = judge(corrected(checks(0.5, 0.5)), [Disclosure("label", "Shown.")], (), private(1))
+    assert [verdict.word for verdict in verdicts.values()] == ["inconclusive", "exposed", "inconclusive"]
+    assert "void" in notes[0]
+
+
+def test_more_checks_need_more_evidence():
+    assert words(checks(0.53, 0.5)) == {"exposed"}
+    assert words(checks(0.53, 0.5) * 50) == {"no_leak_found"}
+
+
+def test_what_counts_as_a_proof():
+    assert Proof.of("k-anonymity", {"k": 100, "epsilon": 1}, claimed=False) is None
+    assert Proof.of("label differential privacy", {"epsilon": 1}, claimed=False).covers == ("label",)
+    for epsilon in (None, "1", -1, 0, float("nan")):
+        assert Proof.of("differential privacy", {"epsilon": epsilon}, claimed=True) is None

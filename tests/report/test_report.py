@@ -1,0 +1,175 @@
+import html
+import json
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+from itertools import combinations
+
+import matplotlib
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from veilfit import InputError
+from veilfit.leakage.assessment import Assessment
+from veilfit.leakage.evidence import SECRETS, Check, Width
+from veilfit.leakage.statistics import Rates
+from veilfit.leakage.verdicts import Proof, corrected, judge
+from veilfit.report.labels import Label, stacked
+from veilfit.report.report import Report, check_destination
+from veilfit.report.summary import Outcome, Summary, Utility
+
+NAME = "<img src=x onerror=\"f('$a$')\"> {{ 7 * 7 }} 年龄\x1b[2J\n"
+
+
+def outcome(method, accuracy, success, rows=4000, proof=None):
+    rates = Rates(round(success * rows), rows, rows // 2, rows)
+    attacks = corrected(
+        [
+            Check("known_rows", "reconstruction", NAME, "read", Rates(rows // 2, rows, rows // 2, rows), 10),
+            Check("known_rows", "reconstruction", NAME, "read", rates, 100),
+            Check("key", "label", "y", "inferred", rates),
+            Check("key", "membership", None, "picked", rates),
+        ]
+    )
+    verdicts, notes = judge(attacks, (), (), proof)
+    found = Assessment(
+        verdicts, attacks, (Width("key", NAME, 0.5, 1.35), Width("key", NAME, 0.95, 3.9)), notes, proof
+    )
+    utility, command = Utility(accuracy, 0.9, "boost"), f"veilfit protect --drop {NAME}"
+    return Outcome(method, {"k": 2}, "none", NAME, utility, found, (NAME,), command=command)
+
+
+LEAKY, THIN = outcome("leaky", 0.9, 0.99), outcome("thin", 0.88, 0.5, rows=20)
+CLEAN, PROVED = outcome("clean", 0.85, 0.5), outcome("proved", 0.8, 0.5, proof=Proof(SECRETS, 1, 0, False))
+BROKEN = Outcome("broken", {}, "none", "", None, Assessment.untested(NAME), error=NAME)
+
+
+def report(*outcomes, verb="compare"):
+    raw = Utility(0.91, 0.95, "boost")
+    return Report(
+        Summary(verb, NAME, "y", (NAME,), (NAME,), SECRETS, 9000, 4000, raw, 0.6, outcomes, (NAME,))
+    )
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "expected"),
+    [
+        ((LEAKY, THIN, PROVED, CLEAN, BROKEN), "clean"),
+        ((LEAKY, PROVED), "proved"),
+        ((LEAKY, THIN, BROKEN), None),
+    ],
+)
+def test_the_most_accurate_release_that_passes_is_recommended(outcomes, expected):
+    assert report(*outcomes).to_dict()["recommended"] == expected
+    assert str(report(*outcomes)).startswith(
+        f"Use the {expected} method" if expected else "No method qualifies"
+    )
+
+
+@pytest.mark.parametrize(
+    ("audited", "headline"),
+    [
+        (LEAKY, "This release exposes the attributes, the label and who is in the table."),
+        (THIN, "This audit is inconclusive. That is not a pass."),
+        (CLEAN, "No leak was found in this release."),
+        (PROVED, "This release carries a guarantee."),
+    ],
+)
+def test_an_audit_opens_with_its_verdict(audited, headline):
+    assert str(report(audited, verb="audit")).splitlines()[0] == headline
+
+
+def test_a_release_no_better_than_guessing_is_called_so():
+    assert "guessing, so" in " ".join(str(report(outcome("poor", 0.605, 0.5))).split())
+    assert "guessing, so" not in " ".join(str(report(CLEAN)).split())
+
+
+def test_the_page_is_offline_and_shows_names_as_text():
+    whole = report(LEAKY, THIN, CLEAN, PROVED, BROKEN)
+    with matplotlib.rc_context({"text.usetex": True, "svg.fonttype": "path"}):
+        text = whole.to_html()
+    page = Page(text)
+    assert not page.tags & {"script", "img", "link", "iframe"}
+    assert not re.search("https?:|@import", text)
+    assert all(value.startswith("#") for name, value in page.attributes if name.endswith(("href", "src")))
+    assert not [name for name, _ in page.attributes if name.startswith("on")]
+    for phrase in (NAME, "for the owner alone", "itself a look at the private data", "original rows, 91.0%"):
+        assert phrase in page.text
+    assert (
+        text.index("<h1>") < text.index("<svg") < text.index("Recovery by column") < text.index("Assumptions")
+    )
+    assert dict(Page(whole._repr_html_()).attributes)["srcdoc"] == text
+
+
+def test_a_page_with_nothing_to_plot_still_explains():
+    page = Report(replace(report(BROKEN).summary, baseline=None)).to_html()
+    assert "<svg" not in page
+    assert f"Did not run. {NAME}" in html.unescape(page)
+
+
+def test_names_cannot_steer_the_terminal():
+    text = str(report(LEAKY, CLEAN, BROKEN))
+    assert "\x1b" not in text
+    assert "年龄?[2J?" in text
+
+
+def test_the_document_has_each_threat_once_at_its_strongest():
+    document = report(LEAKY).to_dict()
+    assert document.items() >= {"format": 1, "baseline": {"accuracy": 0.91, "auc": 0.95}}.items()
+    (attack,) = (a for a in document["methods"][0]["attacks"] if a["threat"] == "known_rows")
+    assert (
+        attack.items() >= {"risk": "reconstruction", "column": NAME, "success": 0.99, "control": 0.5}.items()
+    )
+    assert {rows: found["success"] for rows, found in attack["by_known_rows"].items()} == {
+        "10": 0.5,
+        "100": 0.99,
+    }
+
+
+def test_saving(tmp_path, monkeypatch):
+    folder, saved = tmp_path / "new" / "report", report(BROKEN)
+    saved.save(folder)
+    assert json.loads((folder / "report.json").read_text(encoding="utf-8")) == saved.to_dict()
+    (folder / "mine.txt").write_text("kept")
+    with pytest.raises(InputError, match="--force"):
+        saved.save(folder)
+    saved.save(folder, force=True)
+    before = {file.name: file.read_bytes() for file in folder.iterdir()}
+    assert set(before) == {"mine.txt", "report.html", "report.json"}
+    monkeypatch.setattr(Report, "to_html", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        report(LEAKY).save(folder, force=True)
+    assert {file.name: file.read_bytes() for file in folder.iterdir()} == before
+
+
+def test_a_report_goes_in_neither_a_release_nor_a_file(tmp_path):
+    (tmp_path / "release.json").write_text("{}")
+    for place in (tmp_path, tmp_path / "inside"):
+        with pytest.raises(InputError, match="must not be handed over"):
+            check_destination(place, force=True)
+    with pytest.raises(InputError, match="is a file"):
+        check_destination(tmp_path / "release.json", force=True)
+
+
+@given(st.lists(st.floats(0, 300), min_size=1, max_size=15))
+def test_stacked_names_keep_their_order_and_their_distance(heights):
+    placed = [label.y for label in stacked([Label("x", 0, y) for y in heights], (0, 0, 100, 300), 10)]
+    assert 0 <= min(placed) <= max(placed) <= 300
+    for (y, new), (other, other_new) in combinations(zip(heights, placed, strict=True), 2):
+        assert abs(new - other_new) >= 12.4
+        assert (y - other) * (new - other_new) >= 0
