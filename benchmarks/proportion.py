@@ -144,9 +144,8 @@ def accuracy_by_epsilon():
         for seed in SEEDS:  # The noise is never seeded, so these figures vary from run to run.
             options = {"group_size": 32, "epsilon": epsilon, "seed": seed}
             release = veilfit.protect(train, label="income", method="groups", **options)
-            predicted = veilfit.train(release, seed=seed).predict(test.drop(columns="income"))
-            accuracy = 100 * (predicted["prediction"] == test["income"]).mean()
-            results.append((accuracy, roc_auc_score(test["income"] == ">50K", predicted["p_>50K"])))
+            evaluation = veilfit.train(release, seed=seed).evaluate(test)
+            results.append((100 * evaluation.accuracy, evaluation.auc))
         row(epsilon, *summary(results))
 
 
