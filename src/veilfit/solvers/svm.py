@@ -95,7 +95,7 @@ class Machine:
         If no weight is at its cap, that is the weights themselves, and they are already the solution.
         """
         weights, caps = self.weights, factor * self.caps
-        linear, quadratic = weights @ self.signs, weights @ (self.signs - self.slopes / 2)
+        linear, quadratic = float(weights @ self.signs), float(weights @ (self.signs - self.slopes / 2))
         multiple = factor if linear >= factor * quadratic else max(linear / quadratic, 1.0)
         lifts = multiple * weights + np.where(self.signs < 0, caps, 0.0)
         return Machine(self.signs, caps, lifts, multiple * self.slopes + 2 * (1 - multiple) * self.signs)
