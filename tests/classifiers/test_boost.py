@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 from veilfit.classifiers.boost import BoostClassifier
 
@@ -15,3 +16,15 @@ def test_it_stops_before_learning_noise():
     rng = np.random.default_rng(0)
     model = BoostClassifier(random_state=0).fit(rng.normal(size=(3000, 8)), rng.random(3000) < 0.3)
     assert np.abs(model.predict_proba(rng.normal(size=(500, 8)))[:, 1] - 0.3).mean() < 0.04
+
+
+@pytest.mark.parametrize("values", [(1, 2), (0, 1), (-1, 1), (-2, -1), (1, 2, 3)])
+def test_a_small_table_can_split_off_any_value_of_a_coded_column(values):
+    coded = np.resize(np.array(values, float), (300, 1))
+    for value in values:
+        assert (
+            BoostClassifier(random_state=0)
+            .fit(coded, coded[:, 0] == value)
+            .score(coded, coded[:, 0] == value)
+            == 1
+        )

@@ -19,6 +19,7 @@ from veilfit.tables.features import Features, fit_features, read_features
 _SMALL = 1_000  # With fewer rows, those held out are too few to say when to stop.
 _PLENTY = 20_000  # With more, the rows held out are not missed.
 _HELD_OUT = 0.125
+_MANY_VALUES = 20
 _SMALL_ROUNDS, _MOST_ROUNDS, _PATIENCE = 120, 1_000, 25
 
 
@@ -102,6 +103,11 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
+def _is_continuous(values: NDArray[np.float64]) -> bool:
+    """LightGBM's random thresholds leave out a column's last one, which for sex coded 1 and 2 is all it has."""
+    return all(len(np.unique(column)) >= _MANY_VALUES for column in values.T)
+
+
 def _settings(features: Features, n_classes: int, seed: int) -> dict[str, Any]:
     n_rows, is_sparse = features.shape[0], sparse.issparse(features.values)
     objective = (
@@ -118,7 +124,7 @@ def _settings(features: Features, n_classes: int, seed: int) -> dict[str, Any]:
         "feature_fraction_bynode": 0.5,
         "feature_pre_filter": False,
         # Random thresholds smooth the boundary where there are too few rows to place it.
-        "extra_trees": n_rows < _SMALL,
+        "extra_trees": n_rows < _SMALL and not is_sparse and _is_continuous(features.values),
         # A rare class has almost no curvature, and an unchecked Newton step on it diverges.
         "lambda_l2": 1.0,
         "max_delta_step": 4.0,
