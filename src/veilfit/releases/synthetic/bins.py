@@ -14,12 +14,15 @@ from veilfit.releases.synthetic.cells import Cross, Floats, Fractions, Grid, Int
 from veilfit.releases.synthetic.domain import SURE, UNLIKELY, Domain
 from veilfit.releases.synthetic.ledger import MISSING, Ledger
 from veilfit.releases.synthetic.mechanisms import deviation, selection_scale
-from veilfit.releases.synthetic.plan import T, Plan
+from veilfit.releases.synthetic.plan import Plan
 from veilfit.releases.synthetic.scales import Scale, find_scales, limits, rho_for_median
 from veilfit.tables.schema import Column, Kind
 
 NARROWER: dict[Kind, Kind] = {"number": "integer", "datetime": "date"}
-_ODDS_OF_A_FRACTION = 14
+_ODDS, _LEAST_ODDS, _ODDS_OF_A_FRACTION = 11, 7, 14
+"""The log odds against a median that lies outside the rows, and against a whole column taken for fractional."""
+_FOR_POINTS, _FOR_OUTLINES = 0.22, 0.08
+"""Shares of a column's budget."""
 _LONG_VALUES = 2_000_000
 """In a larger table only short numbers can be found frequent, since each distinct one takes memory."""
 
@@ -37,44 +40,60 @@ def number_domains(
     """Find the bins of some columns. Those named in `undeclared` may turn out to be whole."""
     frequent = _frequent(ledger, columns, plan)
     released = _narrowed(ledger, columns, undeclared, label, plan)
-    least, most = (share * plan.rho / len(columns) for share in (0.003, 0.2 if plan.rows < 2_000 else 0.05))
-    costs = np.array([max(rho_for_median(found.others, T["odds"]), least) for found in frequent])
-    places = [p for p, found in enumerate(frequent) if costs[p] <= most or not len(found.points)]
-    scales: dict[int, Scale] = {}
-    if places:
-        chosen = [columns[p] for p in places], [frequent[p].points for p in places]
-        found = find_scales(ledger, *chosen, label, costs[places].clip(max=most), 0.06 * plan.rho)
-        scales = dict(zip(places, found, strict=True))
+    scales = _scales(ledger, columns, frequent, label, plan)
     for place, column in enumerate(columns):
-        fraction = (frequent[place].points % 1).any() or (
-            place in scales and 0 < abs(scales[place].centre) < 0.5
-        )
-        if fraction and column.name in undeclared:
+        below_one = place in scales and 0 < abs(scales[place].centre) < 0.5
+        if below_one or (frequent[place].points % 1).any():
             released[place] = column
-    rho = T["outline"] * plan.rho * plan.share(len(columns))
-    spans: dict[int, tuple[Floats, Floats]] = {}
-    if scales and plan.rows > T["outline_at"] * deviation(rho / len(scales)):
-        plenty = 60 * deviation(rho / len(scales))
-        ladders = {p: _ladder(released[p], scale, frequent[p].others > plenty) for p, scale in scales.items()}
+    rho = _FOR_OUTLINES * plan.rho * len(columns)
+    noise = deviation(rho / max(len(scales), 1))
+    if scales and plan.rows > 25 * noise:
+        ladders = {p: _ladder(released[p], scales[p], frequent[p].others > 60 * noise) for p in scales}
         grid = Grid(tuple(Intervals(columns[p], ladders[p][1:-1], frequent[p].points) for p in scales), label)
         crosses = Cross.each([axis.size for axis in grid.axes])
-        for place, noisy in zip(
-            scales, ledger.counts("outlines", grid, crosses, rho, by_class=False), strict=True
-        ):
-            counts = noisy.values[: len(ladders[place]) - 1, 0]
-            spans[place] = _refined(ladders[place], counts, noisy.deviation, plan)
+        outlines = ledger.counts("outlines", grid, crosses, rho, by_class=False)
+        spans = {
+            p: _refined(ladders[p], noisy.values[: len(ladders[p]) - 1, 0], noise, plan)
+            for p, noisy in zip(scales, outlines, strict=True)
+        }
     else:
         spans = {p: _guessed(released[p], scale, plan) for p, scale in scales.items()}
     return [
-        _domain(column, released[p], frequent[p].points, *spans.get(p, (np.empty(0), np.empty(0))))
+        _with_intervals(column, released[p], frequent[p].points, *spans[p])
+        if p in spans
+        else points_domain(column, released[p], frequent[p].points)
         for p, column in enumerate(columns)
     ]
 
 
+def _scales(
+    ledger: Ledger, columns: Sequence[Column], frequent: Sequence[_Frequent], label: Levels, plan: Plan
+) -> dict[int, Scale]:
+    """Find the scale of the numbers that are not frequent, in each column that has enough of them."""
+    asked = []
+    for place, found in enumerate(frequent):
+        points, rows = found.points, found.others
+        many = not len(points) or rows > 0.15 * plan.rows
+        most = (0.2 if many else 0.06) * plan.rho
+        if rho_for_median(rows, _LEAST_ODDS) > most:
+            if not many:
+                continue
+            # Too few to place on their own, but too many to pass over.
+            points, rows = np.empty(0), plan.rows if len(points) else rows
+        asked.append((place, points, np.clip(rho_for_median(rows, _ODDS), 0.003 * plan.rho, most)))
+    if not asked:
+        return {}
+    places, excluded, costs = zip(*asked, strict=True)
+    scales = find_scales(
+        ledger, [columns[p] for p in places], excluded, label, np.array(costs), 0.06 * plan.rho * len(columns)
+    )
+    return dict(zip(places, scales, strict=True))
+
+
 def _frequent(ledger: Ledger, columns: Sequence[Column], plan: Plan) -> list[_Frequent]:
     """Find the values that many rows share, such as 0 in a column of amounts, if the table is large enough."""
-    rho, delta = T["points"] * plan.rho * plan.share(len(columns)), 0.2 * ledger.delta
-    if rho < len(columns) * rho_to_find(plan.rows / 3, delta / len(columns)):
+    rho, delta = _FOR_POINTS * plan.rho * len(columns), 0.2 * ledger.delta
+    if rho < len(columns) * rho_to_find(plan.rows / 4, delta / len(columns)):
         return [_Frequent(np.empty(0), plan.rows)] * len(columns)
     short, found = plan.rows * len(columns) > _LONG_VALUES, []
     for counts in ledger.frequent("frequent numbers", columns, rho, delta, short=short):
@@ -92,13 +111,7 @@ def _narrowed(
     asked = [column for column in columns if column.name in undeclared]
     if not asked:
         return list(columns)
-    each = float(
-        np.clip(
-            rho_for_median(1.3 * plan.rows, _ODDS_OF_A_FRACTION),
-            0.005 * plan.rho / len(asked),
-            0.15 * plan.rho / len(asked),
-        )
-    )
+    each = min(max(rho_for_median(1.3 * plan.rows, _ODDS_OF_A_FRACTION), 0.005 * plan.rho), 0.2 * plan.rho)
     level = 1 + int(_ODDS_OF_A_FRACTION * selection_scale(each))
     answers = ledger.exceeds(
         "whole numbers", Grid(tuple(map(Fractions, asked)), label), level, each * len(asked)
@@ -108,7 +121,7 @@ def _narrowed(
 
 
 def narrowed(column: Column) -> Column:
-    """Return the column with whole values, if its bounds allow any and a float holds them exactly."""
+    """Return the column with whole values, if its bounds allow any."""
     low, high = limits(column)
     return replace(column, kind=NARROWER[column.kind]) if np.ceil(low) <= high else column
 
@@ -141,7 +154,7 @@ def _refined(edges: Floats, counts: Floats, noise: float, plan: Plan) -> tuple[F
     """Trim a ladder to where its noisy counts show rows, and split its heavy steps. Returns edges and doubts."""
     held = counts > 4 * noise + 1
     if not held.any():
-        held[counts.argmax()] = True
+        return edges[counts.argmax() :][:2], np.array([UNLIKELY])
     _extend(held, counts / noise, edges[:-1] == 0)
     _extend(held[::-1], counts[::-1] / noise, edges[:0:-1] == 0)
     first, last = np.flatnonzero(held)[[0, -1]]
@@ -149,7 +162,7 @@ def _refined(edges: Floats, counts: Floats, noise: float, plan: Plan) -> tuple[F
     start, stop = max(first - 1, 0), min(last + 1, len(counts) - 1)
     refined, doubts = [edges[start]], []
     # The few rows beside a heavy point, such as the amounts that are not 0, often say the most.
-    rows = np.clip(counts[held].sum() / T["thin_cells"], plan.cell_rows * T["thin"], plan.cell_rows)
+    rows = np.clip(counts[held].sum() / 24, plan.cell_rows / 6, plan.cell_rows)
     for step, (low, high) in enumerate(pairwise(edges[start : stop + 2]), start):
         parts = int(max(1, counts[step] // rows)) if held[step] else 1
         refined.extend(np.linspace(low, high, parts + 1)[1:])
@@ -183,31 +196,36 @@ def _guessed(column: Column, scale: Scale, plan: Plan) -> tuple[Floats, Floats]:
     return edges, np.where(edges[1:] <= 0, 2.5, 1.5 if column.is_whole and spread <= 1 else 0.0)
 
 
-def _domain(read: Column, column: Column, points: Floats, edges: Floats, doubts: Floats) -> Domain:
-    if not len(edges):
-        doubts = np.full(len(points), SURE)
-        if column.kind in ("integer", "date") and points[-1] + 1 <= limits(column)[1]:
-            # Too few rows lie above the points to tell where, but the next value can stand for them.
-            points, doubts = np.append(points, points[-1] + 1), np.append(doubts, UNLIKELY)
-        low = high = np.append(points, np.nan)
-        axis = Intervals(read, points[:-1] / 2 + points[1:] / 2)
-        return Domain(column, axis, low, high, np.append(doubts, UNLIKELY))
-    if column.is_whole and max(np.abs(edges).max(), np.abs(points).max(initial=0)) > 2**53:
-        column = replace(column, kind="number")
+def points_domain(read: Column, column: Column, points: Floats) -> Domain:
+    """Give every number the nearest of some points."""
+    doubts = np.full(len(points), SURE)
+    if column.kind in ("integer", "date") and points[-1] + 1 <= limits(column)[1]:
+        # Too few rows lie above the points to tell where, but the next value can stand for them.
+        points, doubts = np.append(points, points[-1] + 1), np.append(doubts, UNLIKELY)
+    values = np.append(points, np.nan)
+    axis = Intervals(read, points[:-1] / 2 + points[1:] / 2)
+    return Domain(_exact(column, points), axis, values, values, np.append(doubts, UNLIKELY))
+
+
+def _exact(column: Column, values: Floats) -> Column:
+    """Take back a guess that a column is whole if its values are too large to tell."""
+    return (
+        replace(column, kind="number")
+        if column.kind == "integer" and np.abs(values).max() > 2**53
+        else column
+    )
+
+
+def _with_intervals(read: Column, column: Column, points: Floats, edges: Floats, doubts: Floats) -> Domain:
+    column = _exact(column, np.append(edges, points))
     low, high = edges[:-1], edges[1:]
     if column.is_whole:
         low, high = np.ceil(low), np.ceil(high) - 1
-    # An interval is never kept if it has no valid value, or none that is not among the points.
-    among = np.searchsorted(points, high, side="right") - np.searchsorted(points, low)
-    doubts = np.where(high - low + 1 <= among if column.is_whole else False, np.inf, doubts)
-    doubts = np.where(
-        (among > 0) & (high - low < 4 * among) & column.is_whole, np.maximum(doubts, 2.5), doubts
-    )
-    high = np.maximum(low, high)
+        among = np.searchsorted(points, high, side="right") - np.searchsorted(points, low)
+        # An interval whose values are mostly points is likely empty, and one with no other value is.
+        doubts = np.where((among > 0) & (high - low < 4 * among), np.maximum(doubts, 2.5), doubts)
+        doubts = np.where(high - low < among, np.inf, doubts)
+        high = np.maximum(low, high)
     low, high = (np.concatenate([ends, points, [np.nan]]) for ends in (low, high))
     doubt = np.concatenate([doubts, np.full(len(points), SURE), [UNLIKELY]])
     return Domain(column, Intervals(read, edges[1:-1], points), low, high, doubt)
-
-
-def boolean_domain(column: Column) -> Domain:
-    return _domain(column, column, np.array([0.0, 1.0]), np.empty(0), np.empty(0))

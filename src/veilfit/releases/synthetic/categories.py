@@ -34,17 +34,12 @@ def find_classes(ledger: Ledger, label: Column) -> Levels:
     rho = min(max(rho_to_find(n_rows / 5, delta), 0.02 * ledger.rho), 0.28 * ledger.rho)
     (found,) = ledger.frequent("classes", [label], rho, delta)
     # A rare class is often the one that matters, so look harder if rows are left over.
-    unnamed = n_rows - sum(found.values())
-    if len(_spellings(found)) < 2 or unnamed > 2.5 * np.hypot(
-        count.deviation, deviation(rho) * np.sqrt(len(found))
-    ):
-        vital = len(_spellings(found)) < 2 or unnamed > n_rows / 10
-        more = min(
-            rho_to_find(unnamed / 12, delta),
-            (0.55 if len(_spellings(found)) < 2 else 0.35 if vital else 0.15) * ledger.left,
-        )
-        if more > rho or len(_spellings(found)) < 2:
-            found |= ledger.frequent("classes", [label], max(more, min(rho, 0.7 * ledger.left)), delta)[0]
+    unnamed, too_few = n_rows - sum(found.values()), len(_spellings(found)) < 2
+    if too_few or unnamed > 2.5 * np.hypot(count.deviation, deviation(rho) * np.sqrt(len(found))):
+        most = 0.55 if too_few else 0.35 if unnamed > n_rows / 10 else 0.15
+        more = min(rho_to_find(unnamed / 12, delta), most * ledger.left)
+        if too_few or more > rho:
+            found |= ledger.frequent("classes", [label], max(more, rho), delta)[0]
     names = _spellings(found)
     if len(names) < 2:
         raise InputError(

@@ -29,7 +29,7 @@ class Domain:
 
     @classmethod
     def of_levels(cls, column: Column, names: tuple[str, ...]) -> "Domain":
-        codes = np.append(np.arange(len(names)), [np.nan, np.nan])
+        codes = np.append(np.arange(len(names), dtype=np.float64), [np.nan, np.nan])
         # Noise in each of many declared categories would drown the few that are in use.
         doubt = SURE if column.categories is None or len(names) <= 2 else np.sqrt(np.log(len(names) / 2))
         doubts = np.append(np.full(len(names), doubt), [UNLIKELY, UNLIKELY])
@@ -43,6 +43,8 @@ class Domain:
         kept = present & (totals > self.doubt * noise + 0.5)
         kept[np.argsort(np.where(kept, -totals, np.inf))[most:]] = False
         has_missing = totals[-1] > UNLIKELY * noise + 1
+        if has_missing and totals[present].sum() < UNLIKELY * noise * np.sqrt(present.sum()):
+            kept &= (self.doubt == SURE) | (totals > UNLIKELY * noise)
         if self.column.is_category:
             rare = totals[:-1][~kept[:-1] & clear[:-1]].sum()
             has_missing |= rare > max(UNLIKELY * noise, _MANY_RARE * totals.sum())

@@ -8,10 +8,13 @@ import numpy as np
 from scipy import linalg
 
 from veilfit.releases.synthetic.cells import Floats
-from veilfit.releases.synthetic.plan import T
 
 _SMOOTH, _ROUGH = (0.3, 1.0, 3.0), (0.05, 0.3, 0.8, 2.0)
 """The standard deviations, in logits, that are tried for the two parts of an effect."""
+_REACH = 0.25
+"""The part of an ordered axis over which the smooth part changes little."""
+_IN_STRENGTH = 0.1
+"""The variance of the factor by which an effect changes beside the other axes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,11 @@ class Effect:
     """By cell and logit. With two classes there is one logit, the second's lead over the first."""
     doubt: Floats
     """By logit, the covariance of the effect that remains beside the other axes."""
+
+    @property
+    def strength(self) -> float:
+        """The mean square of the effect, over rows and logits."""
+        return float(self.mass @ (self.mean**2).mean(axis=1))
 
     @classmethod
     def of(cls, margin: Floats, totals: Floats, n_ordered: int, noise: float) -> "Effect":
@@ -45,13 +53,20 @@ class Effect:
             gain = linalg.solve(kernel + np.diag(error), kernel, assume_a="sym").T
             means.append(centring @ gain @ seen)
             # An axis that says little alone may still matter beside others, and the reverse.
-            doubt = (
-                T["post"] * (kernel - gain @ kernel)
-                + T["kern"] * kernel
-                + T["tau"] ** 2 * (near + T["white"] ** 2 * apart)
-            )
-            doubts.append(centring @ doubt @ centring.T + T["own"] ** 2 * np.outer(means[-1], means[-1]))
+            doubt = 0.5 * (kernel - gain @ kernel) + 0.1 * kernel + 0.16 * near + 0.015 * apart
+            doubts.append(centring @ doubt @ centring.T + _IN_STRENGTH * np.outer(means[-1], means[-1]))
         return cls(mass, np.column_stack(means), np.array(doubts))
+
+    @classmethod
+    def of_pair(cls, joint: Floats, lift: Floats, shares: Floats) -> "Effect":
+        """Take a pair's effect from its `lift` in each class. `joint` is the chance of each cell in each class."""
+        mass, odds = joint @ shares, np.log(lift)
+        odds = odds[:, 1:] - odds[:, :1] if len(shares) == 2 else odds - odds @ shares[:, None]
+        odds = odds - mass @ odds
+        doubts = [
+            0.3 * (mass @ own**2) * np.eye(len(own)) + _IN_STRENGTH * np.outer(own, own) for own in odds.T
+        ]
+        return cls(mass, odds, np.array(doubts))
 
 
 def _nearness(mass: Floats, n_ordered: int) -> Floats:
@@ -59,7 +74,7 @@ def _nearness(mass: Floats, n_ordered: int) -> Floats:
     # Halfway between ranks and bin numbers, so that a long thin tail has room to vary.
     widths = np.sqrt(mass[:n_ordered]) / np.sqrt(mass[:n_ordered]).sum()
     places = widths.cumsum() - widths / 2
-    distances = np.abs(places[:, None] - places) / T["length"]
+    distances = np.abs(places[:, None] - places) / _REACH
     near = np.eye(len(mass))
     near[:n_ordered, :n_ordered] = (1 + distances) * np.exp(-distances)
     return near
@@ -79,9 +94,10 @@ def bases(effects: Sequence[Effect], weights: Floats, precision: float) -> list[
     logits' importance.
     """
     shapes, doubts = [], []
-    for effect in effects:
+    for place, effect in enumerate(effects):
         root = np.sqrt(effect.mass)
-        covariance = np.average(effect.doubt, axis=0, weights=weights) + (0 if shapes else 1)
+        # The first axis carries the intercept.
+        covariance = np.average(effect.doubt, axis=0, weights=weights) + (place == 0)
         values, vectors = linalg.eigh(root[:, None] * covariance * root)
         shapes.append(vectors / root[:, None])
         doubts.append(values.clip(1e-12))

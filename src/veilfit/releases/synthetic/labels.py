@@ -14,30 +14,61 @@ from veilfit import progress
 from veilfit.releases.synthetic.cells import Additive, Cross, Floats, Grid, indicators, longest_residual
 from veilfit.releases.synthetic.effects import Effect, bases
 from veilfit.releases.synthetic.ledger import Ledger
-from veilfit.releases.synthetic.network import Network, draw_classes
-from veilfit.releases.synthetic.plan import T
+from veilfit.releases.synthetic.network import Link, Network, draw_classes
 
 MOST_CLASSES = 30
 """With more, the starting model is used as it is."""
-_STAND_INS = 12_000
+_MOST_ROUNDS, _MOST_WORK, _STAND_INS = 4, 1_200_000, 12_000
 _TRUSTS = (1.0, 0.7, 0.45, 0.25, 0.1)
 _STEPS, _STEP_PRIORS = (1.0, 0.5, 0.2, 0.0), np.array([0.0, -0.5, -1.5, -2.0])
 _LONGEST_STEP = 3.0
+_SLOPE = 0.16
+"""About how much a typical row's scaled residual changes with its logit."""
+_EVERYTHING = 1 - 1e-9
 
 
-def starting_model(
-    ledger: Ledger, grid: Grid, network: Network, effects: Sequence[Effect] | None, rho: float
+def fit_labels(
+    ledger: Ledger,
+    grid: Grid,
+    network: Network,
+    n_ordered: Sequence[int],
+    n_rows: float,
+    noise: float,
+    rng: np.random.Generator,
+) -> Additive:
+    """Spend the rest of the budget. `noise` is that of the counts behind the network's margins."""
+    if grid.n_classes > MOST_CLASSES:
+        alone = [np.log(margin / (margin @ network.shares)[:, None]) for margin in network.margins]
+        return _starting_model(ledger, grid, network, alone, _EVERYTHING * ledger.left)
+    totals = network.shares * n_rows
+    effects = [
+        Effect.of(margin, totals, n, noise) for margin, n in zip(network.margins, n_ordered, strict=True)
+    ]
+    # With two classes, the first one's logit stays at 0.
+    n_logits = effects[0].mean.shape[1]
+    alone = [np.pad(effect.mean, ((0, 0), (grid.n_classes - n_logits, 0))) for effect in effects]
+    network = replace(
+        network, links=tuple(sorted(network.links, key=lambda link: -_pair_effect(network, link).strength))
+    )
+    start = _starting_model(ledger, grid, network, alone, 0.03 * ledger.left)
+    # The strongest pairs are refined too, while there are rows and time for their many cells.
+    most_cells = min(n_rows * np.sqrt(ledger.left) / 2, np.sqrt(_MOST_WORK / n_logits))
+    for link in network.links:
+        effect = _pair_effect(network, link)
+        if effect.strength < 0.3 or sum(len(other.mass) for other in (*effects, effect)) > most_cells:
+            break
+        effects.append(effect)
+    return _refined(ledger, grid, network, effects, start, n_rows, rng)
+
+
+def _starting_model(
+    ledger: Ledger, grid: Grid, network: Network, alone: Sequence[Floats], rho: float
 ) -> Additive:
     """Choose how far to trust the network, which counts the evidence of alike columns several times.
 
-    The model's first tables are the axes.
+    `alone` is each axis's evidence, by cell and class. The model's tables are the axes, then the links.
     """
-    n_classes = grid.n_classes
-    if effects is None:
-        alone = [np.log(margin / (margin @ network.shares)[:, None]) for margin in network.margins]
-    else:
-        alone = [np.pad(effect.mean, ((0, 0), (n_classes - effect.mean.shape[1], 0))) for effect in effects]
-    paired = [np.log(link.lift).reshape(-1, n_classes) for link in network.links]
+    paired = [np.log(link.lift).reshape(-1, grid.n_classes) for link in network.links]
     crosses = Cross.each([len(part) for part in alone]) + tuple(link.cross for link in network.links)
     # Centring the effects took away their means, which belong in the intercept.
     offset = sum(
@@ -54,28 +85,34 @@ def starting_model(
     return models[ledger.best_model(grid, models, np.array(priors), rho)]
 
 
-def refined(
+def _pair_effect(network: Network, link: Link) -> Effect:
+    joint = (network.independent(link.cross) * link.lift).reshape(link.cross.size, -1)
+    return Effect.of_pair(joint, link.lift.reshape(joint.shape), network.shares)
+
+
+def _refined(
     ledger: Ledger,
     grid: Grid,
     network: Network,
     effects: Sequence[Effect],
     start: Additive,
     n_rows: float,
-    rho: float,
     rng: np.random.Generator,
 ) -> Additive:
-    """Improve a starting model in a few rounds."""
-    crosses, n_logits = start.crosses[: len(effects)], effects[0].mean.shape[1]
-    n_rounds = int(np.clip(np.log2(n_rows * np.sqrt(2 * rho / len(effects)) / 8), 1, T["rounds"]))
-    shapes = bases(
-        effects, np.sqrt(network.shares[-n_logits:]), 2 * rho * (T["slope"] * n_rows) ** 2 / n_logits
+    """Improve the weights of a model's first tables, one for each effect, in a few rounds."""
+    crosses, n_logits, rho = (
+        start.crosses[: len(effects)],
+        effects[0].mean.shape[1],
+        _EVERYTHING * ledger.left,
     )
+    n_rounds = int(np.clip(np.log2(n_rows * np.sqrt(2 * rho / len(grid.axes)) / 8), 1, _MOST_ROUNDS))
+    shapes = bases(effects, np.sqrt(network.shares[-n_logits:]), 2 * rho * (_SLOPE * n_rows) ** 2 / n_logits)
     stand_ins = _StandIns.drawn(network, crosses, shapes, n_rows, rng)
     evidence = [_Evidence() for _ in range(n_logits)]
     model, change = start, np.zeros((stand_ins.design.shape[1], n_logits))
     costs = 1.4 ** np.arange(n_rounds)
     for cost in progress.track(costs / costs.sum() * rho, "Fitting the labels"):
-        choosing = min(T["select"] * rho, 0.2 * cost)
+        choosing = 0.015 * rho
         sums = ledger.residuals(grid, model, crosses, shapes, cost - choosing)
         proposal = np.empty_like(change)
         for k, curvature in enumerate(stand_ins.curvatures(model).T):
@@ -101,7 +138,6 @@ class _StandIns:
     basis: sparse.csr_array
     weights: Floats
     """The private rows that each stands for, over the length by which the ledger divides its residual."""
-    lengths: Floats
 
     @classmethod
     def drawn(
@@ -120,7 +156,7 @@ class _StandIns:
         design = indicators(crosses, codes).astype(np.float64)
         lengths = np.sqrt(design @ np.concatenate([(shape**2).sum(axis=1) for shape in shapes])).clip(1e-6)
         weights = (network.shares / shares)[classes] * n_rows / size / lengths
-        return cls(codes, design, sparse.csr_array(linalg.block_diag(*shapes)), weights, lengths)
+        return cls(codes, design, sparse.csr_array(linalg.block_diag(*shapes)), weights)
 
     def curvatures(self, model: Additive) -> Floats:
         chances = model.chances(self.codes)
@@ -147,7 +183,7 @@ class _Evidence:
 
     def with_round(self, slope: Floats, target: Floats, deviation: float) -> "_Evidence":
         # Earlier rounds were measured farther from the answer, where errors in the slope count for more.
-        keep, weight = T["forget"], 1 / deviation**2
+        keep, weight = 0.7, 1 / deviation**2
         return _Evidence(
             keep * self.slope + weight * slope,
             keep * self.target + weight * target,
@@ -167,7 +203,7 @@ def _prior(effects: Sequence[Effect], k: int) -> Floats:
     """Add to each effect's own doubt some about the intercept, and about the strength of all together."""
     together = np.concatenate([effect.mean[:, k] for effect in effects])
     own = linalg.block_diag(*(effect.doubt[k] for effect in effects))
-    return own + T["together"] * np.outer(together, together) + 1 / len(effects) ** 2
+    return own + 0.05 * np.outer(together, together) + 1 / len(effects) ** 2
 
 
 def _changed(start: Additive, change: Floats) -> Additive:

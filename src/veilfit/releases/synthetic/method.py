@@ -17,8 +17,8 @@ from veilfit.tables.schema import Column, Declared, Kind, Schema
 
 MOST_COLUMNS = 1_000
 _WIDER: dict[Kind, Kind] = {"integer": "number", "date": "datetime"}
-_THIN = 5_000
-"""Below this many times rows squared times rho for each column, accuracy falls clearly."""
+_THIN = 10_000
+"""Rows squared times rho, for each attribute and class, below which accuracy falls clearly."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Synthetic(Method):
 
     def __post_init__(self) -> None:
         check_option("epsilon", self.epsilon, 0.001, 1000)
-        check_option("delta", self.delta, 9e-13, 0.01)
+        check_option("delta", self.delta, 1e-12, 0.01)
         if self.rows is not None:
             check_option("rows", self.rows, 1, whole=True)
 
@@ -45,7 +45,9 @@ class Synthetic(Method):
         public, undeclared = public_view(dataset)
         ledger = Ledger(public, float(self.epsilon), float(self.delta))
         generator = fit(ledger, public.schema, public.target, undeclared, rng)
-        n_rows = self.rows or max(round(generator.n_rows), 10 * len(generator.network.shares))
+        # At a tiny epsilon the count may be all noise, and huge.
+        count = generator.n_rows if generator.n_rows**2 * ledger.rho > 2_000 else min(generator.n_rows, 1_000)
+        n_rows = self.rows or max(round(count), 10 * len(generator.network.shares))
         order = public.columns.names
         schema = Schema(tuple(generator.columns[name] for name in public.schema.names))
         return Protected(

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from veilfit.releases.synthetic.cells import Cross, Floats, Grid, Integers
 from veilfit.releases.synthetic.ledger import Ledger
 from veilfit.releases.synthetic.mechanisms import deviation, selection_scale
-from veilfit.releases.synthetic.plan import T
 
 _MOST_PAIRED, _MOST_GROUPS, _MOST_PAIR_CELLS = 40, 24, 60_000
 
@@ -38,7 +37,7 @@ class Network:
             overall = _with_total(table.sum(axis=1), totals.sum()) + 0.25 * noise + 0.1
             counts = np.column_stack([_with_total(*own) for own in zip(table.T, totals, strict=True)])
             # A class that is small beside the noise takes on the shape of all the rows.
-            counts += (T["shrink"] * noise * np.sqrt(len(table)) + 1) * overall[:, None] / overall.sum()
+            counts += (0.5 * noise * np.sqrt(len(table)) + 1) * overall[:, None] / overall.sum()
             margins.append(counts / counts.sum(axis=0))
         return cls(totals / totals.sum(), tuple(margins))
 
@@ -140,7 +139,7 @@ def with_links(
     if count <= 0:
         return network
     noise = deviation(0.75 * rho / count)
-    cells = min(n_rows / (T["pair_cell"] * noise + 5), _MOST_PAIR_CELLS / count) / len(network.shares)
+    cells = min(n_rows / (3 * noise + 5), _MOST_PAIR_CELLS / count) / len(network.shares)
     size = int(np.clip(np.sqrt(cells), 2, _MOST_GROUPS))
     lookups = {p: _groups(network.margins[p] @ network.shares, n_ordered[p], size) for p in places}
     pairs = [Cross((a, b), (lookups[a], lookups[b])) for a, b in combinations(places, 2)]
@@ -168,7 +167,7 @@ def _lift(counts: Floats, independent: Floats, noise: float) -> Floats:
         counts.sum(axis=2, keepdims=True), independent.sum(axis=2, keepdims=True), n_classes * noise**2, 2.0
     )
     shared = _raked(independent * overall / independent.sum(axis=2, keepdims=True), independent)
-    return _raked(_shrunk(counts, shared, noise**2, T["pair_var"]), independent) / independent
+    return _raked(_shrunk(counts, shared, noise**2, 0.5), independent) / independent
 
 
 def _shrunk(counts: Floats, guess: Floats, variance: float, spread: float) -> Floats:

@@ -1,4 +1,4 @@
-"""How the budget is divided, given a noisy count of the rows."""
+"""What the division of the budget among the columns rests on. All of it is noisy or public."""
 
 from dataclasses import dataclass
 
@@ -6,36 +6,6 @@ import numpy as np
 
 from veilfit.releases.synthetic.mechanisms import deviation
 
-T = dict(
-    odds=11,
-    outline=0.08,
-    outline_at=25,
-    points=0.22,
-    cats=0.12,
-    margins=0.27,
-    pairs=0.15,
-    cell=4,
-    per_column=600,
-    tau=0.4,
-    white=0.3,
-    length=0.25,
-    own=0.3,
-    forget=0.7,
-    rounds=4,
-    shrink=0.5,
-    select=0.015,
-    pair_cell=3,
-    pair_var=0.5,
-    fill=1,
-    kpow=0,
-    tell=0.18,
-    post=0.5,
-    kern=0.1,
-    together=0.05,
-    slope=0.16,
-    thin=0.18,
-    thin_cells=24,
-)
 _ALL_CELLS = 2_400
 
 
@@ -47,10 +17,7 @@ class Plan:
     """The attributes that are modelled."""
     n_classes: int
     rho: float
-    """What is left for them."""
-
-    def share(self, n_columns: int) -> float:
-        return n_columns / self.n_columns
+    """Each one's part of what is left of the budget."""
 
     @property
     def most_cells(self) -> int:
@@ -59,6 +26,6 @@ class Plan:
 
     @property
     def cell_rows(self) -> float:
-        """The rows that a bin should hold to stand well clear of the noise."""
-        noise = deviation(0.2 * self.rho / self.n_columns) * np.sqrt(self.n_classes)
-        return max(T["cell"] * noise, self.rows / min(self.most_cells / 2, 48), 10)
+        """The rows that a bin should hold to stand well clear of the noise in its counts by class."""
+        noise = deviation(0.2 * self.rho) * np.sqrt(self.n_classes)
+        return max(4 * noise, self.rows / min(self.most_cells / 2, 48), 10)
