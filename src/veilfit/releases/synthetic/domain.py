@@ -13,6 +13,8 @@ SURE = -np.inf
 UNLIKELY = 4.5
 """The doubt about a cell whose values would be wrong if it were empty. Noise passes 3 times in a million."""
 _MANY_RARE = 0.25
+"""The share of rare categories past which they would swamp the commonest one."""
+_SECONDS_A_DAY = 86_400
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +91,10 @@ class Domain:
             return np.minimum(low + np.floor(share * (high - low + 1)), high)
         values = low * (1 - share) + high * share
         # Further digits would suggest a precision that is not there.
+        if self.column.kind == "datetime":
+            return (np.rint(values * _SECONDS_A_DAY) / _SECONDS_A_DAY).clip(low, high)
         for cell in np.flatnonzero(self.high > self.low):
             digits = 2 - int(np.floor(np.log10(self.high[cell] - self.low[cell])))
-            if abs(digits) < 20 and self.column.kind == "number":
+            if abs(digits) < 20:
                 values[cells == cell] = values[cells == cell].round(digits)
         return values.clip(low, high)
