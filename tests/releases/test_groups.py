@@ -79,6 +79,13 @@ def test_noisy_counts_ignore_the_seed_and_record_their_scale(people):
     one, other = (protect(people, epsilon=0.5, group_size=8, seed=0) for _ in range(2))
     assert one.guarantee == "label differential privacy"
     assert not one.groups.equals(other.groups)
+    # Were the groups or the order seeded, a guess at the seed would tell the order of a file sorted by label.
+    assert (one.table["age"] == other.table["age"]).mean() < 0.2
+    assert (
+        not one.table.groupby("group", observed=True)["age"]
+        .sum()
+        .equals(other.table.groupby("group", observed=True)["age"].sum())
+    )
     assert one.manifest.details["noise_scale"] == pytest.approx(math.sqrt(stats.dlaplace(0.25).var()))
     assert "Every attribute is published" in one.statement
 

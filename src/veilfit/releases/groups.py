@@ -51,6 +51,11 @@ class Groups(Method):
         if self.grouping not in ("random", "similar"):
             raise InputError(f'--grouping must be random or similar, not "{self.grouping}".')
 
+    @property
+    def takes_seed(self) -> bool:
+        # A file's order may follow the label, so the guarantee rests on the grouping and the shuffle too.
+        return self.epsilon is None
+
     def identifiers(self) -> tuple[str, ...]:
         return () if self.group_by is None else (self.group_by,)
 

@@ -71,12 +71,13 @@ def _generator(
     never is; nor is anything for new rows, which may depend on the table only through private queries.
 
     The method and its options are mixed in too, or two releases made with one seed could be joined row by row.
-    Epsilon is not, since the same groups counted twice give away less than two sets of groups.
     """
+    if not method.takes_seed:
+        return np.random.default_rng()
     if seed is None or method.form == "new rows":
         return np.random.default_rng(seed)
     schema = Schema(tuple(c for c in dataset.schema if not c.is_category or c.categories is not None))
-    salt = hashlib.sha256(_digest([method.name, {**options, "epsilon": None}]))
+    salt = hashlib.sha256(_digest([method.name, options]))
     left = _SALT_ROWS
     for frame in dataset.batches_here():
         head = schema.numbers(frame[:left])

@@ -95,7 +95,12 @@ class Method(ABC):
 
     @abstractmethod
     def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
-        """Make the release. `rng` may be seeded, so no guarantee may rest on it."""
+        """Make the release. `rng` may be seeded if `takes_seed`, and then no guarantee may rest on it."""
+
+    @property
+    def takes_seed(self) -> bool:
+        """Whether a seed may decide the method's generator and the shuffle of its rows."""
+        return True
 
     def identifiers(self) -> tuple[str, ...]:
         """Name the columns that the method uses as ids rather than as attributes."""
