@@ -3,6 +3,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,3 +53,19 @@ def test_a_row_whose_values_are_all_suppressed_is_a_class(cli):
 def test_declared_bounds_do_not_raise_k():
     table = {"age": [90, 90, 104]}
     assert veilfit.check(table, quasi="age", schema={"columns": {"age": {"bounds": [0, 90]}}}).k == 1
+
+
+@pytest.mark.parametrize(
+    ("common", "other", "k", "warning"),
+    [
+        ("250.1", "250.10", 1, "they would give k = 10"),
+        ("", "unknown", 1, None),
+        ("2024-01-01 12:00Z", "2024-01-01 13:00+01:00", 1, "they would give k = 10"),
+        ("F", " f", 10, "k is 1"),
+    ],
+)
+def test_cells_count_as_a_recipient_sees_them(cli, common, other, k, warning):
+    Path("table.csv").write_text("code,b\n" + f"{common},x\n" * 9 + f"{other},x\n")
+    result = cli("check", "table.csv", "--quasi", "code", "--json")
+    assert json.loads(result.stdout)["k"] == k
+    assert warning is None or warning in result.stderr

@@ -132,3 +132,10 @@ def test_an_absent_column_is_named_with_its_nearest(people):
     schema = infer(open_source(people)).schema
     with pytest.raises(InputError, match=r'lacks the column "weight". Did you mean "wieght"'):
         conform(open_source(people.rename(columns={"weight": "wieght"})), schema)
+
+
+def test_a_first_row_taken_for_the_header_is_not_quoted(tmp_path):
+    (tmp_path / "a.csv").write_text("Ann,measles,yes\nBo,mumps,no\n")
+    with pytest.raises(InputError, match="pass --columns") as caught:
+        for_training(open_source(tmp_path / "a.csv"), "outcome")
+    assert "measles" not in str(caught.value)

@@ -6,19 +6,24 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from veilfit.errors import InputError
+import pandas as pd
+
+from veilfit.errors import InputError, warn
 from veilfit.releases.anonymity import Anonymity, measure
 from veilfit.releases.manifest import MANIFEST
 from veilfit.releases.release import Release, read_release
 from veilfit.tables.reading import infer
+from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import open_source
-from veilfit.tables.spelling import find_name
+from veilfit.tables.spelling import find_name, fold
 
 
 def check(
     table: Any, *, quasi: Sequence[str] | str, sensitive: str | None = None, **reading: Any
 ) -> Anonymity:
     """Measure a table's k-anonymity and l-diversity. A missing value counts as a value of its own.
+
+    Quasi-identifiers are compared as they are written, but for letter case and spacing.
 
     Parameters
     ----------
@@ -50,4 +55,23 @@ def check(
     source = replace(
         source, names=[name for name in source.names if name in (*known, hidden)], declared=declared
     )
-    return measure(infer(source, lenient=True).collect(), known, hidden)
+    dataset = infer(source, lenient=True)
+    # Reading two cells as one value raises k and lowers l, so each is counted in the way that claims less.
+    typed = dataset.collect()
+    written = replace(
+        dataset, schema=Schema(tuple(Column(name, "category") for name in set(known)))
+    ).collect()
+    exact = measure(written, known, None)
+    folded = pd.DataFrame({place: written[name].map(fold, "ignore") for place, name in enumerate(known)})
+    cells = list(folded.columns)
+    found = measure(
+        folded.assign(sensitive=typed[hidden]) if hidden else folded, cells, hidden and "sensitive"
+    )
+    if exact.k < found.k:
+        warn(f"If values that differ only in letter case or spacing mean different things, k is {exact.k:,}.")
+    if (by_value := measure(typed, known, None)).k > found.k:
+        warn(
+            "Some numbers, dates or missing values are written in two ways, such as 250.1 and 250.10, and count as "
+            f"different. Written in one way, they would give k = {by_value.k:,}."
+        )
+    return found

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from veilfit import progress
-from veilfit.errors import InputError, counted, listing, suggestion, warn
+from veilfit.errors import InputError, counted, listing, warn
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.grid import INDEX_NAME
@@ -30,6 +30,7 @@ from veilfit.tables.spelling import (
     find_name,
     fold,
     name_positions,
+    nearest_names,
 )
 from veilfit.tables.survey import BOOLEAN, Survey, survey
 
@@ -230,8 +231,7 @@ def _locate(source: Source, wanted: list[str]) -> list[str]:
     ]
     if absent:
         unused = set(source.names) - {source.names[place] for place in places if place >= 0}
-        # Only near matches are quoted: in a file with no header, the "names" are someone's values.
-        hint = suggestion(absent[0], sorted(unused), otherwise="If the file has no header, pass --columns.")
+        hint = nearest_names(absent[0], sorted(unused))
         raise InputError(
             f"{source.origin} lacks the {'columns' if absent[1:] else 'column'} {listing(absent)}. {hint}"
         )

@@ -88,9 +88,14 @@ def name_positions(names: Sequence[str], available: Sequence[str]) -> list[int]:
     ]
 
 
+def nearest_names(name: str, available: Iterable[str]) -> str:
+    """Quote only near matches: in a file with no header, the "names" are someone's values."""
+    return suggestion(name, available, otherwise="If the file has no header, pass --columns.")
+
+
 def find_name(name: object, available: Sequence[str], role: str) -> str:
     """Return the column that a user means by `name`. `role` says which option named it."""
     (position,) = name_positions([str(name)], available)
     if position < 0:
-        raise InputError(f'There is no column "{name}" ({role}). {suggestion(str(name), available)}')
+        raise InputError(f'There is no column "{name}" ({role}). {nearest_names(str(name), available)}')
     return available[position]
