@@ -30,7 +30,7 @@ def _tuned(machines: Sequence[Any], X: Floats, y: Integers, sources: Integers) -
             predicted[held] = machine.fit(gram[~held][:, ~held], labels[~held]).predict(gram[held][:, ~held])
         return g_mean(labels, predicted)
 
-    scores = {}
+    scores: dict[tuple[Any, float], float] = {}
     with config_context(assume_finite=True, skip_parameter_validation=True):
         for gamma in paper_gammas(X):
             gram = np.exp(-gamma * distances)

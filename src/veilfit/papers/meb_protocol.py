@@ -82,7 +82,8 @@ def hide(train: Labelled, rng: np.random.Generator, *, tight: bool) -> Clouded:
         counts[label] = {label: n_hidden, -label: n_outsiders}
     # Shuffled, so that a row's position says nothing of its label.
     order = rng.permutation(sum(map(len, sources)))
-    numbers, majorities, hidden = (np.concatenate(parts)[order] for parts in (sources, leaders, in_cloud))
+    numbers, majorities = np.concatenate(sources)[order], np.concatenate(leaders)[order]
+    hidden = np.concatenate(in_cloud)[order]
     return Clouded(
         train.X[numbers], numbers, majorities, hidden, pd.DataFrame.from_dict(counts, orient="index")
     )

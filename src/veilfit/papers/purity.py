@@ -57,7 +57,8 @@ def run(folder: Path, *, data: Path | None, quick: bool, seed: int) -> list[Resu
 
 def _scatter(count: int, radii: tuple[float, float], rng: np.random.Generator) -> Floats:
     """Draw points uniformly between two circles."""
-    distances, angles = np.sqrt(rng.uniform(*np.square(radii), count)), rng.uniform(0, 2 * np.pi, count)
+    inner, outer = radii
+    distances, angles = np.sqrt(rng.uniform(inner**2, outer**2, count)), rng.uniform(0, 2 * np.pi, count)
     return np.column_stack([distances * np.cos(angles), distances * np.sin(angles)])
 
 
