@@ -18,6 +18,8 @@ import pandas as pd
 from harness import adult, data_path, timed
 
 RUNS = 5
+MST_RHO = 0.0244
+"""Epsilon 1 at delta 1e-6. At some other values, rounding makes OpenDP 0.16 overrun its own budget."""
 ADULT_BOUNDS = {
     "age": [0, 100],
     "fnlwgt": [0, 1_500_000],
@@ -113,10 +115,10 @@ def mst(output):
     frame = pl.DataFrame({name: train[name].tolist() for name in train}).cast(dict.fromkeys(cuts, pl.Float64))
     start = time.perf_counter()
     context = dp.Context.compositor(
-        data=frame.lazy(), privacy_unit=dp.unit_of(contributions=1), privacy_loss=dp.loss_of(rho=0.0243)
+        data=frame.lazy(), privacy_unit=dp.unit_of(contributions=1), privacy_loss=dp.loss_of(rho=MST_RHO)
     )
     query = (
-        context.query(rho=0.0243)
+        context.query(rho=MST_RHO)
         .select(*train)
         .contingency_table(keys=keys, cuts=cuts, algorithm=dp.mbi.MST())
     )

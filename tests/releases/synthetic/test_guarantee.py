@@ -10,6 +10,7 @@ import math
 import warnings
 import zipfile
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import opendp.prelude as dp
@@ -20,7 +21,7 @@ from hypothesis import strategies as st
 
 import veilfit
 from veilfit.errors import VeilfitWarning
-from veilfit.releases.synthetic import mechanisms
+from veilfit.releases.synthetic import ledger, mechanisms
 from veilfit.storage.columns import schema_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::veilfit.errors.VeilfitWarning")
@@ -97,13 +98,10 @@ def run(table, script=None, **options):
 
         return make
 
-    # The conversion to epsilon builds mechanisms too, but runs none.
-    rho = mechanisms.rho_for(options["epsilon"], options.get("delta", 1e-6) / 2)
+    spies = {kind: spying(kind) for kind in ("gaussian", "selection", "thresholded")}
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
         warnings.simplefilter("ignore", VeilfitWarning)
-        patch.setattr(mechanisms, "rho_for", lambda *_: rho)
-        for kind in ("gaussian", "selection", "thresholded"):
-            patch.setattr(mechanisms, kind, spying(kind))
+        patch.setattr(ledger, "mechanisms", SimpleNamespace(**vars(mechanisms) | spies))
         result.release = veilfit.protect(table, label="outcome", method="synthetic", seed=1, **options)
     return result
 

@@ -160,8 +160,10 @@ class Cross:
 def indicators(crosses: Sequence[Cross], codes: NDArray[Any]) -> sparse.csr_array:
     """Return a matrix with a row for each row, which has one 1 among the columns of each table."""
     starts = np.cumsum([0, *(cross.size for cross in crosses)])
-    cells = np.column_stack([cross.cells(codes) for cross in crosses]) + starts[:-1]
-    ones, ends = np.ones(cells.size, dtype=np.int8), np.arange(len(codes) + 1) * len(crosses)
+    cells = np.array(
+        [start + cross.cells(codes) for start, cross in zip(starts, crosses, strict=False)], np.int32
+    ).T
+    ones, ends = np.ones(cells.size, dtype=np.int8), np.arange(len(codes) + 1, dtype=np.int32) * len(crosses)
     return sparse.csr_array((ones, cells.ravel(), ends), shape=(len(codes), starts[-1]))
 
 

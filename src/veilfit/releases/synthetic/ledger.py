@@ -27,6 +27,7 @@ from veilfit.releases.synthetic.cells import (
     Integers,
     indicators,
     longest_residual,
+    softmax,
 )
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Column
@@ -174,7 +175,7 @@ class Ledger:
         return chosen
 
     def best_model(self, grid: Grid, models: Sequence[Additive], priors: Floats, rho: float) -> int:
-        """Choose a model with a low Brier score. A row takes 0 to 1 off each model's score."""
+        """Choose among models with the same tables by Brier score. A row takes 0 to 1 off each score."""
         (losses,) = self._fold_codes(grid, partial(_losses, tuple(models)))
         scale = mechanisms.selection_scale(rho, UNIT)
         return self._select("choice of label model", _whole(priors * scale) - losses, UNIT, scale)
@@ -301,7 +302,8 @@ def _errors(chances: Floats, codes: NDArray[np.uint16]) -> Floats:
 
 
 def _losses(models: Sequence[Additive], codes: NDArray[np.uint16]) -> list[Integers]:
-    halves = ((_errors(model.chances(codes[:, :-1]), codes) ** 2).sum(axis=1) / 2 for model in models)
+    design = indicators(models[0].crosses, codes[:, :-1]).astype(np.float64)
+    halves = ((_errors(softmax(design @ model.weights), codes) ** 2).sum(axis=1) / 2 for model in models)
     return [np.array([_whole(np.nan_to_num(half).clip(0, 1) * UNIT).sum() for half in halves])]
 
 
