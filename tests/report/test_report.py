@@ -95,7 +95,7 @@ def test_an_audit_opens_with_its_verdict(audited, headline):
 
 
 def test_a_release_no_better_than_guessing_is_called_so():
-    assert "guessing, so" in " ".join(str(report(outcome("poor", 0.605, 0.5))).split())
+    assert "no better than guessing" in str(report(outcome("poor", 0.605, 0.5))).splitlines()[0]
     assert "guessing, so" not in " ".join(str(report(CLEAN)).split())
 
 

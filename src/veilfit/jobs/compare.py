@@ -20,6 +20,7 @@ from veilfit.releases.making import make_release
 from veilfit.releases.registry import METHODS, create, entry
 from veilfit.report.report import Report
 from veilfit.report.summary import Outcome, Summary
+from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.encoding import encoded_width
 from veilfit.tables.schema_file import SchemaLike
@@ -27,9 +28,11 @@ from veilfit.tables.schema_file import SchemaLike
 HELD_OUT = 0.3
 MOST_ROWS, FEWEST_ROWS = 40_000, 10
 
-_SMALLEST_SAMPLE = 2_000
-_MOST_CELLS, _MOST_WORK = 4_500_000, 7_000_000
-"""Limits on rows times encoded columns, and on rows times columns times the trees in a round of boosting."""
+MOST_COLUMNS = 2_500
+
+_SMALLEST_SAMPLE = 1_000
+_MOST_CELLS, _MOST_ENCODED, _MOST_WORK = 1_000_000, 4_500_000, 7_000_000
+"""Limits on a sample's cells: as they are, encoded, and times the trees in a round of boosting."""
 
 
 def compare(
@@ -81,6 +84,8 @@ def compare(
     secrets = _secrets(hide)
     reading = {"drop": drop, "columns": columns, "schema": schema, "sheet": sheet, "encoding": encoding}
     source, label_name = open_labelled(table, label, **reading)
+    remedy = "Compare on fewer columns, or make one release and check it with `veilfit audit`."
+    limits.check(len(source.names), MOST_COLUMNS, "For compare, the table", "columns", remedy)
     for_rows, for_panel, for_attacks = np.random.default_rng(seed).spawn(3)
 
     most = int(np.clip(_MOST_CELLS // len(source.names), _SMALLEST_SAMPLE, MOST_ROWS))
@@ -152,7 +157,7 @@ def _split(dataset: Dataset, labels: np.ndarray, rng: np.random.Generator) -> tu
             f"{FEWEST_ROWS}, and some thousands to rule a leak out."
         )
     schema = dataset.schema
-    most = min(_MOST_CELLS // encoded_width(schema), _MOST_WORK // (len(schema) * trees(dataset.target)))
+    most = min(_MOST_ENCODED // encoded_width(schema), _MOST_WORK // (len(schema) * trees(dataset.target)))
     rows = rng.permutation(np.flatnonzero(labels >= 0))[: max(most, _SMALLEST_SAMPLE)]
     inside, outside = np.zeros((2, len(labels)), dtype=bool)
     cut = round(HELD_OUT * len(rows))

@@ -24,6 +24,7 @@ class _Cell:
     shade: int
     """0 for no leak shown, and up to 4."""
     hint: str
+    attack: str
 
 
 def _cell(attack: Attack | None) -> _Cell | None:
@@ -34,7 +35,11 @@ def _cell(attack: Attack | None) -> _Cell | None:
     share = attack.excess / max(1 - outcome.control, 1e-9)
     shade = 1 + sum(share >= step for step in (0.25, 0.5, 0.9)) if attack.least > 0 else 0
     return _Cell(
-        wording.percent(outcome.success), wording.percent(outcome.control), shade, wording.finding(attack)
+        wording.percent(outcome.success),
+        wording.percent(outcome.control),
+        shade,
+        wording.finding(attack),
+        f"{attack.check.measure}, with {wording.attacker(attack.check)}",
     )
 
 

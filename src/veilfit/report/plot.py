@@ -18,7 +18,7 @@ from veilfit.report.summary import Outcome, Summary
 _INK, _GREY, _RULE, _LEADER = "#1c2430", "#5b6676", "#e6e9ee", "#a8b0bc"
 _MARKS = {"passes": ("o", "#13795b"), "exposed": ("X", "#c0392b"), "inconclusive": ("D", "#b7791f")}
 _STYLE: dict[str, Any] = {"svg.fonttype": "none", "text.parse_math": False}
-_FAR = 0.85
+_FAR = 0.9
 """Points past this crowd together, so their names stand in the margin."""
 _UNWANTED = re.compile(
     r'<style.*?</style>|<!--.*?-->| id="(figure|axes|patch|line2d|text|[xy]tick|matplotlib)[^"]*"', re.DOTALL
@@ -115,6 +115,7 @@ def _frame(axes: Axes, summary: Summary, points: list[_Point], size: float, narr
             color=_GREY,
         )
         x, y = axes.transData.transform((0.4, height))
+        taken.append((axes.bbox.x0, y - 0.3, axes.bbox.x1, y + 0.3))
         taken.append(box_of(x, y + (9 if above else -9), text, size))
     return taken
 

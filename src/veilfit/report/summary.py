@@ -108,12 +108,13 @@ class Summary:
 
     @cached_property
     def recommended(self) -> Outcome | None:
-        """The most accurate release that exposes nothing to be hidden. A tie goes to the smaller ε."""
+        """The most accurate release that exposes nothing to be hidden. A tie goes to the higher AUC."""
+        passing = {
+            outcome: outcome.utility for outcome in self.outcomes if outcome.utility and self.passes(outcome)
+        }
+        return max(passing, key=lambda o: (passing[o].accuracy, passing[o].auc or 0), default=None)
 
-        def merit(outcome: Outcome) -> tuple[float, float]:
-            proof = outcome.assessment.proof
-            return outcome.utility.accuracy if outcome.utility else 0, -proof.epsilon if proof else -float(
-                "inf"
-            )
-
-        return max((o for o in self.outcomes if o.utility and self.passes(o)), key=merit, default=None)
+    def beats_guessing(self, utility: Utility) -> bool:
+        """Tell whether an accuracy is two standard errors above that of the commonest class."""
+        majority = self.majority_accuracy
+        return utility.accuracy - majority > 2 * (majority * (1 - majority) / self.outsiders) ** 0.5

@@ -106,8 +106,15 @@ def _accuracy(summary: Summary, outcome: Outcome) -> list[str]:
         f'A model trained on it predicts "{summary.label}" for {accuracy:.1%} of new people, against {raw}'
         f"{majority:.1%} by always guessing the commonest class."
     ]
-    if accuracy - majority <= 2 * (majority * (1 - majority) / summary.outsiders) ** 0.5:
-        sentences.append("That is not clearly better than guessing, so the release may be of little use.")
+    if not summary.beats_guessing(outcome.utility):
+        auc = (
+            ""
+            if outcome.utility.auc is None
+            else f" Its AUC is {outcome.utility.auc:.2f}, where 0.5 is chance."
+        )
+        sentences.append(
+            f"That is not clearly better than guessing, so the release may be of little use.{auc}"
+        )
     return sentences
 
 
@@ -115,10 +122,11 @@ def _protection(summary: Summary, outcome: Outcome) -> list[str]:
     verdicts, proof, sentences = outcome.assessment.verdicts, outcome.assessment.proof, []
     if proof and (proved := [name for name in summary.hide if verdicts[name].word == "guaranteed"]):
         how = "It claims that differential" if proof.claimed else "Differential"
-        what = "row" if len(proof.covers) > 1 else joined(proved)
+        what = "presence" if "membership" in proof.covers else joined(proved)
+        factor = f"{math.exp(proof.epsilon):.{4 if proof.epsilon < 0.1 else 2}g}"
         sentences.append(
-            f"{how} privacy ({proof}) bounds every attack on one person's {what}: that {what} can make no "
-            f"outcome more than about {math.exp(proof.epsilon):.{3 if proof.epsilon < 0.1 else 2}g} times as likely."
+            f"{how} privacy ({proof}) bounds every attack: one person's {what} changes the chance of any outcome "
+            f"by a factor of about {factor} at most."
         )
     if tested := [name for name in summary.hide if verdicts[name].word == "no_leak_found"]:
         sentences.append(
@@ -147,7 +155,10 @@ def _stricter(summary: Summary, best: Outcome) -> list[str]:
     tighter = [
         (outcome.utility.accuracy, outcome.title)
         for outcome in summary.outcomes
-        if outcome.utility and summary.passes(outcome) and (other := outcome.assessment.proof)
+        if outcome.utility
+        and summary.beats_guessing(outcome.utility)
+        and summary.passes(outcome)
+        and (other := outcome.assessment.proof)
         if proof is None or other.epsilon < proof.epsilon
     ]
     if not tighter:
@@ -196,6 +207,9 @@ def _of_comparison(summary: Summary) -> Conclusion:
         sentences.append(f"It was not possible to run {joined(failed)}.")
     if best is None:
         return Conclusion("No method qualifies.", tuple(sentences), "exposed" if exposed else "inconclusive")
+    if best.utility and not summary.beats_guessing(best.utility):
+        headline = f"The best that qualifies, {best.title}, may be no better than guessing."
+        return Conclusion(headline, tuple(sentences), "inconclusive")
     proved = all(best.assessment.verdicts[name].word == "guaranteed" for name in summary.hide)
     headline = f"Use the {best.method} method" + (f", with {best.strength}." if best.strength else ".")
     return Conclusion(headline, tuple(sentences), "guaranteed" if proved else "no_leak_found")
