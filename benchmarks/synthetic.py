@@ -122,7 +122,8 @@ def mst(output):
         .select(*train)
         .contingency_table(keys=keys, cuts=cuts, algorithm=dp.mbi.MST())
     )
-    rows = query.release().synthesize()
+    # The default, rounding, gave rows from which `boost` learnt much less.
+    rows = query.release().synthesize(method="sample")
     print(time.perf_counter() - start)
     rows.write_csv(output)
 
