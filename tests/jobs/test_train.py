@@ -38,6 +38,15 @@ def test_sparse_rows_with_labels_beside_them(classifier):
     assert (model.predict(matrix) == labels).mean() > 0.9
 
 
+@pytest.mark.parametrize("classifier", ["svm", "bp", "ball"])
+def test_a_column_that_never_varied_in_training_has_no_say(people, new, classifier):
+    """A small synthetic release holds such columns in place of those that it cannot afford."""
+    flat = {"weight": 70.0, "ward": "Oncology", "admitted": None}
+    model = veilfit.train(people[:150].assign(**flat), label="outcome", classifier=classifier, seed=0)
+    new = new.assign(admitted=np.arange(len(new)))
+    np.testing.assert_array_equal(model.predict(new), model.predict(new.assign(**flat)))
+
+
 def test_a_seed_repeats_the_model(people, tmp_path):
     for name in "ab":
         veilfit.train(people, label="outcome", classifier="bp", seed=5).save(tmp_path / name)

@@ -43,6 +43,7 @@ class ScaledInput:
     encoding: Encoding
     centre: NDArray[np.float64]
     scale: NDArray[np.float64]
+    """0 for a column that never varied in training. It is ignored, or any other value would seem far away."""
 
     @classmethod
     def fit(cls, schema: Schema, frame: pd.DataFrame, *, one_scale: bool) -> "ScaledInput":
@@ -51,25 +52,26 @@ class ScaledInput:
         matrix = encoding.encode(frame)
         if schema.is_sparse:
             # Centring would fill the zeros in.
-            return cls(encoding, np.zeros(encoding.width), divisor(abs(matrix).max(axis=0).toarray().ravel()))
+            return cls(encoding, np.zeros(encoding.width), abs(matrix).max(axis=0).toarray().ravel())
         centre, scale = np.zeros(encoding.width), np.ones(encoding.width)
         for column, block in encoding.blocks():
             if column.kind not in ("category", "boolean"):
                 moments = Moments.of(matrix[:, [block.start]])
                 centre[block.start], scale[block.start] = moments.mean[0], divisor(moments.std)[0]
-        return cls(encoding, centre, np.full_like(scale, np.sqrt(np.mean(scale**2))) if one_scale else scale)
+        common = np.sqrt(np.mean(scale**2)) if one_scale else scale
+        return cls(encoding, centre, np.where(matrix.max(axis=0) > matrix.min(axis=0), common, 0.0))
 
     @property
     def width(self) -> int:
         return self.encoding.width
 
     def matrix(self, frame: pd.DataFrame) -> Any:
-        matrix = self.encoding.encode(frame)
+        matrix, scale = self.encoding.encode(frame), np.where(self.scale > 0, self.scale, np.inf)
         if sparse.issparse(matrix):
-            matrix.data /= self.scale[matrix.indices]
+            matrix.data /= scale[matrix.indices]
         else:
             matrix -= self.centre
-            matrix /= self.scale
+            matrix /= scale
         return matrix
 
     for_fit = matrix
@@ -90,5 +92,5 @@ def read_input(stored: Stored, schema: Schema, kind: str) -> Input:
         return CodedInput(schema)
     encoding = read_encoding(stored, schema)
     scale = stored.floats("scale", (encoding.width,))
-    stored.require((scale > 0).all(), "a column's scale is not positive")
+    stored.require((scale >= 0).all(), "a column's scale is negative")
     return ScaledInput(encoding, stored.floats("centre", (encoding.width,)), scale)
