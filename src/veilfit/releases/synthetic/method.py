@@ -42,6 +42,11 @@ class Synthetic(Method):
         limits.check(
             len(dataset.schema), MOST_COLUMNS, "For --method synthetic, the table", "attributes", remedy
         )
+        if dataset.source.omits_zeros:
+            warn(
+                "An svmlight file's columns run to the largest index in any row, and the release shows them. To hide "
+                "that, pass a matrix of fixed width in Python."
+            )
         public, undeclared = public_view(dataset)
         ledger = Ledger(public, float(self.epsilon), float(self.delta))
         generator = fit(ledger, public.schema, public.target, undeclared, rng)
