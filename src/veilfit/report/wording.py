@@ -84,6 +84,9 @@ def finding(attack: Attack) -> str:
         what = f"picks out {success} of members, and wrongly only {control} of others"
     elif check.column is None:
         what = f"finds the whole row {rates}"
+    elif check.risk == "label":
+        # Some of these attacks guess for everyone and some only where they are sure, so their rates differ in kind.
+        what = f'recovers "{check.column}" ({check.measure}) {rates}'
     else:
         what = f'recovers "{check.column}" {rates}'
     return f"With {attacker(check)}, an attacker {what}."
