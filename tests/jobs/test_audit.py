@@ -210,3 +210,24 @@ def test_pca_gives_away_sex_and_occupation_on_adult(adult):
     }
     for threat in ("key", "known_rows", "population"):
         assert min(rates[threat, "sex"], rates[threat, "occupation"]) >= 0.9
+
+
+def test_people_with_no_label_are_not_called_safe():
+    original = ORIGINAL.assign(ill=ORIGINAL["ill"].where(ORIGINAL.index >= 50))
+    assert words(pd.concat([FRESH, original[:50]]), original) == UNSURE
+
+
+def test_real_codes_among_fresh_rows_show_who_is_in_the_table():
+    def coded(table, letter):
+        return table.assign(code=[f"{letter}{number}" for number in range(len(table))])
+
+    tables = coded(FRESH, "A"), coded(ORIGINAL, "A"), coded(CONTROL, "B")
+    checks = found(*tables, schema={"columns": {"code": {"type": "category"}}})["attacks"]
+    assert [check["success"] for check in checks if check["measure"] == "AUC by exact values"] > [0.8]
+
+
+def test_attributes_that_amount_to_the_label_are_pointed_out():
+    original, control = (table.assign(drug=table["ill"]) for table in (ORIGINAL, CONTROL))
+    release = protect(original, label="ill", method="groups", epsilon=1, group_size=8)
+    assert "alone give the label away" in " ".join(str(audited(release, original, control)).split())
+    assert "alone give" not in " ".join(str(audited(released("groups", epsilon=1))).split())

@@ -114,6 +114,12 @@ def audit(
     if ours and METHODS[ours.method].load().form != "new rows" and ours.manifest.n_rows != dataset.n_rows:
         sizes = f"The release has {counted(ours.manifest.n_rows, 'row')} and the original {dataset.n_rows:,}"
         panel = replace(panel, doubts=(*panel.doubts, f"{sizes}, so it was made from another table."))
+    if ours is None and (unlabelled := _unlabelled(dataset)):
+        # veilfit's own methods leave such rows out, but another tool may have copied them.
+        doubt = (
+            f"The original has {counted(unlabelled, 'row')} with no label, which the attacks do not aim at."
+        )
+        panel = replace(panel, doubts=(*panel.doubts, doubt))
     for remark in filter(None, [panel.overlap, *panel.doubts]):
         warn(remark)
     bench, notes = Bench(panel, test, seed), [*panel.notes, *panel.doubts]
@@ -192,6 +198,12 @@ def _original(source: Source, label: str, release: Release | None, key: Key | No
         columns = (replace(dataset.schema[c.name], categories=c.categories) for c in key.schema)
         return replace(dataset, schema=Schema(tuple(columns)))
     return dataset
+
+
+def _unlabelled(dataset: Dataset) -> int:
+    if not dataset.target.has_missing:
+        return 0
+    return sum(replace(dataset.select([]), labelled_only=False).map(len)) - dataset.n_rows
 
 
 def _rebuilt(release: Release, dataset: Dataset, rows: pd.DataFrame, notes: list[str]) -> RowMap | None:

@@ -10,6 +10,7 @@ from veilfit.errors import InputError
 from veilfit.leakage.cell_threats import attack_cells
 from veilfit.leakage.evidence import (
     SECRETS,
+    Caveat,
     Check,
     Disclosure,
     Estimate,
@@ -41,6 +42,7 @@ class Assessment:
     widths: tuple[Width, ...] = ()
     notes: tuple[str, ...] = ()
     proof: Proof | None = None
+    caveats: tuple[Caveat, ...] = ()
 
     @classmethod
     def untested(cls, reason: str) -> "Assessment":
@@ -73,4 +75,7 @@ def assess(subject: Subject, panel: Panel, proof: Proof | None, rng: np.random.G
     disclosures = [each for each in found if isinstance(each, Disclosure)]
     verdicts, notes = judge(attacks, disclosures, [*gaps, *panel.doubts], proof, alike=panel.alike)
     widths = tuple(each for each in found if isinstance(each, Width))
-    return Assessment(verdicts, attacks, widths, (*notes, *gaps), proof)
+    caveats = tuple(each for each in found if isinstance(each, Caveat))
+    return Assessment(
+        verdicts, attacks, widths, (*notes, *gaps, *(c.reason for c in caveats)), proof, caveats
+    )

@@ -86,6 +86,14 @@ class Disclosure:
 
 
 @dataclass(frozen=True)
+class Caveat:
+    """Something that a recipient learns even if a secret passes its checks. It goes beside that verdict."""
+
+    secret: Secret
+    reason: str
+
+
+@dataclass(frozen=True)
 class Gap:
     """An attack that could not be run, or a fact that casts doubt on the release."""
 
@@ -103,4 +111,4 @@ class Width:
     known_rows: int | None = None
 
 
-Evidence = Estimate | Check | Disclosure | Gap
+Evidence = Estimate | Check | Disclosure | Caveat | Gap

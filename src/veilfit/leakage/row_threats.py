@@ -7,13 +7,24 @@ import pandas as pd
 from scipy import stats
 
 from veilfit.errors import counted
-from veilfit.leakage.evidence import Check, Disclosure, Estimate, Evidence, Gap, Links, Subject, Threat
+from veilfit.leakage.evidence import (
+    Caveat,
+    Check,
+    Disclosure,
+    Estimate,
+    Evidence,
+    Gap,
+    Links,
+    Subject,
+    Threat,
+)
 from veilfit.leakage.people import Integers, Panel, People, fingerprints
 from veilfit.leakage.search import match_rows
 from veilfit.leakage.statistics import Floats, Ranking, Rates, confident
 from veilfit.tables.spelling import spell
 
 _FAITHFUL, _FEW_GROUPS, _SHIFT = 0.95, 20, 0.3
+_GIVEN_AWAY, _FEWEST_GUESSES = 0.9, 30
 
 
 def attack_new_rows(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:
@@ -25,10 +36,11 @@ def attack_new_rows(subject: Subject, panel: Panel, rng: np.random.Generator) ->
     yield from _search_for_people("release_only", panel, released)
     if (rescaled := _rescaled(panel, released.values)) is not None:
         yield from _search_for_people("population", panel, People(rescaled, released.labels))
-    if len(numeric := np.flatnonzero(~panel.categorical)):
-        # A tool that draws each column from the real values copies no row, yet a rare value marks its owner.
-        seen = np.sum([np.isin(panel.targets.values[:, j], released.values[:, j]) for j in numeric], axis=0)
-        yield Check("release_only", "membership", None, "AUC by exact values", Ranking.of(*panel.sides(seen)))
+    # A tool that draws each column from the real values copies no row, yet a rare value marks its owner.
+    seen = np.sum(
+        [np.isin(*pair) for pair in zip(panel.targets.values.T, released.values.T, strict=True)], axis=0
+    )
+    yield Check("release_only", "membership", None, "AUC by exact values", Ranking.of(*panel.sides(seen)))
 
 
 def _search_for_people(threat: Threat, panel: Panel, released: People) -> Iterator[Evidence]:
@@ -95,6 +107,7 @@ def attack_rows(subject: Subject, panel: Panel, rng: np.random.Generator) -> Ite
             prior, outside = subject.beliefs(rows), subject.beliefs(panel.control.values)
         informed = weigh_counts(prior, groups, counts, 0.0 if exact else noise)
         labels = np.append(informed[own], outside.argmax(axis=1))
+        yield from _given_away(panel, outside.argmax(axis=1))
         if exact:
             yield from _one_class_groups(panel, counts, groups[matches.rows])
     yield Estimate("release_only", panel, rows[own], None, Links(matches.closeness, labels), matches.guesses)
@@ -119,6 +132,18 @@ def weigh_counts(prior: Floats, groups: Integers, counts: Floats, noise: float) 
     variance = of_others(prior * (1 - prior)) * n_classes / (n_classes - 1) + noise**2 + 1e-3
     evidence = np.log(prior) + (counts[groups] - of_others(prior) - 0.5) / variance
     return (evidence if noise else np.where(counts[groups] > 0, evidence, -np.inf)).argmax(axis=1)
+
+
+def _given_away(panel: Panel, guesses: Integers) -> Iterator[Evidence]:
+    """Look for attributes that amount to the label. They tell as much of outsiders, so no excess shows it."""
+    truth = panel.control.labels
+    recalls = [np.mean(guesses[truth == code] == code) for code in np.unique(truth)]
+    if len(recalls) > 1 and len(truth) >= _FEWEST_GUESSES and np.mean(recalls) >= _GIVEN_AWAY:
+        share = min(np.mean(guesses == truth), 0.999)
+        yield Caveat(
+            "label",
+            f"The published attributes alone give the label away for {share:.1%} of people. No count or ε hides that.",
+        )
 
 
 def _one_class_groups(panel: Panel, counts: Floats, groups: Integers) -> Iterator[Evidence]:

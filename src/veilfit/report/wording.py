@@ -121,6 +121,10 @@ def _accuracy(summary: Summary, outcome: Outcome) -> list[str]:
     return sentences
 
 
+def _caveats(summary: Summary, outcome: Outcome) -> list[str]:
+    return [caveat.reason for caveat in outcome.assessment.caveats if caveat.secret in summary.hide]
+
+
 def _protection(summary: Summary, outcome: Outcome) -> list[str]:
     verdicts, proof, sentences = outcome.assessment.verdicts, outcome.assessment.proof, []
     if proof and (proved := [name for name in summary.hide if verdicts[name].word == "guaranteed"]):
@@ -135,6 +139,7 @@ def _protection(summary: Summary, outcome: Outcome) -> list[str]:
         sentences.append(
             f"The attacks found no leak of {secrets(tested, 'or')}, which is evidence but not proof."
         )
+    sentences += _caveats(summary, outcome)
     others = [name for name in verdicts if name not in summary.hide]
     if shown := [name for name in others if verdicts[name].word == "exposed"]:
         sentences.append(f"It exposes {secrets(shown)}, which you did not ask to hide.")
@@ -210,6 +215,9 @@ def _of_comparison(summary: Summary) -> Conclusion:
         sentences.append(f"It was not possible to run {joined(failed)}.")
     if best is None:
         return Conclusion("No method qualifies.", tuple(sentences), "exposed" if exposed else "inconclusive")
+    if _caveats(summary, best):
+        headline = f"The best that qualifies, {best.title}, may not hide enough."
+        return Conclusion(headline, tuple(sentences), "inconclusive")
     if best.utility and not summary.beats_guessing(best.utility):
         headline = f"The best that qualifies, {best.title}, may be no better than guessing."
         return Conclusion(headline, tuple(sentences), "inconclusive")
