@@ -1,0 +1,68 @@
+"""Write a small file of every kind in the current format: python tests/formats/write.py
+
+Run it once, when the format's version rises. The folders of earlier versions never change.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import veilfit
+from veilfit.jobs.learners import LEARNERS
+from veilfit.releases.registry import METHODS
+from veilfit.storage.archive import FORMAT
+
+OPTIONS = {"groups": {"group_size": 4, "epsilon": 8}, "synthetic": {"epsilon": 200, "rows": 60}}
+
+
+def invented_rows(n_rows=60):
+    rng = np.random.default_rng(0)
+    age = rng.integers(18, 90, n_rows)
+    return pd.DataFrame(
+        {
+            "age": age,
+            "dose": np.where(np.arange(n_rows) % 9, rng.random(n_rows).round(2), np.nan),
+            "ward": rng.choice(["North", "South", "=East"], n_rows),
+            "smoker": rng.random(n_rows) < 0.4,
+            "seen": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 300, n_rows), "D"),
+            "outcome": np.select([age < 45, age < 65], ["low", "middle"], "high"),
+        }
+    )
+
+
+def main():
+    folder = Path(__file__).parent / str(FORMAT)
+    folder.mkdir()
+    invented_rows().to_csv(rows := folder / "rows.csv", index=False)
+    expected = {}
+
+    def keep(name, model, data=rows, key=None):
+        model.save(folder / f"{name}.veilfit")
+        expected[name] = {"rows": data.name, "predictions": model.predict(data, key).tolist()}
+        if not model.embeds_rows:
+            expected[name]["first_probabilities"] = model.predict_proba(data, key)[:3].tolist()
+
+    for name in METHODS:
+        release = veilfit.protect(rows, label="outcome", method=name, seed=0, **OPTIONS.get(name, {}))
+        release.save(folder / name, format="parquet" if name == "noise" else "csv")
+        keep(
+            name,
+            veilfit.train(release, classifier="auto" if name == "groups" else "c45", seed=0),
+            key=release.key,
+        )
+    for name in LEARNERS:
+        keep(name, veilfit.train(rows, label="outcome", classifier=name, seed=0))
+    matrix = sparse.random_array((20, 6), density=0.5, random_state=0).toarray().round(2)
+    lines = (
+        " ".join([str(int(row[0] > 0)), *(f"{i + 1}:{v}" for i, v in enumerate(row) if v)]) for row in matrix
+    )
+    (svmlight := folder / "rows.svm").write_text("\n".join(lines) + "\n")
+    keep("sparse", veilfit.train(svmlight, label="label", classifier="svm", seed=0), svmlight)
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    main()
