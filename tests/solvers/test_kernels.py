@@ -7,7 +7,8 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 from threadpoolctl import threadpool_limits
 
-from veilfit.solvers.kernels import Kernel, thread_count
+from veilfit.solvers.kernels import Kernel
+from veilfit.solvers.threads import thread_count
 
 KERNELS = [Kernel("rbf", 0.3), Kernel("linear"), Kernel("poly", 0.5, 3, 1.0), Kernel("distance")]
 FORMATS = [np.asarray, np.asfortranarray, sparse.csr_array, sparse.csc_matrix]

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from veilfit.errors import InputError
 from veilfit.solvers.moments import WIDE, Moments
@@ -84,3 +85,11 @@ def test_repeated_sparse_entries_add_up_and_the_input_is_untouched():
     X = sparse.csr_array(([1.0, 2.0, 5.0], [0, 0, 0], [0, 2, 3]), shape=(2, 1))
     assert_allclose(Moments.of(X).std, [np.sqrt(2)])
     assert_array_equal(X.data, [1, 2, 5])
+
+
+@pytest.mark.filterwarnings("error")
+def test_stripes_on_two_threads_equal_numpy():
+    X = np.random.default_rng(0).normal(size=(20_000, 3))
+    with threadpool_limits(2):
+        found = Moments.of(X * [1, 1e200, 1e-200])
+    np.testing.assert_allclose(found.correlation(), np.corrcoef(X.T), atol=1e-12)

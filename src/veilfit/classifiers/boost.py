@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 from veilfit import progress
 from veilfit.classifiers.labelled import read_labels, sample_by_class
 from veilfit.solvers.forest import Forest
-from veilfit.solvers.kernels import thread_count
+from veilfit.solvers.threads import thread_count
 from veilfit.storage.state import State, Stored
 from veilfit.tables.features import Features, fit_features, read_features
 

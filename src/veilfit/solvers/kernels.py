@@ -9,21 +9,19 @@ one-hot columns back into zeros, which cost nothing.
 Everything is float64, and a row's result does not depend on the rows that come with it.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
-from threadpoolctl import ThreadpoolController
 
 from veilfit.solvers.lanes import WIDTH, add, exp2, load, multiply, multiply_add, store
+from veilfit.solvers.threads import thread_count
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -96,17 +94,6 @@ def as_rows(X: Rows) -> Rows:
 def squared_norms(X: Rows) -> Floats:
     """Return |x|² for each row."""
     return X.multiply(X) @ np.ones(X.shape[1]) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
-
-
-def thread_count() -> int:
-    """Return the threads that BLAS may use now, so that whatever limits it limits these loops too."""
-    limits = [library.num_threads for library in _blas().lib_controllers]
-    return min(filter(None, limits), default=None) or joblib.cpu_count()
-
-
-@functools.cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
 
 
 class _Packed(NamedTuple):

@@ -1,6 +1,7 @@
 """Means, deviations and correlations of columns, in one pass and in a form that merges across batches."""
 
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from veilfit.errors import InputError
+from veilfit.solvers.threads import map_instead_of_blas
 
 Floats = NDArray[np.float64]
 
@@ -15,6 +17,7 @@ WIDE = 1000
 """Past this many columns, the rows are kept for as long as they are smaller than their correlation matrix."""
 
 _BLOCK_CELLS = 2**17  # A block of float64 that stays in a core's own cache.
+_STRIPE_ROWS, _NARROW = 8192, 512  # Up to this width, each thread takes whole stripes of rows.
 _SAFE_SQUARES = (1e-200, 1e200)  # Sums of squares in this range have neither overflowed nor lost digits.
 
 
@@ -209,6 +212,14 @@ def _blocked_sums(X: NDArray[Any], origin: Floats) -> tuple[Floats, Floats, Floa
 
 
 def _accumulate(X: NDArray[Any], origin: Floats, unit: Floats | None) -> tuple[Floats, Floats]:
+    step = _STRIPE_ROWS if X.shape[1] <= _NARROW else len(X)
+    stripes = [X[start : start + step] for start in range(0, len(X), step)]
+    sums, products = zip(*map_instead_of_blas(partial(_stripe_sums, origin, unit), stripes), strict=True)
+    return reduce(np.add, sums), reduce(np.add, products)
+
+
+@np.errstate(over="ignore", invalid="ignore", under="ignore")  # A new thread does not inherit this.
+def _stripe_sums(origin: Floats, unit: Floats | None, X: NDArray[Any]) -> tuple[Floats, Floats]:
     count, width = X.shape
     step = min(max(_BLOCK_CELLS // max(width, 1), 1024), count)
     buffer = np.empty((step, width), order="F" if X.flags.f_contiguous else "C")

@@ -8,8 +8,9 @@ from functools import cache, partial
 import numpy as np
 
 from veilfit import progress
-from veilfit.solvers.kernels import Floats, Integers, Kernel, Rows, thread_count
+from veilfit.solvers.kernels import Floats, Integers, Kernel, Rows
 from veilfit.solvers.svm import Mask, fit_machine, held_out_decisions
+from veilfit.solvers.threads import thread_count
 
 Fold = tuple[Integers, Integers]
 """Rows to train on, and rows to score."""
