@@ -46,10 +46,11 @@ def test_held_out_rows_get_the_decisions_of_a_machine_that_never_saw_them(count,
         assert_allclose(decisions, expected, rtol=0.01, atol=0.03)
 
 
-def test_the_grids_decisions_approach_libsvms_as_the_tolerance_falls(monkeypatch):
-    monkeypatch.setattr("veilfit.solvers.svm.TOLERANCE", 1e-7)
+def test_the_grids_decisions_approach_libsvms_as_the_tolerance_falls():
     X, signs = moons(900)
-    found = held_out_decisions(rbf_kernel(X, gamma=1), signs, np.full(900, True), np.array([0.1, 1, 10]))
+    found = held_out_decisions(
+        rbf_kernel(X, gamma=1), signs, np.full(900, True), np.array([0.1, 1, 10]), 1e-7
+    )
     expected = SVC(C=10, gamma=1, tol=1e-7).fit(X, signs).decision_function(X)
     assert_allclose(found[-1], expected, atol=5e-4)
 

@@ -24,6 +24,7 @@ MOST_ROWS = 250_000
 """Training time grows with the square of the rows, so more than this are refused."""
 
 _TUNING_ROWS = 3_000  # Their kernel matrix takes 72 MB.
+_SAMPLE_TOLERANCE = 0.1  # It halves the time, and moves a score far less than the sampling does.
 _CLIMBING_ROWS = (9_000, 32_000)  # The fewest that are worth a second look, and the most that it uses.
 _MOST_CLASSES = 200  # Each adds a few rows to the tuning sample.
 _DEFAULT_CS = 4.0 ** np.arange(-1, 5)
@@ -161,7 +162,8 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         self.cv_scores_ = np.full((len(grid.Cs), len(grid.gammas)), np.nan)
         if not folds or self.cv_scores_.size == 1:
             return len(grid.Cs) // 2, len(grid.gammas) // 2
-        self.cv_scores_ = cross_validate(X[sample], labels[sample], folds, grid)
+        tolerance = TOLERANCE if sample.all() else _SAMPLE_TOLERANCE
+        self.cv_scores_ = cross_validate(X[sample], labels[sample], folds, grid, tolerance)
         best = divmod(int(np.argmax(self.cv_scores_ > self.cv_scores_.max() - 1e-12)), len(grid.gammas))
         if n_rows < _CLIMBING_ROWS[0]:
             return best

@@ -140,7 +140,10 @@ class _Curvature:
             self._root, root = root, root.T
         gram = root.T @ root
         gram[np.diag_indices_from(gram)] += 1 + 1e-13 * np.trace(gram)
-        self._inverse = linalg.cho_solve(linalg.cho_factor(gram), np.eye(len(gram)), check_finite=False)
+        # This is a third of the work of solving for the identity, but it fills in only one triangle.
+        upper, _ = linalg.lapack.dpotri(linalg.cholesky(gram.T, overwrite_a=True), overwrite_c=True)
+        self._inverse = upper + upper.T
+        np.fill_diagonal(self._inverse, upper.diagonal())
 
     def solve(self, vector: Floats) -> Floats:
         if self._inverse is None:

@@ -132,7 +132,9 @@ def fit_machine(kernel: Kernel, X: Rows, signs: Floats, C: float, tolerance: flo
     return machine
 
 
-def held_out_decisions(matrix: Floats, signs: Floats, training: Mask, Cs: Floats) -> Floats:
+def held_out_decisions(
+    matrix: Floats, signs: Floats, training: Mask, Cs: Floats, tolerance: float = TOLERANCE
+) -> Floats:
     """Train on some rows of a kernel matrix, and return every row's decision value for each C.
 
     Each solution starts the next, so `Cs` should increase.
@@ -142,7 +144,7 @@ def held_out_decisions(matrix: Floats, signs: Floats, training: Mask, Cs: Floats
     for step in range(len(Cs)):
         if step:
             machine = machine.loosened(Cs[step] / Cs[step - 1])
-        _optimise(matrix, machine, TOLERANCE)
+        _optimise(matrix, machine, tolerance)
         decisions[step] = machine.decisions
     return decisions
 

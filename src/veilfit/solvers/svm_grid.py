@@ -32,7 +32,7 @@ def one_against_rest(labels: Integers) -> Floats:
     return np.where(labels == (classes[1:] if len(classes) == 2 else classes)[:, None], 1.0, -1.0)
 
 
-def cross_validate(X: Rows, labels: Integers, folds: Sequence[Fold], grid: Grid) -> Floats:
+def cross_validate(X: Rows, labels: Integers, folds: Sequence[Fold], grid: Grid, tolerance: float) -> Floats:
     """Return the folds' mean accuracy, with a row for each C and a column for each gamma.
 
     One kernel matrix per gamma serves every fold, class and C.
@@ -43,7 +43,7 @@ def cross_validate(X: Rows, labels: Integers, folds: Sequence[Fold], grid: Grid)
         with progress.task("Choosing C and gamma", len(grid.gammas) * len(folds)) as advance:
             for column, gamma in enumerate(grid.gammas):
                 matrix = Kernel("rbf", gamma).matrix(X)
-                for scores in pool.map(partial(_score_fold, matrix, labels, grid.Cs), folds):
+                for scores in pool.map(partial(_score_fold, matrix, labels, grid.Cs, tolerance), folds):
                     accuracy[:, column] += scores / len(folds)
                     advance(1)
     finally:
@@ -75,11 +75,12 @@ def climb(X: Rows, labels: Integers, training: Mask, held_out: Mask, grid: Grid,
         start = best
 
 
-def _score_fold(matrix: Floats, labels: Integers, Cs: Floats, fold: Fold) -> Floats:
+def _score_fold(matrix: Floats, labels: Integers, Cs: Floats, tolerance: float, fold: Fold) -> Floats:
     training = np.zeros(len(labels), dtype=bool)
     training[fold[0]] = True
     decisions = [
-        held_out_decisions(matrix, signs, training, Cs)[:, fold[1]] for signs in one_against_rest(labels)
+        held_out_decisions(matrix, signs, training, Cs, tolerance)[:, fold[1]]
+        for signs in one_against_rest(labels)
     ]
     return (_predictions(np.array(decisions)) == labels[fold[1]]).mean(axis=1)
 
