@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.parallel import Parallel, delayed
-from threadpoolctl import threadpool_limits
 
-from veilfit import FuzzyBallClassifier, HyperballPerceptron, progress
+from veilfit import FuzzyBallClassifier, HyperballPerceptron
 from veilfit.papers.datasets import MEB_SETS, load_meb
 from veilfit.papers.meb_methods import FROM_CLOUDS, FROM_LABELS
 from veilfit.papers.meb_protocol import CLASSES, g_mean, hide, split
 from veilfit.papers.meb_published import PAPER_METHODS, published
+from veilfit.papers.processes import run_jobs
 from veilfit.papers.results import Result, figure, find, markdown_table, write_page
 
 _SPLITS = 10
@@ -44,15 +43,11 @@ def run(folder: Path, *, data: Path | None, quick: bool, seed: int) -> list[Resu
     if quick:
         tables = {name: _sample(table, seed) for name, table in tables.items()}
     jobs = [
-        delayed(_run_split)(name, table, [seed, place, repeat])
+        partial(_run_split, name, table, [seed, place, repeat])
         for place, (name, table) in enumerate(tables.items())
         for repeat in range(1 if quick else _SPLITS)
     ]
-    outcomes: list[_Outcome] = []
-    with progress.task("Table 2", len(jobs)) as advance:
-        for some in Parallel(n_jobs=1 if quick else -1, return_as="generator")(jobs):
-            outcomes += some
-            advance(1)
+    outcomes = [outcome for some in run_jobs(jobs, "Table 2", parallel=not quick) for outcome in some]
 
     results = [
         Result.of("meb", name, method, metric, repeats[metric], published(name, method, metric))
@@ -78,15 +73,14 @@ def _run_split(name: str, table: pd.DataFrame, seed: list[int]) -> list[_Outcome
     fits |= {method: partial(fit, train) for method, fit in FROM_LABELS.items()}
 
     outcomes = []
-    with threadpool_limits(1), progress.showing(None):
-        _load_compiled_code()
-        for method, fit in fits.items():
-            start = time.process_time()
-            model = fit()
-            fitted = time.process_time()
-            predicted = model.predict(test.X)
-            seconds = (fitted - start, time.process_time() - fitted)
-            outcomes.append(_Outcome(name, method, g_mean(test.y, predicted), *seconds))
+    _load_compiled_code()
+    for method, fit in fits.items():
+        start = time.process_time()
+        model = fit()
+        fitted = time.process_time()
+        predicted = model.predict(test.X)
+        seconds = (fitted - start, time.process_time() - fitted)
+        outcomes.append(_Outcome(name, method, g_mean(test.y, predicted), *seconds))
     return outcomes
 
 

@@ -24,17 +24,18 @@ def _tuned(machines: Sequence[Any], X: Floats, y: Integers, sources: Integers) -
     distances, labels = euclidean_distances(X[sample], squared=True), y[sample]
     folds = [turns[sample] % _FOLDS == fold for fold in range(_FOLDS)]
 
-    def score(machine: Any, gram: Floats) -> float:
+    def score(machine: Any, blocks: list[tuple[Floats, Floats]]) -> float:
         predicted, machine = np.empty_like(labels), clone(machine).set_params(kernel="precomputed")
-        for held in folds:
-            predicted[held] = machine.fit(gram[~held][:, ~held], labels[~held]).predict(gram[held][:, ~held])
+        for held, (within, across) in zip(folds, blocks, strict=True):
+            predicted[held] = machine.fit(within, labels[~held]).predict(across)
         return g_mean(labels, predicted)
 
     scores: dict[tuple[Any, float], float] = {}
     with config_context(assume_finite=True, skip_parameter_validation=True):
         for gamma in paper_gammas(X):
             gram = np.exp(-gamma * distances)
-            scores |= {(machine, gamma): score(machine, gram) for machine in machines}
+            blocks = [(gram[np.ix_(~held, ~held)], gram[np.ix_(held, ~held)]) for held in folds]
+            scores |= {(machine, gamma): score(machine, blocks) for machine in machines}
     best, gamma = max(scores, key=scores.__getitem__)
     return clone(best).set_params(gamma=gamma).fit(X, y)
 

@@ -5,13 +5,15 @@ disc and outsiders a ring around it, and new outsiders are tested too, since G n
 """
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from veilfit import EnclosingBall, progress
+from veilfit import EnclosingBall
 from veilfit.papers.meb_protocol import Floats, paper_gammas
+from veilfit.papers.processes import run_jobs
 from veilfit.papers.results import COLOURS, Result, figure, find, markdown_table, write_page
 
 _PURITIES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -40,15 +42,19 @@ class _Draw:
 def run(folder: Path, *, data: Path | None, quick: bool, seed: int) -> list[Result]:
     """Measure each ball on ten draws per purity. The rows are generated, so `data` is not read."""
     rng, purities = np.random.default_rng(seed), _QUICK_PURITIES if quick else _PURITIES
-    results = []
-    for purity in progress.track(purities, "Accuracy against purity"):
-        with progress.showing(None):
-            scores = np.array([_measure(_generate(purity, rng), rng) for _ in range(1 if quick else _DRAWS)])
-        results += [
-            Result.of("purity", f"p={purity}", method, metric, scores[:, row, column])
-            for row, method in enumerate(_METHODS)
-            for column, metric in enumerate(_METRICS)
-        ]
+    jobs = [
+        partial(_measure, _generate(purity, rng), own)
+        for purity in purities
+        for own in rng.spawn(1 if quick else _DRAWS)
+    ]
+    measured = run_jobs(jobs, "Accuracy against purity", parallel=not quick)
+    scores = np.reshape(measured, (len(purities), -1, len(_METHODS), len(_METRICS)))
+    results = [
+        Result.of("purity", f"p={purity}", method, metric, scores[place, :, row, column])
+        for place, purity in enumerate(purities)
+        for row, method in enumerate(_METHODS)
+        for column, metric in enumerate(_METRICS)
+    ]
     _write_tables(folder / "purity.md", results, purities)
     _plot_curves(folder / "purity.png", results, purities)
     _plot_balls(folder / "purity_balls.png", _generate(_PICTURED_PURITY, rng), rng)
