@@ -4,15 +4,22 @@ import math
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from veilfit.tables.cells import Cells, batch_rows
 from veilfit.tables.memory import arrow_cells
 
 RUN_BYTES = 48_000_000
+MOST_RANGES = 128
+"""Every run has a piece in every range, so with no limit the pieces would grow as the rows squared.
+
+At the limit, each range is split in turn as it is read.
+"""
 
 
 class ShuffledRows:
@@ -24,58 +31,76 @@ class ShuffledRows:
 
     def __init__(self, batches: Iterable[pa.Table], expected_rows: int, rng: np.random.Generator) -> None:
         self.n_rows, self.size = 0, 0
-        self._file: IO[bytes] | None = None
-        self._ranges: list[list[tuple[int, int]]] = []
-        """For each range of keys, the offset and length of its piece of each run."""
-        run: list[pa.Table] = []
-        held = 0
+        self._rows = _SortedByKey(self._keyed(batches, rng), expected_rows, 0.0, 1.0)
+
+    def _keyed(self, batches: Iterable[pa.Table], rng: np.random.Generator) -> Iterator[pa.Table]:
         for batch in batches:
             self.names: list[str] = batch.column_names
+            self.n_rows, self.size = self.n_rows + len(batch), self.size + batch.nbytes
             # The key's name is longer than any column's, so it cannot clash.
-            run.append(batch.append_column("k" + max(self.names, key=len), pa.array(rng.random(len(batch)))))
-            self.n_rows, self.size, held = (
-                self.n_rows + len(batch),
-                self.size + batch.nbytes,
-                held + batch.nbytes,
-            )
-            if held > RUN_BYTES:
-                self._spill(run, expected_rows)
-                run, held = [], 0
-        if run and self._file is not None:
-            self._spill(run, expected_rows)
-        self._held = _sorted(run) if self._file is None else None
-
-    def _spill(self, run: list[pa.Table], expected_rows: int) -> None:
-        if self._file is None:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the rows
-            weakref.finalize(self, self._file.close)
-            self._ranges = [[] for _ in range(math.ceil(self.size / self.n_rows * expected_rows / RUN_BYTES))]
-        table = _sorted(run)
-        edges = np.searchsorted(table.columns[-1].to_numpy(), np.linspace(0, 1, len(self._ranges) + 1))
-        for pieces, start, stop in zip(self._ranges, edges[:-1], edges[1:], strict=True):
-            offset = self._file.tell()
-            with pa.ipc.new_stream(self._file, table.schema) as writer:
-                writer.write_table(table.slice(start, stop - start))
-            pieces.append((offset, self._file.tell() - offset))
-
-    def _tables(self) -> Iterator[pa.Table]:
-        if self._file is None:
-            yield self._held
-            return
-        for pieces in self._ranges:
-            run = []
-            for offset, length in pieces:
-                self._file.seek(offset)
-                run.append(pa.ipc.open_stream(self._file.read(length)).read_all())
-            yield _sorted(run)
+            yield batch.append_column("k" + max(self.names, key=len), pa.array(rng.random(len(batch))))
 
     def batches(self) -> Iterator[Cells]:
         before, step = 0, batch_rows(len(self.names))
-        for table in self._tables():
+        for table in self._rows.tables():
             for start in range(0, len(table), step):
                 piece = table.slice(start, step)
                 yield arrow_cells(dict(zip(self.names, piece.columns, strict=False)), before, "Row")
                 before += len(piece)
+
+
+class _SortedByKey:
+    """Rows in the order of their last column, which is uniform from `low` to `high`."""
+
+    def __init__(self, tables: Iterable[pa.Table], expected_rows: int, low: float, high: float) -> None:
+        self._file: IO[bytes] | None = None
+        self._offsets: list[NDArray[np.int64]] = []
+        """For each run, where each range's piece starts, and where the last one ends."""
+        run: list[pa.Table] = []
+        held = 0
+        for table in tables:
+            run.append(table)
+            held += table.nbytes
+            if held > RUN_BYTES:
+                if self._file is None:
+                    self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the rows
+                    weakref.finalize(self, self._file.close)
+                    n_runs = math.ceil(held / RUN_BYTES * expected_rows / sum(map(len, run)))
+                    self._edges = np.linspace(low, high, min(n_runs, MOST_RANGES) + 1)
+                    self._counts = np.zeros(len(self._edges) - 1, dtype=np.int64)
+                self._spill(run, self._file)
+                run, held = [], 0
+        if run and self._file is not None:
+            self._spill(run, self._file)
+        self._held = _sorted(run) if self._file is None else None
+
+    def _spill(self, run: list[pa.Table], file: IO[bytes]) -> None:
+        table, offsets = _sorted(run), [file.tell()]
+        cuts = np.searchsorted(table.columns[-1].to_numpy(), self._edges)
+        for start, stop in pairwise(cuts):
+            if stop > start:
+                with pa.ipc.new_stream(file, table.schema) as writer:
+                    writer.write_table(table.slice(start, stop - start))
+            offsets.append(file.tell())
+        self._offsets.append(np.array(offsets))
+        self._counts += np.diff(cuts)
+
+    def tables(self) -> Iterator[pa.Table]:
+        if self._file is None:
+            yield self._held
+            return
+        for place in np.flatnonzero(self._counts).tolist():
+            pieces, count = self._pieces(place, self._file), self._counts[place]
+            if len(self._counts) < MOST_RANGES or count < 2:
+                yield _sorted(list(pieces))
+            else:
+                yield from _SortedByKey(pieces, count, *self._edges[place : place + 2]).tables()
+
+    def _pieces(self, place: int, file: IO[bytes]) -> Iterator[pa.Table]:
+        for offsets in self._offsets:
+            if length := offsets[place + 1] - offsets[place]:
+                file.seek(offsets[place])
+                yield pa.ipc.open_stream(file.read(length)).read_all()
 
 
 def _sorted(run: list[pa.Table]) -> pa.Table:
