@@ -250,5 +250,5 @@ def test_adult_in_groups_of_32(adult):
     chances = model.predict_proba(test)[:, 1]
     assert ((chances > 0.5) == is_rich).mean() > 0.85
     assert roc_auc_score(is_rich, chances) > 0.9
-    gaps = (is_rich - chances).groupby(pd.qcut(chances, 10)).mean()
+    gaps = (is_rich - chances).groupby(pd.qcut(chances, 10, labels=False)).mean()
     assert gaps.abs().mean() < 0.025

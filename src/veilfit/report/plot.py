@@ -136,7 +136,13 @@ def _name(axes: Axes, points: list[_Point], far: list[_Point], taken: list[Box],
     for point, place in zip([*near, *far], places, strict=True):
         x, y = axes.transData.inverted().transform((place.x, place.y))
         axes.text(
-            x, y, point.name, ha=place.align, va="center", color=_INK, weight=700 if point.best else 400
+            x,
+            y,
+            point.name,
+            ha=place.align,
+            va="center",
+            color=_INK,
+            weight="bold" if point.best else "normal",
         )
         if place.led:
             x, y = axes.transData.inverted().transform((place.x - 2 * (place.align == "left"), place.y))
