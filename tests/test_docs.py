@@ -8,6 +8,7 @@ import pytest
 import typer
 
 import veilfit
+from veilfit.cli.demo import write_tables
 from veilfit.cli.main import app
 from veilfit.tables import limits
 
@@ -27,6 +28,9 @@ def name(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(text(page))], ids=name)
 def test_examples_run(page, cli):
     """A page runs from top to bottom in an empty folder. A TOML block that opens with "# NAME" is saved."""
+    if page.parent == ROOT:  # A README starts from the tables that `make demo` leaves.
+        Path("veilfit-demo").mkdir()
+        write_tables(Path("veilfit-demo/patients.csv"), Path("veilfit-demo/new-patients.csv"))
     namespace = {"__name__": "__main__"}
     for language, code in BLOCK.findall(text(page)):
         if language == "python":

@@ -17,7 +17,7 @@ def run_demo(app: typer.Typer, folder: Path | None, force: bool) -> None:
         names = (Path("veilfit-demo" if number == 1 else f"veilfit-demo-{number}") for number in count(1))
         folder = next(name for name in names if force or not name.exists())
     patients, new_patients = (check_output(folder / name, force) for name in _TABLES)
-    _write_tables(patients, new_patients)
+    write_tables(patients, new_patients)
     release, key, model = folder / "release", folder / "release.key", folder / "model.veilfit"
 
     def run(story: str, *words: str | Path, output: Path | None = None) -> None:
@@ -43,7 +43,7 @@ def run_demo(app: typer.Typer, folder: Path | None, force: bool) -> None:
     say(f"\nNow open {folder / 'report' / 'report.html'}")
 
 
-def _write_tables(patients: Path, new_patients: Path) -> None:
+def write_tables(patients: Path, new_patients: Path) -> None:
     from sklearn.datasets import load_breast_cancer
 
     records = load_breast_cancer(as_frame=True)
