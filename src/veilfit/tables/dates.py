@@ -61,7 +61,8 @@ def _days(fields: pa.StructArray) -> NDArray[np.float64]:
 
     month = pd.Series(fields.field("m").to_pylist()).map(_MONTH_NUMBERS).to_numpy(dtype=float)
     months = ((number("y") - 1970) * 12 + np.nan_to_num(month) - 1).astype(np.int64).astype("datetime64[M]")
-    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in (months, months + 1))
+    starts = (months, months + np.timedelta64(1, "M"))
+    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in starts)
     day, hour, minute, second = first + number("d") - 1, number("hour"), number("minute"), number("second")
     valid = (
         ~np.isnan(month) & (first <= day) & (day < following) & (hour < 24) & (minute < 60) & (second < 61)
