@@ -27,7 +27,9 @@ def test_equals_scikit_learn_in_any_batches(seed, n_classes, step):
     rng = np.random.default_rng(seed)
     truth, scores = rng.permutation(80) % n_classes, rng.integers(0, 6, (80, n_classes)).astype(float)
     found, predicted = evaluated(truth, scores, step), scores.argmax(axis=1)
-    precision, recall, _, support = metrics.precision_recall_fscore_support(truth, predicted, zero_division=0)
+    precision, recall, _, support = metrics.precision_recall_fscore_support(
+        truth, predicted, average=None, zero_division=0
+    )
     assert found.accuracy == pytest.approx(metrics.accuracy_score(truth, predicted))
     assert found.auc == pytest.approx(metrics.roc_auc_score(np.eye(n_classes)[truth], scores))
     assert found.g_mean == pytest.approx(stats.gmean(recall) if recall.all() else 0)

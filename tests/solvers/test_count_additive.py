@@ -35,7 +35,9 @@ def solve(problem, variance):
 def test_groups_of_one_give_logistic_regression(n_classes, variance):
     X, labels = draw(600, np.random.default_rng(1).normal(size=(5, n_classes)))
     problem = linear_problem(X, labels, 1)
-    expected = LogisticRegression(C=variance, tol=1e-8).fit(X, labels).predict_proba(X)
+    # Weighing the rows is the same as setting C, which newer versions of scikit-learn rename.
+    weights = np.full(len(X), variance)
+    expected = LogisticRegression(tol=1e-8).fit(X, labels, sample_weight=weights).predict_proba(X)
     found = probabilities(problem.logits(solve(problem, variance).coefficients))
     np.testing.assert_allclose(found, expected, atol=0.01)
 

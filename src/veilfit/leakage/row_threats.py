@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from scipy import stats
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.tree import DecisionTreeClassifier
 
 from veilfit.errors import counted
 from veilfit.leakage.evidence import (
@@ -134,12 +136,22 @@ def weigh_counts(prior: Floats, groups: Integers, counts: Floats, noise: float) 
     return (evidence if noise else np.where(counts[groups] > 0, evidence, -np.inf)).argmax(axis=1)
 
 
-def _given_away(panel: Panel, guesses: Integers) -> Iterator[Evidence]:
+def _given_away(panel: Panel, from_counts: Integers) -> Iterator[Evidence]:
     """Look for attributes that amount to the label. They tell as much of outsiders, so no excess shows it."""
-    truth = panel.control.labels
-    recalls = [np.mean(guesses[truth == code] == code) for code in np.unique(truth)]
-    if len(recalls) > 1 and len(truth) >= _FEWEST_GUESSES and np.mean(recalls) >= _GIVEN_AWAY:
-        share = min(np.mean(guesses == truth), 0.999)
+    truth, classes = panel.control.labels, np.unique(panel.control.labels)
+    if len(classes) < 2 or len(truth) < _FEWEST_GUESSES:
+        return
+    # Noisy counts may hide such an attribute from their own model, but not from other people's labels.
+    ranks = stats.rankdata(panel.control.values, axis=0, nan_policy="omit")
+    tree = DecisionTreeClassifier(max_depth=6, min_samples_leaf=3, random_state=0)
+    from_labels = cross_val_predict(tree, ranks, truth, cv=KFold(3, shuffle=True, random_state=0))
+    shares = [
+        np.mean(guesses == truth)
+        for guesses in (from_counts, from_labels)
+        if np.mean([np.mean(guesses[truth == code] == code) for code in classes]) >= _GIVEN_AWAY
+    ]
+    if shares:
+        share = min(max(shares), 0.999)
         yield Caveat(
             "label",
             f"The published attributes alone give the label away for {share:.1%} of people. No count or ε hides that.",
