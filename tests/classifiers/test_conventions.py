@@ -10,6 +10,7 @@ PUBLIC = [getattr(veilfit, name) for name in veilfit.__all__]
 ESTIMATORS = [found for found in PUBLIC if isinstance(found, type) and issubclass(found, BaseEstimator)]
 SETTINGS = {
     "TunedSVC": {"Cs": (1.0, 10.0), "gammas": (0.1, 1.0), "cv": 3},  # The checks fit hundreds of times.
+    "HyperballPerceptron": {"gamma": "scale"},  # FuzzyBallClassifier covers the search that they share.
     "EnclosingBall": {"nu": 0.1},
 }
 
