@@ -77,6 +77,15 @@ def people(make_people):
 
 
 @pytest.fixture
+def one_strength(monkeypatch):
+    """Keep `compare` quick, by trying each method at its first strength alone."""
+    from veilfit.releases.registry import METHODS
+
+    for entry in METHODS.values():
+        monkeypatch.setattr(entry.load(), "trials", entry.load().trials[:1])
+
+
+@pytest.fixture
 def cli(tmp_path, monkeypatch):
     """Run the command line in an empty folder, and check its exit status."""
     from typer.testing import CliRunner

@@ -10,7 +10,6 @@ import typer
 import veilfit
 from veilfit.cli.demo import write_tables
 from veilfit.cli.main import app
-from veilfit.releases.registry import METHODS
 from veilfit.tables import limits
 
 ROOT = Path(__file__).parent.parent
@@ -27,10 +26,8 @@ def name(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(text(page))], ids=name)
-def test_examples_run(page, cli, monkeypatch):
+def test_examples_run(page, cli, one_strength):
     """A page runs from top to bottom in an empty folder. A TOML block that opens with "# NAME" is saved."""
-    for entry in METHODS.values():  # One strength of each method keeps `compare` quick.
-        monkeypatch.setattr(entry.load(), "trials", entry.load().trials[:1])
     if page.parent == ROOT:  # A README starts from the tables that `make demo` leaves.
         Path("veilfit-demo").mkdir()
         write_tables(Path("veilfit-demo/patients.csv"), Path("veilfit-demo/new-patients.csv"))

@@ -55,10 +55,8 @@ def check_truthful(report):
 
 
 @pytest.fixture
-def first_trials(monkeypatch):
+def first_trials(monkeypatch, one_strength):
     monkeypatch.setattr("veilfit.jobs.scoring._SVM_WORK", 0)
-    for entry in METHODS.values():
-        monkeypatch.setattr(entry.load(), "trials", entry.load().trials[:1])
 
 
 def test_every_method_on_awkward_names_and_rare_values():

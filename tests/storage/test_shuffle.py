@@ -10,7 +10,7 @@ from veilfit.storage import shuffle
 
 
 @given(
-    st.integers(1, 2000),
+    st.integers(1, 3000),
     st.integers(20, 700),
     st.sampled_from([1000, 10**9]),
     st.sampled_from([0.1, 1, 3]),
