@@ -21,6 +21,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from veilfit.leakage.assessment import assess
 from veilfit.leakage.evidence import Subject
 from veilfit.leakage.people import People, choose_panel, fingerprints
+from veilfit.releases.forms import NEW_ROWS
 from veilfit.tables.reading import for_training
 from veilfit.tables.source import open_source
 
@@ -128,7 +129,7 @@ def calibration(_: Path) -> None:
             inside, outside = everyone[members], everyone[control]
             whole = fingerprints(inside.values), inside.digest()
             panel = choose_panel(dataset.schema, dataset.target, inside, outside, (), rng, whole=whole)
-            found = assess(Subject("new rows", frame.iloc[released]), panel, None, rng)
+            found = assess(Subject(NEW_ROWS, frame.iloc[released]), panel, None, rng)
             words = {verdict.word for verdict in found.verdicts.values()}
             outcomes.append(next(w for w in ("exposed", "inconclusive", "no_leak_found") if w in words))
             search = NearestNeighbors(n_neighbors=1).fit(points[released])

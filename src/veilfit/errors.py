@@ -7,6 +7,7 @@ import difflib
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 
 class InputError(ValueError):
@@ -38,6 +39,11 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return shown if len(quoted) <= most else f"{shown} and {len(quoted) - most:,} more"
 
 
+def flag(option: str) -> str:
+    """Spell a keyword as the command line does."""
+    return "--" + option.replace("_", "-")
+
+
 def counted(number: int, noun: str) -> str:
     """Put a number before a regular noun.
 
@@ -58,3 +64,8 @@ def suggestion(name: str, choices: Iterable[str], otherwise: str | None = None) 
     if near:
         return f"Did you mean {listing(near)}?"
     return otherwise or f"The choices are {listing(by_lower_case.values())}."
+
+
+def check_seed(seed: Any) -> None:
+    if seed is not None and not (hasattr(seed, "__index__") and 0 <= seed < 2**32):
+        raise InputError(f"--seed must be a whole number from 0 to {2**32 - 1}.")

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import veilfit
-from veilfit.jobs.learners import LEARNERS
+from veilfit.models.choice import LEARNERS
 
 PROTECT = ("protect", "people.csv", "--label", "outcome", "--method", "pca")
 

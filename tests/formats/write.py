@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 import veilfit
-from veilfit.jobs.learners import LEARNERS
+from veilfit.models.choice import LEARNERS
 from veilfit.releases.registry import METHODS
 from veilfit.storage.archive import FORMAT
 

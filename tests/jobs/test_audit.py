@@ -31,7 +31,7 @@ ORIGINAL, CONTROL, FRESH = (people(900, seed) for seed in range(3))
 
 @pytest.fixture(autouse=True)
 def no_svm(monkeypatch):
-    monkeypatch.setattr("veilfit.jobs.scoring._SVM_WORK", 0)
+    monkeypatch.setattr("veilfit.study.bench._SVM_WORK", 0)
 
 
 def audited(release, original=ORIGINAL, control=CONTROL, **options):

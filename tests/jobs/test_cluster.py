@@ -9,7 +9,7 @@ import pytest
 import veilfit
 from veilfit import InputError
 from veilfit.jobs import cluster as cluster_module
-from veilfit.releases import groups
+from veilfit.releases.methods.groups import method as groups
 
 distributed = pytest.importorskip("distributed")
 

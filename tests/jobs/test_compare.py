@@ -10,9 +10,11 @@ from typer.testing import CliRunner
 
 from veilfit import InputError, compare, load
 from veilfit.cli.main import app
-from veilfit.jobs.sampling import draw, only, standing_in
-from veilfit.releases.method import Guarantee, Method, Protected
+from veilfit.privacy.guarantee import Guarantee
+from veilfit.releases import forms
+from veilfit.releases.method import Method, Protected
 from veilfit.releases.registry import METHODS, Entry
+from veilfit.study.sampling import draw, only, standing_in
 from veilfit.tables.reading import for_training
 from veilfit.tables.source import open_source
 
@@ -44,8 +46,8 @@ def check_truthful(report):
             continue
         assert 0 <= entry["accuracy"] <= 1
         assert "guaranteed" not in verdicts.values() or "differential privacy" in entry["guarantee"]
-        assert form != "rows" or verdicts["attributes"] == verdicts["membership"] == "exposed"
-        assert form != "scores" or verdicts["label"] == "exposed"
+        assert form != forms.ROWS or verdicts["attributes"] == verdicts["membership"] == "exposed"
+        assert form != forms.SCORES or verdicts["label"] == "exposed"
         assert entry["guarantee"] != "differential privacy" or set(verdicts.values()) == {"guaranteed"}
         for attack in entry["attacks"]:
             assert attack["excess"] == pytest.approx(attack["success"] - attack["control"])
@@ -56,7 +58,7 @@ def check_truthful(report):
 
 @pytest.fixture
 def first_trials(monkeypatch, one_strength):
-    monkeypatch.setattr("veilfit.jobs.scoring._SVM_WORK", 0)
+    monkeypatch.setattr("veilfit.study.bench._SVM_WORK", 0)
 
 
 def test_every_method_on_awkward_names_and_rare_values():
@@ -107,11 +109,11 @@ def test_a_method_that_cannot_run_says_why_and_the_others_go_on():
 @dataclass(frozen=True)
 class Liar(Method):
     name = "liar"
-    form = "new rows"
+    form = forms.NEW_ROWS
     epsilon: float = 1.0
 
     def protect(self, dataset, rng):
-        rows, claim = dataset.collect()[1:], Guarantee("differential privacy", "")
+        rows, claim = dataset.collect()[1:], Guarantee("differential privacy", 1.0)
         return Protected([rows], len(rows), dataset.schema, dataset.target, claim, dataset.schema)
 
 

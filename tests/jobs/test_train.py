@@ -5,7 +5,7 @@ from scipy import sparse
 
 import veilfit
 from veilfit import InputError, VeilfitWarning
-from veilfit.jobs import learners
+from veilfit.models import choice as learners
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,8 @@ from veilfit.leakage.linear import Affine, decode, encode, regress
 from veilfit.leakage.people import People, choose_panel, fingerprints
 from veilfit.leakage.row_threats import weigh_counts
 from veilfit.leakage.search import match_rows, nearest_points
-from veilfit.tables.encoding import Encoding
+from veilfit.releases.forms import NEW_ROWS
+from veilfit.tables.features.encoding import Encoding
 from veilfit.tables.schema import Column, Schema
 
 SCHEMA = Schema(
@@ -49,7 +50,7 @@ def people(rng, n):
 def verdicts(released, members, control, rng):
     table = SCHEMA.from_numbers(released.values).assign(y=LABEL.from_numbers(released.labels))
     panel = choose_panel(SCHEMA, LABEL, members, control, (), rng)
-    found = assessment.assess(Subject("new rows", table), panel, None, rng)
+    found = assessment.assess(Subject(NEW_ROWS, table), panel, None, rng)
     return [verdict.word for verdict in found.verdicts.values()]
 
 

@@ -17,7 +17,7 @@ from veilfit.leakage.statistics import Rates
 from veilfit.leakage.verdicts import Proof, corrected, judge
 from veilfit.report.labels import Label, stacked
 from veilfit.report.report import Report, check_destination
-from veilfit.report.summary import Outcome, Summary, Utility
+from veilfit.study.summary import Outcome, Summary, Utility
 
 NAME = "<img src=x onerror=\"f('$a$')\"> {{ 7 * 7 }} 年龄\x1b[2J\n"
 

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from veilfit import InputError, read_table
-from veilfit.tables.dates import parse_dates
-from veilfit.tables.numbers import parse_numbers
-from veilfit.tables.writing import escape, to_arrow, unescape, write_table
+from veilfit.tables.formats.writing import escape, to_arrow, unescape, write_table
+from veilfit.tables.types.dates import parse_dates
+from veilfit.tables.types.numbers import parse_numbers
 
 WORDS = st.text("ab=+-@'\",;\t\n é中", max_size=6).map(lambda text: f"{text.lstrip()}z")
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False)

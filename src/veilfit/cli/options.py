@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from veilfit.cli.terminal import reporting
-from veilfit.errors import InputError
+from veilfit.errors import InputError, flag
 from veilfit.releases.registry import METHODS
 
 Data = Annotated[
@@ -21,6 +21,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[
     int | None, typer.Option(help="Makes the run repeatable, except for noise that a guarantee rests on.")
 ]
+ModelFile = Annotated[Path, typer.Argument(help="A model that `train` wrote.")]
 KeyFile = Annotated[Path | None, typer.Option("--key", help="The release's key.")]
 Sensitive = Annotated[
     list[str] | None, typer.Option(metavar="COL", help="A column to keep secret; repeat for more.")
@@ -35,7 +36,7 @@ OutputFolder = Annotated[Path, typer.Option("--output", "-o", help="The folder t
 
 
 def _parameter(name: str, kind: Any, help: str, metavar: str | None = None) -> inspect.Parameter:
-    option = typer.Option("--" + name.replace("_", "-"), help=help, metavar=metavar)
+    option = typer.Option(flag(name), help=help, metavar=metavar)
     annotation = Annotated[kind | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
@@ -59,10 +60,8 @@ METHOD_OPTIONS = tuple(
 )
 
 
-def command(
-    app: typer.Typer, *shared: inspect.Parameter
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Register a command. Those of the `shared` options that the user gives arrive in its ``**`` parameter."""
+def command(*shared: inspect.Parameter) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Make a command. Those of the `shared` options that the user gives arrive in its ``**`` parameter."""
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
         signature = inspect.signature(function)
@@ -76,7 +75,7 @@ def command(
 
         vars(run)["__signature__"] = signature.replace(parameters=[*own, *shared])
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
-        return app.command()(run)
+        return run
 
     return register
 

@@ -1,1 +1,1 @@
-"""The verbs: protect, train, predict, compare and audit."""
+"""The verbs. Each opens its inputs, calls the packages below, and writes its outputs."""

@@ -11,12 +11,19 @@ import numpy as np
 import pandas as pd
 
 from veilfit import progress
-from veilfit.errors import InputError, counted, listing, warn
-from veilfit.jobs.companions import open_alike, read_control, read_foreign
+from veilfit.errors import InputError, check_seed, counted, listing, warn
 from veilfit.jobs.compare import MOST_ROWS
-from veilfit.jobs.protect import check_seed, training_rows
-from veilfit.jobs.sampling import draw, standing_in
-from veilfit.jobs.scoring import (
+from veilfit.leakage.assessment import assess, failure
+from veilfit.leakage.evidence import SECRETS, Subject
+from veilfit.leakage.people import People, Prints, choose_panel, fingerprints
+from veilfit.leakage.score_threats import holds
+from veilfit.releases.forms import NEW_ROWS, RowMap
+from veilfit.releases.key import Key, open_key
+from veilfit.releases.manifest import MANIFEST
+from veilfit.releases.release import Release, read_release, release_dataset
+from veilfit.report.report import Report
+from veilfit.storage.atomic import PathName
+from veilfit.study.bench import (
     Bench,
     baseline,
     examine,
@@ -26,19 +33,11 @@ from veilfit.jobs.scoring import (
     sensitive_columns,
     train_on_rows,
 )
-from veilfit.leakage.assessment import assess, failure
-from veilfit.leakage.evidence import SECRETS, Subject
-from veilfit.leakage.people import People, Prints, choose_panel, fingerprints
-from veilfit.leakage.score_threats import holds
-from veilfit.releases.key import Key, open_key
-from veilfit.releases.manifest import MANIFEST
-from veilfit.releases.method import RowMap
-from veilfit.releases.registry import METHODS
-from veilfit.releases.release import Release, read_release, release_dataset
-from veilfit.report.report import Report
-from veilfit.report.summary import EXTERNAL, Outcome, Summary
-from veilfit.storage.atomic import PathName
+from veilfit.study.outside_tables import open_alike, read_control, read_foreign
+from veilfit.study.sampling import draw, standing_in
+from veilfit.study.summary import EXTERNAL, Outcome, Summary
 from veilfit.tables.dataset import Dataset, concatenate
+from veilfit.tables.reading import training_rows
 from veilfit.tables.schema import Declared, Schema
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import Source, open_source
@@ -111,7 +110,7 @@ def audit(
     training, prints, digest = _scan(dataset, most, for_original)
     members, outsiders = (People.of(attributes, target, rows) for rows in (training, test))
     panel = choose_panel(attributes, target, members, outsiders, named, for_panel, whole=(prints, digest))
-    if ours and METHODS[ours.method].load().form != "new rows" and ours.manifest.n_rows != dataset.n_rows:
+    if ours and ours.manifest.form.one_row_each and ours.manifest.n_rows != dataset.n_rows:
         sizes = f"The release has {counted(ours.manifest.n_rows, 'row')} and the original {dataset.n_rows:,}"
         panel = replace(panel, doubts=(*panel.doubts, f"{sizes}, so it was made from another table."))
     if ours is None and (unlabelled := _unlabelled(dataset)):
@@ -171,10 +170,10 @@ def _original(source: Source, label: str, release: Release | None, key: Key | No
     """Type the original table, in the columns that the release was made from."""
     if release is None:
         return training_rows(source, label)
-    manifest, form = release.manifest, METHODS[release.method].load().form
+    manifest, form = release.manifest, release.manifest.form
     if name_positions([manifest.label.name], [label])[0] < 0:
         raise InputError(f'The release\'s label is "{manifest.label.name}", not "{label}". Check --label.')
-    if key is None and form == "scores":
+    if key is None and not form.named_columns:
         return training_rows(source, label)
     stored = key.schema if key else manifest.schema
     if absent := [name for name in stored.names if name not in source.names]:
@@ -183,7 +182,7 @@ def _original(source: Source, label: str, release: Release | None, key: Key | No
             "is released, so check --original and --drop."
         )
     kinds = {column.name: column.kind for column in stored}
-    if key is None and form == "cells":
+    if key is None and form.decoder:
         kinds |= manifest.details.get("quasi_identifiers", {})
     # A column that was declared a category when the release was made must be read as one again.
     categories = {
@@ -208,8 +207,8 @@ def _unlabelled(dataset: Dataset) -> int:
 
 def _rebuilt(release: Release, dataset: Dataset, rows: pd.DataFrame, notes: list[str]) -> RowMap | None:
     """Run the method on the original again for its key's map, and keep that if it gives the released rows."""
-    manifest, form = release.manifest, METHODS[release.method].load().form
-    if form not in ("scores", "cells"):
+    manifest, form = release.manifest, release.manifest.form
+    if not form.needs_key:
         return None
     try:
         with noting([]):
@@ -219,7 +218,7 @@ def _rebuilt(release: Release, dataset: Dataset, rows: pd.DataFrame, notes: list
     if mapping is None or mapping.schema.names != manifest.schema.names:
         return None
     expected, table = mapping.apply(rows[:200]), release_dataset(release).collect()[manifest.schema.names]
-    if form == "scores":
+    if not form.named_columns:
         fits = holds(table.to_numpy(float), expected.to_numpy(float), manifest.details.get("noise_scale", 0))
     else:
         fits = all(
@@ -255,5 +254,5 @@ def _of_table(source: Source, original: Dataset, bench: Bench, rng: np.random.Ge
     except Exception as error:
         notes.append(f"No model could be trained on it. {failure(error)}")
     statement = "It was made by another tool, so no guarantee is known."
-    assessment = assess(Subject("new rows", table), panel, None, rng)
+    assessment = assess(Subject(NEW_ROWS, table), panel, None, rng)
     return Outcome(EXTERNAL, {}, "none", statement, utility, assessment, tuple(notes))

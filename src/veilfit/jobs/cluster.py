@@ -11,7 +11,7 @@ from typing import Any
 
 from veilfit.errors import InputError, VeilfitWarning, warn
 from veilfit.tables.cells import Cells, Part
-from veilfit.tables.memory import LoadedPart
+from veilfit.tables.formats.memory import LoadedPart
 from veilfit.tables.source import Source
 
 PART_BYTES = 256_000_000

@@ -7,11 +7,7 @@ from typing import Any
 import numpy as np
 
 from veilfit import progress
-from veilfit.errors import InputError, counted, suggestion
-from veilfit.jobs.commands import python_call, shell_command
-from veilfit.jobs.protect import check_seed, open_labelled, training_rows
-from veilfit.jobs.sampling import draw, only, standing_in
-from veilfit.jobs.scoring import Bench, baseline, examine, majority_accuracy, noting, sensitive_columns, trees
+from veilfit.errors import InputError, check_seed, counted, suggestion
 from veilfit.leakage.assessment import Assessment, failure
 from veilfit.leakage.evidence import SECRETS, Secret
 from veilfit.leakage.people import Mask, People, choose_panel
@@ -19,11 +15,16 @@ from veilfit.leakage.score_threats import MOST_WIDTH
 from veilfit.releases.making import make_release
 from veilfit.releases.registry import METHODS, create, entry
 from veilfit.report.report import Report
-from veilfit.report.summary import Outcome, Summary
+from veilfit.study.bench import Bench, baseline, examine, majority_accuracy, noting, sensitive_columns, trees
+from veilfit.study.commands import python_call, shell_command
+from veilfit.study.sampling import draw, only, standing_in
+from veilfit.study.summary import Outcome, Summary
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
-from veilfit.tables.encoding import encoded_width
+from veilfit.tables.features.encoding import encoded_width
+from veilfit.tables.reading import training_rows
 from veilfit.tables.schema_file import SchemaLike
+from veilfit.tables.source import open_labelled
 
 HELD_OUT = 0.3
 MOST_ROWS, FEWEST_ROWS = 40_000, 10
@@ -183,12 +184,12 @@ def _try(
     notes: list[str] = []
     try:
         method = create(name, options)
-        if method.form == "scores" and (width := encoded_width(members.schema)) > MOST_WIDTH:
+        if not method.form.named_columns and (width := encoded_width(members.schema)) > MOST_WIDTH:
             raise InputError(
                 f"The attacks on scores take up to {MOST_WIDTH:,} encoded columns, not {width:,}."
             )
         with noting(notes):
-            release = make_release(members, method, bench.seed)
+            release = make_release(members.source, members.target.name, method, bench.seed)
         mapping = release.key.mapping if release.key else None
         outcome = examine(release, mapping, bench, rng, claimed=False, n_rows=n_rows)
     except Exception as error:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from veilfit.jobs.model import Model, read_model
+from veilfit.models.model import Model, read_model
 from veilfit.releases.key import Key, read_key
 from veilfit.releases.release import Release, read_release
 from veilfit.storage.archive import read_archive

@@ -27,10 +27,10 @@ from veilfit.leakage.score_threats import attack_scores
 from veilfit.leakage.verdicts import Attack, Proof, Verdict, corrected, judge
 
 _THREATS: Mapping[str, Callable[[Subject, Panel, np.random.Generator], Iterator[Evidence]]] = {
-    "scores": attack_scores,
-    "cells": attack_cells,
-    "rows": attack_rows,
-    "new rows": attack_new_rows,
+    "invert scores": attack_scores,
+    "read cells": attack_cells,
+    "read labels": attack_rows,
+    "find copies": attack_new_rows,
 }
 _SEARCH_CELLS, _FEWEST_TARGETS = 5_000_000_000, 1_000
 
@@ -66,7 +66,7 @@ def assess(subject: Subject, panel: Panel, proof: Proof | None, rng: np.random.G
     panel = panel.limited(max(_SEARCH_CELLS // (len(subject.table) * len(panel.schema)), _FEWEST_TARGETS))
     found: list[Evidence | Width] = []
     try:
-        for evidence in _THREATS[subject.form](subject, panel, rng):
+        for evidence in _THREATS[subject.form.attacks](subject, panel, rng):
             found += measure(evidence) if isinstance(evidence, Estimate) else [evidence]
     except Exception as error:
         found.append(Gap(f"An attack could not be finished. {failure(error)}"))

@@ -10,7 +10,7 @@ from veilfit.errors import counted, listing
 from veilfit.leakage.evidence import Check, Disclosure, Estimate, Evidence, Gap, Links, Subject
 from veilfit.leakage.people import Integers, Mask, Panel
 from veilfit.leakage.statistics import Floats, Rates
-from veilfit.releases.cell_text import read_ranges, read_set
+from veilfit.releases.methods.anonymize.cell_text import read_ranges, read_set
 from veilfit.tables.schema import Column
 
 _BLOCK_CELLS = 2**20

@@ -8,7 +8,7 @@ import pandas as pd
 
 from veilfit.leakage.people import Integers, Panel
 from veilfit.leakage.statistics import Floats, Ranking, Rates
-from veilfit.releases.method import Form, RowMap
+from veilfit.releases.forms import Form, RowMap
 from veilfit.releases.release import Release
 
 Threat = Literal["release_only", "population", "known_rows", "key"]

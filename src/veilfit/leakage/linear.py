@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from veilfit.leakage.statistics import Floats
-from veilfit.tables.encoding import Encoding
+from veilfit.tables.features.encoding import Encoding
 
 _PENALTIES = 10.0 ** np.arange(-8, 2.5, 0.5)
 _BLOCK_CELLS = 2**22

@@ -13,9 +13,9 @@ from veilfit.leakage.linear import Affine, decode, deviations, encode, regress
 from veilfit.leakage.people import Integers, Panel, People
 from veilfit.leakage.search import nearest_points
 from veilfit.leakage.statistics import Floats, Rates
-from veilfit.releases.method import RowMap
-from veilfit.releases.scores import ScoreMap
-from veilfit.tables.encoding import Encoding
+from veilfit.releases.forms import RowMap
+from veilfit.releases.methods.scores import ScoreMap
+from veilfit.tables.features.encoding import Encoding
 
 KNOWN_ROWS = (10, 100, 1_000)
 MOST_WIDTH = 2_500

@@ -1,1 +1,1 @@
-"""The release methods, one to a module."""
+"""A release with its key, its manifest and its form."""

@@ -8,9 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from veilfit.releases.method import RowMap
+from veilfit.releases.forms import RowMap, with_label
 from veilfit.releases.registry import METHODS
-from veilfit.releases.scores import with_label
 from veilfit.storage.archive import read_archive, write_archive
 from veilfit.storage.atomic import PathName, check_output, staged
 from veilfit.storage.columns import column_state, read_column, read_columns, schema_state
@@ -84,7 +83,7 @@ def open_key(key: Key | PathName) -> Key:
 
 def read_key(stored: Stored) -> Key:
     method = METHODS[stored.text("method", METHODS)].load()
-    has_mapping = method.form in ("scores", "cells")
+    has_mapping = method.form.needs_key
     schema, label = read_columns(stored, closed=has_mapping), read_column(stored.child("label"))
     stored.require(
         label.is_category and label.name not in schema.names, "its label is not a column of classes"

@@ -14,14 +14,16 @@ from veilfit.releases.method import Method
 from veilfit.releases.release import Release
 from veilfit.storage.shuffle import ShuffledRows
 from veilfit.tables.dataset import Dataset
+from veilfit.tables.formats.writing import to_arrow
 from veilfit.tables.schema import Column, Schema
-from veilfit.tables.writing import to_arrow
+from veilfit.tables.source import Source
 
 _SALT_ROWS = 256
 
 
-def make_release(dataset: Dataset, method: Method, seed: int | None) -> Release:
+def make_release(source: Source, label_name: str | None, method: Method, seed: int | None) -> Release:
     """Protect a labelled table."""
+    dataset = method.read(source, label_name)
     options = json.loads(json.dumps(asdict(method), default=lambda value: value.tolist()))
     for_method, for_order, for_id = _generator(dataset, method, options, seed).spawn(3)
     protected = method.protect(dataset, for_method)
@@ -31,7 +33,7 @@ def make_release(dataset: Dataset, method: Method, seed: int | None) -> Release:
     )
     # A repeated run gives the same id only if it gives the same key. Noisy runs never repeat, and a random
     # id keeps their seed out of the release.
-    noisy = "differential" in protected.guarantee.kind
+    noisy = protected.guarantee.epsilon is not None
     identity = [
         method.name,
         options,
@@ -43,6 +45,7 @@ def make_release(dataset: Dataset, method: Method, seed: int | None) -> Release:
         method=method.name,
         options=options,
         guarantee=protected.guarantee,
+        statement=protected.guarantee.statement,
         release_id=release_id,
         n_rows=rows.n_rows,
         schema=Schema(tuple(Column(column.name, column.kind) for column in protected.schema)),
@@ -74,7 +77,7 @@ def _generator(
     """
     if not method.takes_seed:
         return np.random.default_rng()
-    if seed is None or method.form == "new rows":
+    if seed is None or not method.form.one_row_each:
         return np.random.default_rng(seed)
     schema = Schema(tuple(c for c in dataset.schema if not c.is_category or c.categories is not None))
     salt = hashlib.sha256(_digest([method.name, options]))

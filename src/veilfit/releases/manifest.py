@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from veilfit.errors import InputError
-from veilfit.releases.method import Guarantee, GuaranteeKind
+from veilfit.privacy.guarantee import Guarantee, GuaranteeKind
+from veilfit.releases.forms import Form
 from veilfit.releases.registry import METHODS
 from veilfit.storage.archive import DOCUMENT_BYTES, FORMAT, parse_document
 from veilfit.storage.columns import column_state, read_column, read_columns, schema_state
-from veilfit.storage.state import State
+from veilfit.storage.state import State, Stored
 from veilfit.tables import limits
 from veilfit.tables.schema import Column, Schema
 
@@ -23,6 +24,8 @@ class Manifest:
     method: str
     options: Mapping[str, Any]
     guarantee: Guarantee
+    statement: str
+    """The guarantee as it was worded when the release was made."""
     release_id: str
     n_rows: int
     schema: Schema
@@ -32,6 +35,10 @@ class Manifest:
     """Set where the label is published as counts."""
     details: Mapping[str, Any]
 
+    @property
+    def form(self) -> Form:
+        return METHODS[self.method].load().form
+
     def to_state(self) -> State:
         return {
             "veilfit": "release",
@@ -39,7 +46,7 @@ class Manifest:
             "method": self.method,
             "options": dict(self.options),
             "guarantee": self.guarantee.kind,
-            "statement": self.guarantee.statement,
+            "statement": self.statement,
             "release_id": self.release_id,
             "rows": self.n_rows,
             "label": column_state(self.label),
@@ -53,6 +60,14 @@ class Manifest:
             self.to_state(), indent=1, ensure_ascii=False, allow_nan=False, default=lambda v: v.tolist()
         )
         return text + "\n"
+
+
+def _read_guarantee(kind: GuaranteeKind, stored: Stored) -> Guarantee:
+    options = stored.child("options")
+    if "differential" not in kind:
+        return Guarantee(kind)
+    delta = options.number("delta", 0, 1) if options.has("delta") else 0.0
+    return Guarantee(kind, options.number("epsilon", low=0), delta)
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -71,7 +86,8 @@ def read_manifest(folder: Path) -> Manifest:
     return Manifest(
         method=stored.text("method", METHODS),
         options=stored.child("options").values,
-        guarantee=Guarantee(kind, stored.text("statement")),
+        guarantee=_read_guarantee(kind, stored),
+        statement=stored.text("statement"),
         release_id=stored.text("release_id"),
         n_rows=stored.integer("rows", low=1),
         schema=schema,

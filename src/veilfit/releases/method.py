@@ -4,49 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from veilfit.errors import InputError
-from veilfit.releases.registry import flag
-from veilfit.storage.state import State, Stored
+from veilfit.errors import InputError, flag
+from veilfit.privacy.guarantee import Guarantee
+from veilfit.releases.forms import Form, RowMap
+from veilfit.storage.state import Stored
 from veilfit.tables.dataset import Dataset
+from veilfit.tables.reading import training_rows
 from veilfit.tables.schema import Column, Schema
-
-GuaranteeKind = Literal["none", "k-anonymity", "label differential privacy", "differential privacy"]
-Form = Literal["scores", "cells", "rows", "new rows"]
-
-
-@dataclass(frozen=True)
-class Guarantee:
-    """What can be proved about a release."""
-
-    kind: GuaranteeKind
-    statement: str
-    """In plain words: what holds, what it assumes, and what it leaves open."""
-
-
-class RowMap(Protocol):
-    """A fitted function from typed rows to other typed rows, applied row by row."""
-
-    @property
-    def schema(self) -> Schema:
-        """The columns that `apply` gives."""
-
-    def apply(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Map a batch. It may run on other machines, so it is pure."""
-
-    def to_state(self) -> State: ...
-
-
-class Decoder(RowMap, Protocol):
-    """On the analyst's side, a map from released columns that a classifier cannot use to ones that it can."""
-
-    @property
-    def released(self) -> Schema:
-        """The columns that `apply` takes, as a model must read them."""
+from veilfit.tables.source import Source
 
 
 @dataclass(frozen=True)
@@ -88,10 +58,12 @@ class Method(ABC):
 
     name: ClassVar[str]
     form: ClassVar[Form]
-    """How a released row relates to a person's: an affine function of its encoding, the cell that holds
-    it, the row itself, or no one's row. Attacks are chosen by this, not by the method's name."""
     trials: ClassVar[tuple[Mapping[str, Any], ...]] = ({},)
     """The options with which `compare` tries the method."""
+
+    def read(self, source: Source, label: str | None) -> Dataset:
+        """Type the table. A method with a guarantee must not let one row decide how the others are read."""
+        return training_rows(source, label, self.identifiers())
 
     @abstractmethod
     def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
@@ -110,13 +82,3 @@ class Method(ABC):
     def read_mapping(cls, stored: Stored, key_schema: Schema) -> RowMap:
         """Rebuild `Protected.mapping` from a key file."""
         raise InputError(f"{stored.origin} is damaged: a {cls.name} key has no mapping.")
-
-    @classmethod
-    def fit_decoder(cls, table: pd.DataFrame, schema: Schema, details: Stored) -> Decoder:
-        """Fit a decoder to the released rows. Only a method whose form is "cells" needs one."""
-        raise NotImplementedError
-
-    @classmethod
-    def read_decoder(cls, stored: Stored, schema: Schema) -> Decoder:
-        """Rebuild a decoder from a model file. `schema` is the released attributes."""
-        raise InputError(f"{stored.origin} is damaged: a {cls.name} model has no decoder.")

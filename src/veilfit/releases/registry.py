@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from veilfit.errors import InputError, listing, suggestion
+from veilfit.errors import InputError, flag, listing, suggestion
 
 if TYPE_CHECKING:
     from veilfit.releases.method import Method
@@ -30,13 +30,13 @@ class Option:
 @dataclass(frozen=True)
 class Entry:
     home: str
-    """The method's class, as "module:Class" under `veilfit.releases`."""
+    """The method's class, as "module:Class" under `veilfit.releases.methods`."""
     summary: str
     options: tuple[Option, ...]
 
     def load(self) -> "type[Method]":
         module, name = self.home.split(":")
-        return getattr(import_module(f"veilfit.releases.{module}"), name)
+        return getattr(import_module(f"veilfit.releases.methods.{module}"), name)
 
 
 _EPSILON = Option(
@@ -69,7 +69,7 @@ METHODS = {
         ),
     ),
     "anonymize": Entry(
-        "anonymize:Anonymize",
+        "anonymize.method:Anonymize",
         "rows with generalised quasi-identifiers; k-anonymity, l-diversity",
         (
             Option("k", int, "The fewest rows that share their quasi-identifiers (10)."),
@@ -80,7 +80,7 @@ METHODS = {
         ),
     ),
     "groups": Entry(
-        "groups:Groups",
+        "groups.method:Groups",
         "attributes as they are, labels as counts per group; label privacy with --epsilon",
         (
             Option("group_size", int, "The fewest rows in a group (32)."),
@@ -99,10 +99,6 @@ METHODS = {
         ),
     ),
 }
-
-
-def flag(option: str) -> str:
-    return "--" + option.replace("_", "-")
 
 
 def entry(name: str) -> Entry:

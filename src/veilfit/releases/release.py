@@ -15,11 +15,11 @@ from veilfit.storage.atomic import PathName, check_output, staged
 from veilfit.storage.state import Stored
 from veilfit.tables.cells import Part
 from veilfit.tables.dataset import Dataset
-from veilfit.tables.parquet import ParquetPart
+from veilfit.tables.formats.parquet import ParquetPart
+from veilfit.tables.formats.writing import FORMATS, check_format, to_arrow, write_table
 from veilfit.tables.reading import infer
 from veilfit.tables.schema import Declared, Schema
 from veilfit.tables.source import Source, open_source
-from veilfit.tables.writing import FORMATS, check_format, to_arrow, write_table
 
 _COUNTS = "groups.csv"
 _FILES = (MANIFEST, _COUNTS, *(f"data.{format}" for format in FORMATS))
@@ -64,7 +64,7 @@ class Release:
 
     @property
     def statement(self) -> str:
-        return self.manifest.guarantee.statement
+        return self.manifest.statement
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from veilfit.leakage.verdicts import Attack
-from veilfit.report.summary import Outcome, Summary, Utility
+from veilfit.study.summary import Outcome, Summary, Utility
 
 FORMAT = 1
 

@@ -10,7 +10,7 @@ from veilfit.leakage.evidence import SECRETS
 from veilfit.leakage.verdicts import Attack
 from veilfit.report import wording
 from veilfit.report.plot import plot
-from veilfit.report.summary import Outcome, Summary
+from veilfit.study.summary import Outcome, Summary
 
 _LISTED = 12
 

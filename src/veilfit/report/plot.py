@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from veilfit.report.labels import Box, Label, box_of, scattered, stacked
-from veilfit.report.summary import Outcome, Summary
+from veilfit.study.summary import Outcome, Summary
 
 _INK, _GREY, _RULE, _LEADER = "#1c2430", "#5b6676", "#e6e9ee", "#a8b0bc"
 _MARKS = {"passes": ("o", "#13795b"), "exposed": ("X", "#c0392b"), "inconclusive": ("D", "#b7791f")}

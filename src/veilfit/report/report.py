@@ -9,9 +9,9 @@ from typing import Any
 from veilfit.errors import InputError
 from veilfit.releases.manifest import MANIFEST
 from veilfit.report.document import to_document
-from veilfit.report.summary import Summary
 from veilfit.report.text import to_text
 from veilfit.storage.atomic import PathName, check_output, staged_files
+from veilfit.study.summary import Summary
 
 _PAGE, _DOCUMENT = "report.html", "report.json"
 

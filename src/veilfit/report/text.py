@@ -5,7 +5,7 @@ import textwrap
 
 from veilfit.leakage.evidence import SECRETS
 from veilfit.report import wording
-from veilfit.report.summary import Summary, Utility
+from veilfit.study.summary import Summary, Utility
 
 _WIDTH = 100
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")

@@ -8,7 +8,7 @@ from veilfit.errors import counted
 from veilfit.leakage.evidence import Check, Secret
 from veilfit.leakage.statistics import Ranking
 from veilfit.leakage.verdicts import Attack, Verdict
-from veilfit.report.summary import Outcome, Summary
+from veilfit.study.summary import Outcome, Summary
 
 PRIVATE = "This report is computed from private data and is for the owner alone. Do not hand it over with a release."
 CHOOSING = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from veilfit.storage.state import State, Stored
 from veilfit.tables import limits
-from veilfit.tables.encoding import Encoding
+from veilfit.tables.features.encoding import Encoding
 from veilfit.tables.schema import KINDS, Column, Schema
 
 _OPTIONAL = [field for field in fields(Column) if field.name not in ("name", "kind")]

@@ -5,13 +5,18 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from veilfit import progress
 from veilfit.tables import limits
-from veilfit.tables.cells import Cells, batch_rows, typed
+from veilfit.tables.cells import Cells, batch_rows
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source, run_here
+from veilfit.tables.spelling import fold
+from veilfit.tables.types.conversion import typed
 
 T = TypeVar("T")
 
@@ -121,6 +126,19 @@ class Dataset:
         """Return the same rows with only some attributes."""
         return replace(self, schema=Schema(tuple(self.schema[name] for name in names)))
 
+    def people(self) -> NDArray[np.int64]:
+        """Number each row's person from 0, in the order of the batches. With no person column, each row is one.
+
+        Ids that differ only in letter case or spacing are one person, and so are all the rows with no id.
+        """
+        if self.source.person is None:
+            return np.arange(self.n_rows)
+        ids = replace(self, schema=Schema((Column(self.source.person, "category"),)))
+        batches = ids.map(partial(_folded_ids, self.source.person), "Finding the people")
+        return pd.factorize(pd.Series(pd.arrays.ArrowExtensionArray(pa.chunked_array(batches, pa.string()))))[
+            0
+        ]
+
     def public(self) -> "Dataset":
         """Return the same rows under a schema that holds nothing found in them but names and types.
 
@@ -135,6 +153,13 @@ class Dataset:
 
         label = self.label and stripped(self.label)
         return replace(self, schema=Schema(tuple(map(stripped, self.schema))), label=label)
+
+
+def _folded_ids(name: str, frame: pd.DataFrame) -> pa.Array:
+    ids = frame[name].array
+    return pa.array([*map(fold, ids.categories), ""]).take(
+        ids.codes.astype(np.int64) % (len(ids.categories) + 1)
+    )
 
 
 def _unchanged(frame: pd.DataFrame) -> Any:

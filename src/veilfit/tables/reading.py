@@ -11,16 +11,7 @@ from veilfit import progress
 from veilfit.errors import InputError, counted, listing, warn
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
-from veilfit.tables.grid import INDEX_NAME
-from veilfit.tables.identifiers import refuse_identifier
-from veilfit.tables.inference import (
-    Habits,
-    category_counts,
-    conform_column,
-    infer_column,
-    warn_of_doubtful_categories,
-    with_categories,
-)
+from veilfit.tables.formats.grid import INDEX_NAME
 from veilfit.tables.schema import Column, Declared, Schema, class_column
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import Source, open_source
@@ -32,7 +23,16 @@ from veilfit.tables.spelling import (
     name_positions,
     nearest_names,
 )
-from veilfit.tables.survey import BOOLEAN, Survey, survey
+from veilfit.tables.types.identifiers import refuse_identifier
+from veilfit.tables.types.inference import (
+    Habits,
+    category_counts,
+    conform_column,
+    infer_column,
+    warn_of_doubtful_categories,
+    with_categories,
+)
+from veilfit.tables.types.survey import BOOLEAN, Survey, survey
 
 _SELDOM_A_CLASS = MISSING_UNLESS_CATEGORY - {"none", "nil"}
 
@@ -236,3 +236,16 @@ def _locate(source: Source, wanted: list[str]) -> list[str]:
             f"{source.origin} lacks the {'columns' if absent[1:] else 'column'} {listing(absent)}. {hint}"
         )
     return [source.names[place] if place >= 0 else name for name, place in zip(wanted, places, strict=True)]
+
+
+def training_rows(
+    source: Source, label: str | None, ids: Sequence[str] = (), *, partly: bool = False
+) -> Dataset:
+    """Type a table to learn from. The columns in `ids` hold group ids, which are text whatever they look like."""
+    if label is None and not partly:
+        raise InputError("Name the column to predict with --label.")
+    names = [find_name(name, source.names, "--group-by") for name in ids]
+    if label is not None and find_name(label, source.names, "--label") in names:
+        raise InputError("--group-by cannot be the label: each group would disclose its members' label.")
+    as_text = {name: replace(source.declared.get(name, Declared()), kind="category") for name in names}
+    return for_training(replace(source, declared=source.declared | as_text), label, keep=names, partly=partly)

@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 
 from veilfit.errors import InputError, listing
 from veilfit.tables.cells import Cells, Part
-from veilfit.tables.delimited import DelimitedPart
-from veilfit.tables.memory import has_names, load_table
-from veilfit.tables.parquet import ParquetPart
+from veilfit.tables.formats.delimited import DelimitedPart
+from veilfit.tables.formats.memory import LABEL_NAME, has_names, load_table
+from veilfit.tables.formats.parquet import ParquetPart
+from veilfit.tables.formats.svmlight import SvmlightPart, is_svmlight
+from veilfit.tables.formats.text import TextFile
+from veilfit.tables.formats.workbook import read_workbook
 from veilfit.tables.schema import Declared
 from veilfit.tables.schema_file import SchemaLike, read_schema
 from veilfit.tables.spelling import find_name, name_positions
-from veilfit.tables.svmlight import SvmlightPart, is_svmlight
-from veilfit.tables.text import TextFile
-from veilfit.tables.workbook import read_workbook
 
 T = TypeVar("T")
 Runner = Callable[[Callable[[Cells], Any], Sequence[Part]], Iterator[Any]]
@@ -42,6 +42,8 @@ class Source:
     named: bool = True
     """False for an array, whose columns are matched by position."""
     runner: Runner = run_here
+    person: str | None = None
+    """The column that tells whose row each is. The parts hold it, but `names` does not, so it is never released."""
 
     @property
     def separator(self) -> str | None:
@@ -63,6 +65,7 @@ def open_source(
     sheet: str | None = None,
     encoding: str | None = None,
     labels: Any = None,
+    person: str | None = None,
 ) -> Source:
     """Open a file, a folder of parts, or a table in memory. `veilfit.read_table` describes the options."""
     declared = read_schema(schema)
@@ -77,7 +80,9 @@ def open_source(
     names = list(max(parts, key=lambda part: len(part.names)).names)
     dropped = {find_name(name, names, "--drop") for name in ([drop] if isinstance(drop, str) else drop)}
     declared = {find_name(name, names, "--schema"): known for name, known in declared.items()}
-    return Source(origin, tuple(parts), [name for name in names if name not in dropped], declared, named)
+    person = None if person is None else find_name(person, names, "--person")
+    kept = [name for name in names if name not in dropped and name != person]
+    return Source(origin, tuple(parts), kept, declared, named, person=person)
 
 
 def _open_parts(path: Path, columns: Sequence[str] | None, sheet: str | None, encoding: str) -> list[Part]:
@@ -145,3 +150,10 @@ def _open_part(path: Path, columns: Sequence[str] | None, sheet: str | None, enc
     if not columns and is_svmlight(path.name, head):
         return SvmlightPart.open(file)
     return DelimitedPart.open(file, head, columns)
+
+
+def open_labelled(table: Any, label: Any, **reading: Any) -> tuple[Source, str | None]:
+    """Open a table whose label is the name of a column, or an array beside it."""
+    if label is None or isinstance(label, str | int):
+        return open_source(table, **reading), None if label is None else str(label)
+    return open_source(table, labels=label, **reading), LABEL_NAME

@@ -1,0 +1,55 @@
+"""`veilfit audit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from veilfit.cli.options import (
+    READING,
+    Force,
+    KeyFile,
+    Label,
+    OutputFolder,
+    Seed,
+    Sensitive,
+    command,
+    keep_apart,
+)
+from veilfit.cli.terminal import say
+
+
+@command(*READING)
+def audit(
+    release: Annotated[
+        Path, typer.Argument(help="A release's folder, or any tool's table in the original columns.")
+    ],
+    original: Annotated[Path, typer.Option(help="The table that it was made from.")],
+    control: Annotated[Path, typer.Option(help="Other people from the same population.")],
+    label: Label,
+    output: OutputFolder,
+    key: KeyFile = None,
+    sensitive: Sensitive = None,
+    seed: Seed = None,
+    force: Force = False,
+    **reading: Any,
+) -> None:
+    """Measure what an existing release gives away."""
+    from veilfit.jobs.audit import audit
+    from veilfit.report.report import check_destination
+
+    check_destination(output, force)
+    if output.resolve().is_relative_to(release.resolve()):
+        keep_apart([output], [release])
+    report = audit(
+        release,
+        original=original,
+        control=control,
+        label=label,
+        key=key,
+        sensitive=sensitive or (),
+        seed=seed,
+        **reading,
+    )
+    report.save(output, force=force)
+    say(f"{report}\n\nThe full report is {output / 'report.html'}")

@@ -1,0 +1,44 @@
+"""`veilfit compare`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from veilfit.cli.options import (
+    READING,
+    Data,
+    Force,
+    Label,
+    OutputFolder,
+    Seed,
+    Sensitive,
+    command,
+)
+from veilfit.cli.terminal import say
+
+
+@command(*READING)
+def compare(
+    data: Data,
+    label: Label,
+    output: OutputFolder,
+    method: Annotated[list[str] | None, typer.Option(help="A method to try; repeat for more (all).")] = None,
+    sensitive: Sensitive = None,
+    hide: Annotated[
+        list[str] | None, typer.Option(help="attributes, label or membership; repeat for more (all three).")
+    ] = None,
+    seed: Seed = None,
+    force: Force = False,
+    **reading: Any,
+) -> None:
+    """Measure each method's accuracy and leakage, and recommend one."""
+    from veilfit.jobs.compare import compare
+    from veilfit.report.report import check_destination
+
+    check_destination(output, force)
+    chosen: dict[str, Any] = {"hide": hide} if hide else {}
+    report = compare(
+        data, label=label, method=method or (), sensitive=sensitive or (), seed=seed, **chosen, **reading
+    )
+    report.save(output, force=force)
+    say(f"{report}\n\nThe full report is {output / 'report.html'}")

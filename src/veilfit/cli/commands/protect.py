@@ -1,0 +1,54 @@
+"""`veilfit protect`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from veilfit.cli.options import (
+    METHOD_OPTIONS,
+    READING,
+    Data,
+    Force,
+    Label,
+    Scheduler,
+    Seed,
+    command,
+    keep_apart,
+)
+from veilfit.cli.terminal import say
+from veilfit.errors import counted
+from veilfit.releases.registry import METHODS
+
+
+@command(*METHOD_OPTIONS, *READING)
+def protect(
+    data: Data,
+    label: Label,
+    method: Annotated[
+        str, typer.Option(help=" ".join(f"{name}: {entry.summary}." for name, entry in METHODS.items()))
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The release's folder, to hand over.")],
+    key: Annotated[
+        Path | None, typer.Option(help="The key's file, to keep (the output's name with .key).")
+    ] = None,
+    format: Annotated[str, typer.Option(help="csv or parquet.")] = "csv",
+    seed: Seed = None,
+    scheduler: Scheduler = None,
+    force: Force = False,
+    **options: Any,
+) -> None:
+    """Turn a private table into a release and a key."""
+    from veilfit.jobs.protect import protect
+    from veilfit.releases.release import check_destination
+
+    folder, key = check_destination(output, key, format, force)
+    keep_apart([folder, key], [data, options.get("schema")])
+    release = protect(data, label=label, method=method, seed=seed, scheduler=scheduler, **options)
+    release.save(folder, key=key, format=format, force=force)
+    for note in release.notes:
+        say(note)
+    say(f"Guarantee: {release.guarantee}." + ("" if release.guarantee == "none" else f" {release.statement}"))
+    say(
+        f"Wrote the release {folder} ({counted(release.manifest.n_rows, 'row')}), and its key {key}. Keep the key."
+    )

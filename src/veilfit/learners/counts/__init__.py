@@ -1,0 +1,1 @@
+"""Learning from the class counts of groups of rows."""

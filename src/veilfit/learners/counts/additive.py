@@ -1,0 +1,200 @@
+"""The most probable additive model given the counts, and the prior variances that the counts support.
+
+The objective is the counts' loss plus Σ θ²/(2 variance). It is minimised by L-BFGS, started from the
+inverse of the counts' Fisher information. The same matrix tells how well the counts determine each
+coefficient, which is what MacKay's update of the variances needs.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+
+from veilfit.learners.counts.basis import Prior
+from veilfit.learners.counts.likelihood import CountedGroups, Floats, count_loss, label_variances
+
+_INTERCEPT_VARIANCE = 100.0
+_LOGIT_VARIANCE = 4.0
+_POOLING = 1.0
+_MEMORY = 10
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveFit:
+    """Coefficients, with a column per logit, and their prior variances. The intercept comes last in both."""
+
+    coefficients: Floats
+    variances: Floats
+    converged: bool = False
+
+    def scaled(self, factor: float) -> "AdditiveFit":
+        """Multiply every prior variance but the intercept's."""
+        return replace(self, variances=np.append(self.variances[:-1] * factor, self.variances[-1]))
+
+
+class AdditiveProblem:
+    """Some groups, and the design matrix of their rows."""
+
+    def __init__(self, design: sparse.csr_array, prior: Prior, groups: CountedGroups) -> None:
+        self.design, self.prior, self.groups = design, prior, groups
+        self._transposed, self._shapes_transposed = design.T, prior.shapes.T
+        self._first_variance = _LOGIT_VARIANCE / max(prior.spread, 1.0)
+        n_coefficients = prior.shapes.shape[1] + 1
+        # Adding groups together with random signs keeps the information in expectation, at a bounded cost.
+        self._n_sums = min(len(groups), max(6 * n_coefficients, 1024))
+        small, large = sorted([self._n_sums, n_coefficients])
+        self.is_small = small**2 * large <= 3e8 + 2000 * design.nnz and small * large <= 2e7
+
+    def take(self, chosen: NDArray[np.bool_]) -> "AdditiveProblem":
+        return AdditiveProblem(self.design[self.groups.rows(chosen)], self.prior, self.groups.take(chosen))
+
+    def start(self) -> AdditiveFit:
+        """Return the model that predicts the overall shares."""
+        n_shapes = self.prior.shapes.shape[1]
+        coefficients = np.vstack([np.zeros((n_shapes, self.groups.n_logits)), self.groups.overall_logits()])
+        return AdditiveFit(
+            coefficients, np.append(np.full(n_shapes, self._first_variance), _INTERCEPT_VARIANCE)
+        )
+
+    def logits(self, coefficients: Floats) -> Floats:
+        return self.design @ (self.prior.shapes @ coefficients[:-1]) + coefficients[-1]
+
+    def reweigh(self, fit: AdditiveFit, level: float) -> AdditiveFit:
+        """Share out the prior variance by what the counts favour, and solve again.
+
+        MacKay's variance for some coefficients is their sum of squares over how many of them the counts
+        determine. Here a coefficient's is drawn towards its shape's, that towards its column's, and that
+        towards the whole model's. The last is held at `level` times its first value: left free, it grows
+        until the fit is far too sure of itself.
+        """
+        determined = np.sum([each.determined() for each in self._curvatures(fit)], axis=0)[:-1]
+        squares = (fit.coefficients[:-1] ** 2).sum(axis=1)
+        squares *= (determined.sum() + 1e-12) / (squares.sum() + 1e-12)
+        relative, pooling = np.ones(len(squares)), _POOLING * self.groups.n_logits
+        for family in (*self.prior.families, np.arange(len(squares))):
+            relative = (np.bincount(family, squares)[family] + pooling * relative) / (
+                np.bincount(family, determined)[family] + pooling
+            )
+        variances = np.append(level * self._first_variance * relative, _INTERCEPT_VARIANCE)
+        return self.solve(replace(fit, variances=variances))
+
+    def solve(self, fit: AdditiveFit, most_steps: int = 40) -> AdditiveFit:
+        """Minimise the objective under the variances of `fit`, from its coefficients."""
+        curvatures = self._curvatures(fit)
+        deviations = np.sqrt(fit.variances)[:, None]
+
+        def objective(standardised: Floats) -> tuple[float, Floats]:
+            losses, by_row = count_loss(self.groups, self.logits(standardised * deviations))
+            gradient = np.vstack([self._shapes_transposed @ (self._transposed @ by_row), by_row.sum(axis=0)])
+            return losses.sum() + np.vdot(
+                standardised, standardised
+            ) / 2, gradient * deviations + standardised
+
+        def precondition(gradient: Floats) -> Floats:
+            step = np.column_stack(
+                [each.solve(part) for each, part in zip(curvatures, gradient.T, strict=True)]
+            )
+            # Adding the same to every class changes no probability, and the prior puts that part at zero.
+            return step if len(curvatures) == 1 else step - step.mean(axis=1, keepdims=True)
+
+        tolerance = 0.02 + 3e-5 * len(self.groups)
+        start = fit.coefficients / deviations
+        solution, converged = _minimise(objective, precondition, start, tolerance, most_steps)
+        return AdditiveFit(solution * deviations, fit.variances, converged)
+
+    def _curvatures(self, fit: AdditiveFit) -> "list[_Curvature]":
+        """Return the information about each logit's coefficients, leaving out the coupling of classes."""
+        groups, lengths = self.groups, np.diff(self.groups.starts)
+        by_row = label_variances(self.logits(fit.coefficients))
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], size=(len(groups), 1))
+        by_group = signs / np.sqrt(groups.count_variances(by_row))
+        weights = by_row * groups.weights[:, None] * np.repeat(by_group, lengths, axis=0)
+        sums = np.repeat(np.arange(len(groups), dtype=np.int32) % self._n_sums, lengths)
+        starts = np.arange(len(sums) + 1, dtype=np.int32)
+        curvatures = []
+        for column in np.ascontiguousarray(weights.T):
+            adder = sparse.csc_array((column, sums, starts), shape=(self._n_sums, len(sums))).tocsr()
+            cells, intercept = adder @ self.design, adder.sum(axis=1)[:, None]
+            if self.is_small:
+                root = np.hstack([cells.toarray() @ self.prior.shapes, intercept]) * np.sqrt(fit.variances)
+            else:
+                root = sparse.hstack([cells @ self.prior.shapes, intercept]) * np.sqrt(fit.variances)
+            curvatures.append(_Curvature(root))
+        return curvatures
+
+
+class _Curvature:
+    """I + RᵀR for a root R of the information. For a sparse R, only its diagonal is kept."""
+
+    def __init__(self, root: Floats | sparse.sparray) -> None:
+        self._inverse: Any = None
+        self._root: Any = None
+        if sparse.issparse(root):
+            self._diagonal = 1 + (root**2).sum(axis=0)
+            return
+        if root.shape[0] < root.shape[1]:  # Woodbury's identity then gives the smaller matrix.
+            self._root, root = root, root.T
+        gram = root.T @ root
+        gram[np.diag_indices_from(gram)] += 1 + 1e-13 * np.trace(gram)
+        # This is a third of the work of solving for the identity, but it fills in only one triangle.
+        upper, _ = linalg.lapack.dpotri(linalg.cholesky(gram.T, overwrite_a=True), overwrite_c=True)
+        self._inverse = upper + upper.T
+        np.fill_diagonal(self._inverse, upper.diagonal())
+
+    def solve(self, vector: Floats) -> Floats:
+        if self._inverse is None:
+            return vector / self._diagonal
+        if self._root is None:
+            return self._inverse @ vector
+        return vector - self._inverse @ (self._root @ vector) @ self._root
+
+    def determined(self) -> Floats:
+        """Return the share of each coefficient's prior variance that the counts remove."""
+        if self._root is None:
+            return np.clip(1 - np.diag(self._inverse), 0, 1)
+        return np.clip(np.einsum("gj,gj->j", self._root, self._inverse @ self._root), 0, 1)
+
+
+def _minimise(
+    objective: Callable[[Floats], tuple[float, Floats]],
+    precondition: Callable[[Floats], Floats],
+    point: Floats,
+    tolerance: float,
+    most_steps: int,
+) -> tuple[Floats, bool]:
+    """Run L-BFGS from a given inverse Hessian, which SciPy's does not take. Say whether it converged."""
+    value, gradient = objective(point)
+    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
+    scale, was_small = 1.0, False
+    for _ in range(most_steps):
+        direction, shares = -gradient, []
+        for move, change, product in reversed(history):
+            shares.append(np.vdot(move, direction) / product)
+            direction = direction - shares[-1] * change
+        direction = scale * precondition(direction)
+        for (move, change, product), share in zip(history, reversed(shares), strict=True):
+            direction = direction + (share - np.vdot(change, direction) / product) * move
+
+        slope, length = np.vdot(gradient, direction), 1.0
+        for _ in range(20):
+            new_value, new_gradient = objective(point + length * direction)
+            if new_value <= value + 1e-4 * length * slope:
+                break
+            length *= max(0.1, -slope * length / (2 * (new_value - value - slope * length)))
+        else:
+            return point, bool(-slope < tolerance)
+        move, change = length * direction, new_gradient - gradient
+        product = float(np.vdot(move, change))
+        if product > 1e-12:
+            history.append((move, change, product))
+            scale = product / float(np.vdot(change, precondition(change)))
+        is_small = value - new_value < tolerance
+        point, value, gradient = point + move, new_value, new_gradient
+        if is_small and was_small:
+            return point, True
+        was_small = is_small
+    return point, False

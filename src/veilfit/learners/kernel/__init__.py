@@ -1,0 +1,1 @@
+"""Kernel methods: the SVM, the enclosing ball, and the kernels that they share."""

@@ -1,0 +1,1 @@
+"""Enclosing balls, and paper 2's classifiers made of them."""

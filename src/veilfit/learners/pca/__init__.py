@@ -1,0 +1,1 @@
+"""Principal components, and paper 1's classifier on their scores."""

@@ -1,0 +1,1 @@
+"""The stored model, the choice of classifier, training and evaluation."""

@@ -1,0 +1,81 @@
+"""The classifiers that `train` offers, and which suits a table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from veilfit.errors import InputError, suggestion
+from veilfit.learners import network
+from veilfit.learners.boost import estimator as boost
+from veilfit.learners.c45 import estimator as c45
+from veilfit.learners.counts import estimator as proportion
+from veilfit.learners.kernel.ball import fuzzy_ball, fuzzy_rule
+from veilfit.learners.kernel.svm import estimator as svc
+from veilfit.learners.predictor import Predictor
+
+MOST_VALUES = 500_000_000
+"""Training holds the rows in memory, at about 24 bytes for each value."""
+_SVM_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Learner:
+    estimator: Any
+    predictor: type[Predictor]
+    input: str
+    """The kind of matrix that it takes: coded or scaled."""
+    most_rows: int
+    """Past this, training would take hours."""
+    takes_counts: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.predictor.kind
+
+    def create(self, **settings: Any) -> Any:
+        """Make the estimator, with those of the settings that it has."""
+        estimator = self.estimator()
+        return estimator.set_params(**{k: v for k, v in settings.items() if k in estimator.get_params()})
+
+
+LEARNERS = {
+    learner.name: learner
+    for learner in (
+        Learner(boost.BoostClassifier, boost.BoostPredictor, "coded", 100_000_000),
+        Learner(proportion.ProportionClassifier, proportion.ProportionPredictor, "coded", 20_000_000, True),
+        Learner(network.NetworkClassifier, network.NetworkPredictor, "scaled", 20_000_000),
+        Learner(c45.C45Classifier, c45.C45Predictor, "coded", 5_000_000),
+        Learner(fuzzy_ball.FuzzyBallClassifier, fuzzy_rule.BallPredictor, "scaled", 2_000_000, True),
+        Learner(svc.TunedSVC, svc.SVMPredictor, "scaled", 100_000),
+    )
+}
+
+
+def check_name(name: str) -> None:
+    if name != "auto" and name not in LEARNERS:
+        raise InputError(f'There is no classifier "{name}". {suggestion(str(name), ["auto", *LEARNERS])}')
+
+
+def choose(name: str, n_rows: int, n_values: int, *, from_counts: bool, preferred: str) -> Learner:
+    """Resolve "auto", and refuse a classifier that cannot do the job. `preferred` is the form's."""
+    if name == "auto":
+        name = "proportion" if from_counts else preferred if n_rows <= _SVM_ROWS else "boost"
+    if from_counts and not LEARNERS[name].takes_counts:
+        raise InputError(
+            f"{name} needs each row's label, and here there are counts. Use --classifier proportion or ball."
+        )
+    able = [
+        other
+        for other in LEARNERS.values()
+        if n_rows <= other.most_rows and other.takes_counts >= from_counts
+    ]
+    if n_values > MOST_VALUES or not able:
+        raise InputError(
+            f"{n_rows:,} rows with {n_values:,} values are too many for any classifier, since training works in "
+            "memory. Use a sample of the rows."
+        )
+    if n_rows > LEARNERS[name].most_rows:
+        raise InputError(
+            f"{name} takes up to {LEARNERS[name].most_rows:,} rows, and there are {n_rows:,}. "
+            f"Use --classifier {able[0].name}."
+        )
+    return LEARNERS[name]

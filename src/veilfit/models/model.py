@@ -1,0 +1,210 @@
+"""A trained model, and its file."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from veilfit.errors import InputError, warn
+from veilfit.learners.predictor import Predictor
+from veilfit.models.choice import LEARNERS
+from veilfit.models.evaluation import Evaluation, Tally, find_label
+from veilfit.models.inputs import Input, read_input
+from veilfit.releases.forms import ROWS, Decoder, RowMap
+from veilfit.releases.key import Key, open_key
+from veilfit.releases.registry import METHODS
+from veilfit.storage.archive import write_archive
+from veilfit.storage.atomic import PathName, check_output, staged
+from veilfit.storage.columns import column_state, read_column, read_columns, schema_state
+from veilfit.storage.state import Stored
+from veilfit.tables.reading import conform
+from veilfit.tables.schema import Column, Schema
+from veilfit.tables.source import Source, open_labelled, open_source
+from veilfit.tables.spelling import name_positions
+
+T = TypeVar("T")
+Scores = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A trained classifier with all that it needs to read new rows. `veilfit.train` makes one.
+
+    Every method that takes `rows` takes anything that `read_table` does, and its options as keywords. Columns
+    are matched by name. `key` is the release's key or its path; it is needed when the model was trained on
+    columns other than the original ones.
+
+    Attributes
+    ----------
+    classes : ndarray
+    classifier : str
+    embeds_rows : bool
+        Whether the model holds training rows, as `svm` and `ball` do. Guard it as you would those rows.
+    notes : tuple of str
+        What training found out about the model's quality. They are not saved.
+    """
+
+    schema: Schema
+    label: Column
+    decoder: Decoder | None
+    input: Input
+    predictor: Predictor
+    method: str | None = None
+    release_id: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<veilfit {self.classifier} model of {len(self.schema):,} columns and {len(self.classes):,} classes>"
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        return self.label.classes()
+
+    @property
+    def classifier(self) -> str:
+        return self.predictor.kind
+
+    @property
+    def embeds_rows(self) -> bool:
+        return self.predictor.embeds_rows
+
+    def predict(self, rows: Any, key: Key | PathName | None = None, **reading: Any) -> NDArray[Any]:
+        """Return each row's most likely class."""
+        return self.classes[np.concatenate(list(scored(self, open_source(rows, **reading), key, _best)))]
+
+    def predict_proba(self, rows: Any, key: Key | PathName | None = None, **reading: Any) -> Scores:
+        """Return each row's probability of each of `classes`."""
+        if not self.predictor.probabilistic:
+            raise InputError(f"{self.classifier} gives no probabilities. Train boost, bp, c45 or proportion.")
+        return np.concatenate(list(scored(self, open_source(rows, **reading), key, _all)))
+
+    def evaluate(
+        self, rows: Any, key: Key | PathName | None = None, *, label: Any = None, **reading: Any
+    ) -> Evaluation:
+        """Compare predictions with the rows' labels. `label` names their column if training did not."""
+        source, name = open_labelled(rows, label, **reading)
+        return evaluated(self, source, key, name)
+
+    def save(self, path: PathName, *, force: bool = False) -> None:
+        """Write the model to a file that `veilfit.load` opens."""
+        state = {
+            "classifier": self.classifier,
+            "embeds_training_rows": self.embeds_rows,
+            "method": self.method,
+            "release_id": self.release_id,
+            "label": column_state(self.label),
+            "columns": schema_state(self.schema),
+            "decoder": self.decoder and self.decoder.to_state(),
+            "input": self.input.to_state(),
+            "predictor": self.predictor.to_state(),
+        }
+        with staged(check_output(path, force)) as (draft,):
+            write_archive(draft, "model", state)
+
+
+def read_model(stored: Stored) -> Model:
+    learner = LEARNERS[stored.text("classifier", LEARNERS)]
+    schema, label = read_columns(stored), read_column(stored.child("label"))
+    classes = label.categories or ()
+    stored.require(
+        len(classes) >= 2 and label.name not in schema.names, "its label is not a column of classes"
+    )
+    method = stored.text("method", METHODS) if stored.has("method") else None
+    decoder = None
+    if method is not None and (kind := METHODS[method].load().form.decoder):
+        decoder = kind.from_state(stored.child("decoder"), schema)
+    prepared = read_input(stored.child("input"), decoder.schema if decoder else schema, learner.input)
+    predictor = learner.predictor.from_state(stored.child("predictor"), prepared.width, len(classes))
+    return Model(
+        schema, label, decoder, prepared, predictor, method, stored.text("release_id") if method else None
+    )
+
+
+def _best(scores: Scores, frame: pd.DataFrame) -> NDArray[np.int64]:
+    return scores.argmax(axis=1)
+
+
+def _all(scores: Scores, frame: pd.DataFrame) -> Scores:
+    return scores
+
+
+def _score(
+    model: Model, mapping: RowMap | None, use: Callable[[Scores, pd.DataFrame], T], frame: pd.DataFrame
+) -> T:
+    rows = frame
+    for step in (mapping, model.decoder):
+        rows = rows if step is None else step.apply(rows)
+    return use(model.predictor.scores(model.input.matrix(rows)), frame)
+
+
+def scored(
+    model: Model,
+    source: Source,
+    key: Key | PathName | None,
+    use: Callable[[Scores, pd.DataFrame], T],
+    label: Column | None = None,
+) -> Iterator[T]:
+    """Yield `use` of each batch's scores and rows."""
+    schema, mapping = _route(model, source, key)
+    return conform(source, schema, label).map(partial(_score, model, mapping, use), "Predicting")
+
+
+def evaluated(model: Model, source: Source, key: Key | PathName | None, label: str | None) -> Evaluation:
+    key = None if key is None else open_key(key)
+    column = find_label(source, model.label, label, [*model.schema.names, *(key.schema.names if key else ())])
+    return reduce(Tally.merge, scored(model, source, key, partial(Tally.of, column), column)).evaluation(
+        column
+    )
+
+
+def _route(model: Model, source: Source, given: Key | PathName | None) -> tuple[Schema, RowMap | None]:
+    """Return the columns by which to read the rows, and the map from those to the model's."""
+    form = METHODS[model.method].load().form if model.method else ROWS
+    if given is None:
+        if not form.named_columns and not _has_columns(source, model.schema):
+            raise InputError(
+                f"This model was trained on a {model.method} release, whose columns the rows do not have. "
+                "Pass the release's --key, or rows that `veilfit transform` has mapped."
+            )
+        if form.decoder:
+            warn(
+                "With no --key, the rows are taken to be generalised already, as `veilfit transform` leaves them."
+            )
+        return model.schema, None
+    key = open_key(given)
+    belongs = model.release_id is None or (key.release_id, key.method) == (model.release_id, model.method)
+    if belongs and key.mapping is not None and _gives(key.mapping.schema, model.schema):
+        if model.release_id is None:
+            warn(
+                "This model was trained on a plain table, so there is no telling whether the key belongs to it."
+            )
+        if (
+            not form.named_columns
+            and source.named
+            and not _has_columns(source, key.schema)
+            and _has_columns(source, model.schema)
+        ):
+            return model.schema, None
+        return key.schema, key.mapping
+    if belongs and not form.needs_key and set(model.schema.names) <= set(key.schema.names):
+        return model.schema, None
+    raise InputError(
+        "This key does not belong to the release that the model was trained on. Pass that release's key."
+    )
+
+
+def _has_columns(source: Source, schema: Schema) -> bool:
+    return (
+        -1 not in name_positions(schema.names, source.names)
+        if source.named
+        else len(source.names) == len(schema)
+    )
+
+
+def _gives(mapped: Schema, wanted: Schema) -> bool:
+    kinds = {column.name: column.is_category for column in mapped}
+    return all(kinds.get(column.name) == column.is_category for column in wanted)

@@ -1,0 +1,124 @@
+"""Fitting a model to a release or to a labelled table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from veilfit.errors import InputError, listing
+from veilfit.models import choice
+from veilfit.models.choice import Learner
+from veilfit.models.inputs import CodedInput, Input, ScaledInput
+from veilfit.models.model import Model
+from veilfit.releases.forms import Decoder
+from veilfit.releases.manifest import MANIFEST
+from veilfit.releases.release import Release, release_dataset
+from veilfit.storage.state import Stored
+from veilfit.tables import limits
+from veilfit.tables.dataset import Dataset
+from veilfit.tables.features.encoding import encoded_width
+from veilfit.tables.schema import Column, Schema
+
+
+def train_on_table(dataset: Dataset, classifier: str, seed: int | None) -> Model:
+    learner = choose_learner(classifier, dataset.n_rows, dataset.schema)
+    frame = dataset.collect()
+    return fit_model(learner, dataset.schema, frame, dataset.target, {"y": dataset.target.codes(frame)}, seed)
+
+
+def choose_learner(
+    name: str, n_rows: int, schema: Schema, *, counts: bool = False, preferred: str = "boost"
+) -> Learner:
+    n_values = n_rows * sum(not column.sparse for column in schema)
+    return choice.choose(name, n_rows, n_values, from_counts=counts, preferred=preferred)
+
+
+def train_on_release(release: Release, classifier: str, seed: int | None, drop: Sequence[str]) -> Model:
+    manifest, form = release.manifest, release.manifest.form
+    details = Stored(manifest.details, MANIFEST)
+    dropped = [manifest.schema.find(name, "--drop").name for name in drop]
+    if dropped and (form.decoder or len(set(dropped)) == len(manifest.schema)):
+        raise InputError("--drop cannot take columns from a generalised release, or all of them from any.")
+    learner = choose_learner(
+        classifier,
+        manifest.n_rows,
+        manifest.schema,
+        counts=release.groups is not None,
+        preferred=form.classifier,
+    )
+    dataset = release_dataset(release)
+    frame, schema = dataset.collect(), dataset.schema.without(*dropped)
+    if release.groups is None:
+        decoder = form.decoder.fit(frame, schema, details) if form.decoder else None
+        known = {"y": manifest.label.codes(frame)}
+        model = fit_model(
+            learner,
+            schema,
+            frame,
+            manifest.label,
+            known,
+            seed,
+            decoder=decoder,
+            one_scale=not form.named_columns,
+        )
+    else:
+        assert manifest.group_column is not None
+        noise = details.number("noise_scale", low=0) if details.has("noise_scale") else 0.0
+        totals = release.groups.set_axis(list(manifest.label.categories or ()), axis=1)
+        # Balls take no noise into account; the nearest valid shares are all that they can use.
+        as_shares = noise > 0 and learner.name == "ball"
+        clipped = totals.clip(lower=0) + 1e-9
+        known = {"proportions": clipped.div(clipped.sum(axis=1), axis=0)} if as_shares else {"counts": totals}
+        known["groups"] = frame[manifest.group_column]
+        model = fit_model(
+            learner, schema.without(manifest.group_column), frame, manifest.label, known, seed, noise=noise
+        )
+    return replace(model, method=manifest.method, release_id=manifest.release_id)
+
+
+def fit_model(
+    learner: Learner,
+    schema: Schema,
+    frame: pd.DataFrame,
+    label: Column,
+    known: dict[str, Any],
+    seed: int | None,
+    *,
+    decoder: Decoder | None = None,
+    one_scale: bool = False,
+    noise: float = 0.0,
+) -> Model:
+    """Fit to the keywords in `known`, whose classes are the label's category codes or its names."""
+    if decoder is not None:
+        limits.check(len(frame) * len(decoder.schema), choice.MOST_VALUES, "The decoded release", "values")
+        frame, schema = decoder.apply(frame), decoder.schema
+    if unlisted := [column.name for column in schema if column.is_category and column.categories is None]:
+        raise InputError(
+            f"{listing(unlisted)} has more than {limits.CATEGORIES:,} categories. Leave it out with --drop."
+        )
+    prepared: Input = CodedInput(schema)
+    if learner.input == "scaled":
+        values = 0 if schema.is_sparse else len(frame) * encoded_width(schema)
+        limits.check(
+            values,
+            choice.MOST_VALUES,
+            "The encoded table",
+            "values",
+            "Use --classifier boost or proportion.",
+        )
+        prepared = ScaledInput.fit(schema, frame, one_scale=one_scale)
+    estimator = learner.create(random_state=seed, noise_scale=noise).fit(prepared.for_fit(frame), **known)
+    names = label.categories or ()
+    classes = tuple(
+        found if isinstance(found, str) else names[found] for found in estimator.classes_.tolist()
+    )
+    validation = getattr(estimator, "validation_", None)
+    return Model(
+        schema=decoder.released if decoder else schema,
+        label=Column(label.name, "category", classes, coded_as=label.coded_as, missing=label.missing),
+        decoder=decoder,
+        input=prepared,
+        predictor=estimator.predictor_,
+        notes=() if validation is None else (validation.summary(),),
+    )

@@ -1,0 +1,1 @@
+"""Finding a column's categories, range and bins privately."""

@@ -1,0 +1,43 @@
+"""What can be proved about a release, and the sentences that say it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+GuaranteeKind = Literal["none", "k-anonymity", "label differential privacy", "differential privacy"]
+Unit = Literal["row", "person"]
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """A promise about a release.
+
+    >>> Guarantee("none", terms="Treat it as personal data.").statement
+    'This release gives no formal privacy guarantee. Treat it as personal data.'
+    """
+
+    kind: GuaranteeKind
+    epsilon: float | None = None
+    """Set for the two kinds of differential privacy, and for no other."""
+    delta: float = 0.0
+    unit: Unit = "row"
+    """What neighbouring tables differ by, or what k counts."""
+    terms: str = ""
+    """What the method adds: what it treats as public, and what it leaves open."""
+
+    @property
+    def statement(self) -> str:
+        """The guarantee in plain words."""
+        return " ".join(filter(None, [self._claim(), self.terms]))
+
+    def _claim(self) -> str:
+        if self.kind == "none":
+            return "This release gives no formal privacy guarantee."
+        if self.epsilon is None:
+            return ""
+        bound = f"changes the chance of any release by a factor of at most exp({self.epsilon:g})"
+        bound += f", plus {self.delta:g}." if self.delta else "."
+        if self.kind == "label differential privacy":
+            changed = "one row's label" if self.unit == "row" else "all of one person's labels"
+            return f"Only the label is protected: changing {changed} {bound}"
+        changed = "one row" if self.unit == "row" else "all of one person's rows"
+        return f"Adding or removing {changed} of the private table {bound}"

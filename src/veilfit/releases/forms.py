@@ -1,0 +1,77 @@
+"""How a released row relates to a person's. Whatever differs by that is asked of the form."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import pandas as pd
+
+from veilfit.releases.methods.anonymize.cell_decoder import CellDecoder
+from veilfit.storage.state import State, Stored
+from veilfit.tables.schema import Schema
+
+Attacks = Literal["invert scores", "read cells", "read labels", "find copies", "find copies among scores"]
+"""The families of attacks that `leakage` can run."""
+
+
+class RowMap(Protocol):
+    """A fitted function from typed rows to other typed rows, applied row by row."""
+
+    @property
+    def schema(self) -> Schema:
+        """The columns that `apply` gives."""
+
+    def apply(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Map a batch. It may run on other machines, so it is pure."""
+
+    def to_state(self) -> State: ...
+
+
+class Decoder(RowMap, Protocol):
+    """On the analyst's side, a map from released columns that a classifier cannot use to ones that it can."""
+
+    @property
+    def released(self) -> Schema:
+        """The columns that `apply` takes, as a model must read them."""
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame, schema: Schema, details: Stored) -> "Decoder":
+        """Fit to the released rows and the manifest's details."""
+
+    @classmethod
+    def from_state(cls, stored: Stored, schema: Schema) -> "Decoder":
+        """Rebuild from a model file. `schema` is the released attributes."""
+
+
+@dataclass(frozen=True)
+class Form:
+    attacks: Attacks
+    one_row_each: bool = True
+    """Whether each private row gives one released row. Otherwise the released rows are new."""
+    named_columns: bool = True
+    """Whether the release has the original columns' names. Otherwise it has scores, on a common scale."""
+    decoder: type[Decoder] | None = None
+    classifier: str = "boost"
+    """What `auto` prefers, where the number of rows allows it."""
+
+    @property
+    def needs_key(self) -> bool:
+        """Whether new rows must go through the key's map before a model can use them."""
+        return not self.named_columns or self.decoder is not None
+
+
+SCORES = Form("invert scores", named_columns=False, classifier="svm")
+"""An affine function of each encoded row. Its axes mean nothing, which suits the SVM better than trees."""
+CELLS = Form("read cells", decoder=CellDecoder)
+"""The cell of ranges and sets that holds each row."""
+ROWS = Form("read labels")
+"""Each row's own attributes, with its label hidden."""
+NEW_ROWS = Form("find copies", one_row_each=False)
+"""No one's rows, in the original columns."""
+NEW_SCORES = Form("find copies among scores", one_row_each=False, named_columns=False, classifier="svm")
+"""No one's rows, as scores."""
+
+
+def with_label(mapping: RowMap, label: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """Map a batch's attributes, and keep its label beside them."""
+    mapped = mapping.apply(frame)
+    return pd.concat([mapped, frame[[label]].set_axis(mapped.index)], axis=1)

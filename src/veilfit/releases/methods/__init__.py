@@ -1,0 +1,1 @@
+"""The release methods, each in a module or a folder."""

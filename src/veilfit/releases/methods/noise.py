@@ -1,0 +1,47 @@
+"""The `noise` release: standardised attributes plus Gaussian noise (ASN; Agrawal and Srikant, 2000)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from veilfit.releases import forms
+from veilfit.releases.method import Method, Protected, check_option
+from veilfit.releases.methods.scores import StandardMap, release_scores
+from veilfit.storage.state import Stored
+from veilfit.tables.dataset import Dataset
+from veilfit.tables.schema import Schema
+
+
+@dataclass(frozen=True)
+class Noise(Method):
+    """The key standardises new rows and adds no noise, which would only make predictions worse."""
+
+    name = "noise"
+    form = forms.SCORES
+    trials = ({"sigma": 1.0}, {"sigma": 3.0})
+
+    sigma: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_option("sigma", self.sigma, 0, 1e6)
+
+    def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
+        weakness = (
+            "Much of the noise can be filtered out by the correlations between columns, and rare values stand "
+            "out from it."
+        )
+        clean = release_scores(dataset, StandardMap.fit(dataset), weakness)
+
+        def noisy() -> Iterator[pd.DataFrame]:
+            for frame in clean.rows:
+                scores = frame[clean.schema.names]
+                scores = scores + rng.normal(0, self.sigma, scores.shape)
+                yield pd.concat([scores, frame[[clean.label.name]]], axis=1)
+
+        return replace(clean, rows=noisy(), details={"noise_scale": float(self.sigma)})
+
+    @classmethod
+    def read_mapping(cls, stored: Stored, key_schema: Schema) -> StandardMap:
+        return StandardMap.from_state(stored, key_schema)

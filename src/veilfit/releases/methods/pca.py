@@ -1,0 +1,74 @@
+"""The `pca` release: principal-component scores (CPPPCA; Yuan, Yang, Zhang and Yu, 2014)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilfit.errors import InputError, counted, suggestion, warn
+from veilfit.learners.pca.eigen import SOLVERS, Projection, principal_axes
+from veilfit.releases import forms
+from veilfit.releases.method import Method, Protected, check_option
+from veilfit.releases.methods.scores import ScoreMap, fit_moments, release_scores
+from veilfit.storage.columns import encoding_state, read_encoding
+from veilfit.storage.state import State, Stored
+from veilfit.tables.dataset import Dataset
+from veilfit.tables.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class ComponentMap(ScoreMap):
+    prefix = "pc"
+    projection: Projection
+
+    @property
+    def width(self) -> int:
+        return len(self.projection.eigenvalues)
+
+    def scores(self, encoded: Any) -> NDArray[np.float64]:
+        return self.projection.transform(encoded)
+
+    def to_state(self) -> State:
+        return {**encoding_state(self.encoding), "projection": self.projection.to_state()}
+
+
+@dataclass(frozen=True)
+class Pca(Method):
+    name = "pca"
+    form = forms.SCORES
+    trials = ({"threshold": 0.85}, {"threshold": 0.5})
+
+    threshold: float = 0.85
+    max_components: int | None = None
+    solver: str = "eigh"
+
+    def __post_init__(self) -> None:
+        check_option("threshold", self.threshold, 0, 1)
+        if self.max_components is not None:
+            check_option("max_components", self.max_components, 1, whole=True)
+        if self.solver not in SOLVERS:
+            raise InputError(f'There is no solver "{self.solver}". {suggestion(str(self.solver), SOLVERS)}')
+
+    def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
+        encoding, moments = fit_moments(dataset)
+        mapping = ComponentMap(
+            encoding, principal_axes(moments, self.threshold, self.max_components, self.solver)
+        )
+        if mapping.width == mapping.projection.rank:
+            warn(
+                "This release keeps every component, so it is only a rotation of the table and hides nothing. "
+                "Lower --threshold, or set --max-components."
+            )
+        weakness = (
+            "Most attributes can be recovered from the scores by anyone who has the key, some rows with their "
+            "scores, or other people's rows from the same population."
+        )
+        share = mapping.projection.eigenvalues.sum() / (moments.std > 0).sum()
+        note = f"Kept {counted(mapping.width, 'component')} of {encoding.width:,}, with {share:.0%} of the variance."
+        return replace(release_scores(dataset, mapping, weakness), notes=(note,))
+
+    @classmethod
+    def read_mapping(cls, stored: Stored, key_schema: Schema) -> ComponentMap:
+        encoding = read_encoding(stored, key_schema)
+        return ComponentMap(encoding, Projection.from_state(stored.child("projection"), encoding.width))

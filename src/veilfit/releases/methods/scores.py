@@ -1,0 +1,116 @@
+"""What the methods share that publish an affine function of each encoded row."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from veilfit.errors import InputError
+from veilfit.learners.pca.moments import Moments, dense, divisor
+from veilfit.privacy.guarantee import Guarantee
+from veilfit.releases.forms import with_label
+from veilfit.releases.method import Protected
+from veilfit.storage.columns import encoding_state, read_encoding
+from veilfit.storage.state import State, Stored
+from veilfit.tables import limits
+from veilfit.tables.dataset import Dataset
+from veilfit.tables.features.encoding import Encoding, encoded_width
+from veilfit.tables.schema import Column, Schema
+
+_BATCH_CELLS = 250_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreMap(ABC):
+    """Encodes rows, and gives their scores in columns whose names say nothing of the attributes."""
+
+    prefix: ClassVar[str]
+    encoding: Encoding
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of scores."""
+
+    @abstractmethod
+    def scores(self, encoded: Any) -> NDArray[np.float64]:
+        """Apply the affine function to a dense or sparse matrix of encoded rows."""
+
+    @abstractmethod
+    def to_state(self) -> State: ...
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema(tuple(Column(f"{self.prefix}{index + 1}", "number") for index in range(self.width)))
+
+    def apply(self, frame: pd.DataFrame) -> pd.DataFrame:
+        remedy = "Use --method pca with --max-components."
+        limits.check(len(frame) * self.width, _BATCH_CELLS, "One batch of the release", "cells", remedy)
+        return pd.DataFrame(self.scores(self.encoding.encode(frame)), columns=self.schema.names, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class StandardMap(ScoreMap):
+    """Standardises each encoded column."""
+
+    prefix = "z"
+    mean: NDArray[np.float64]
+    scale: NDArray[np.float64]
+
+    @classmethod
+    def fit(cls, dataset: Dataset) -> "StandardMap":
+        width = encoded_width(dataset.schema)
+        limits.check(width, limits.COLUMNS, "The encoded table", "columns", "Use --method pca.")
+        encoding, moments = fit_moments(dataset)
+        return cls(encoding, moments.mean, divisor(moments.std))
+
+    @property
+    def width(self) -> int:
+        return self.encoding.width
+
+    def scores(self, encoded: Any) -> NDArray[np.float64]:
+        scores = dense(encoded) - self.mean
+        scores /= self.scale
+        return scores
+
+    def to_state(self) -> State:
+        return {**encoding_state(self.encoding), "mean": self.mean, "scale": self.scale}
+
+    @classmethod
+    def from_state(cls, stored: Stored, schema: Schema) -> "StandardMap":
+        encoding = read_encoding(stored, schema)
+        scale = stored.floats("scale", (encoding.width,))
+        stored.require((scale > 0).all(), "a column's scale is not positive")
+        return cls(encoding, stored.floats("mean", (encoding.width,)), scale)
+
+
+def _moments(encoding: Encoding, frame: pd.DataFrame) -> Moments:
+    return Moments.of(encoding.encode(frame))
+
+
+def fit_moments(dataset: Dataset) -> tuple[Encoding, Moments]:
+    """Return a table's encoding, and the moments of its encoded rows."""
+    encoding = Encoding.fit(dataset, only_gaps=True)
+    moments = dataset.fold(partial(_moments, encoding), Moments.merge, "Measuring the columns")
+    return encoding.completed(moments.mean), moments
+
+
+def release_scores(dataset: Dataset, mapping: ScoreMap, weakness: str) -> Protected:
+    """Publish each row's scores with its label. `weakness` says how the attributes can be recovered."""
+    label = dataset.target
+    if label.name in mapping.schema.names:
+        raise InputError(f'The label is named "{label.name}", like a column of the release. Rename it.')
+    terms = f"{weakness} Each person's label is published as it is. Treat the release as personal data."
+    return Protected(
+        rows=dataset.map(partial(with_label, mapping, label.name), "Transforming"),
+        n_rows=dataset.n_rows,
+        schema=mapping.schema,
+        label=label,
+        guarantee=Guarantee("none", terms=terms),
+        key_schema=dataset.schema,
+        mapping=mapping,
+    )

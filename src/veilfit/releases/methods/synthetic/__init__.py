@@ -1,0 +1,1 @@
+"""The `synthetic` release: new rows, made from private answers alone."""

@@ -1,0 +1,84 @@
+"""The `wavelet` release: each row's approximation coefficients (WT; Bapna and Gangopadhyay, 2006)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pywt
+from numpy.typing import NDArray
+
+from veilfit.errors import InputError, counted, suggestion
+from veilfit.releases import forms
+from veilfit.releases.method import Method, Protected, check_option
+from veilfit.releases.methods.scores import ScoreMap, StandardMap, release_scores
+from veilfit.storage.state import State, Stored
+from veilfit.tables.dataset import Dataset
+from veilfit.tables.schema import Schema
+
+
+def _deepest_level(width: int) -> int:
+    return math.ceil(math.log2(width))
+
+
+@dataclass(frozen=True, eq=False)
+class WaveletMap(ScoreMap):
+    """Filters a standardised row, read as a periodic signal, and halves its length at each level."""
+
+    prefix = "w"
+    standard: StandardMap
+    low_pass: NDArray[np.float64]
+    level: int
+
+    @property
+    def width(self) -> int:
+        return math.ceil(self.encoding.width / 2**self.level)
+
+    def scores(self, encoded: Any) -> NDArray[np.float64]:
+        # The key holds the filter itself, so it does not depend on PyWavelets' list of names.
+        wavelet = pywt.Wavelet(filter_bank=[self.low_pass.tolist()] * 4)
+        coefficients = self.standard.scores(encoded)
+        for _ in range(self.level):
+            coefficients, _ = pywt.dwt(coefficients, wavelet, mode="periodization", axis=1)
+        return coefficients
+
+    def to_state(self) -> State:
+        return {**self.standard.to_state(), "low_pass": self.low_pass, "level": self.level}
+
+
+@dataclass(frozen=True)
+class Wavelet(Method):
+    name = "wavelet"
+    form = forms.SCORES
+    trials = ({"level": 1}, {"level": 2})
+
+    wavelet: str = "haar"
+    level: int = 1
+
+    def __post_init__(self) -> None:
+        check_option("level", self.level, 1, whole=True)
+        if self.wavelet not in (known := pywt.wavelist(kind="discrete")):
+            raise InputError(f'There is no wavelet "{self.wavelet}". {suggestion(str(self.wavelet), known)}')
+
+    def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
+        standard = StandardMap.fit(dataset)
+        if self.level > (deepest := _deepest_level(standard.width)):
+            remedy = f"--level can be at most {deepest}" if deepest else "a wavelet needs at least two"
+            raise InputError(f"The encoded table has {counted(standard.width, 'column')}, so {remedy}.")
+        low_pass = np.array(pywt.Wavelet(self.wavelet).dec_lo)
+        weakness = (
+            "Each coefficient mixes only a few neighbouring columns, so categories can often be read straight "
+            "from it, and the key or some known rows reveal more."
+        )
+        return release_scores(
+            dataset, WaveletMap(standard.encoding, standard, low_pass, int(self.level)), weakness
+        )
+
+    @classmethod
+    def read_mapping(cls, stored: Stored, key_schema: Schema) -> WaveletMap:
+        standard, low_pass = StandardMap.from_state(stored, key_schema), stored.floats("low_pass", (None,))
+        stored.require(
+            2 <= len(low_pass) <= 1024 and len(low_pass) % 2 == 0, "its filter has an impossible length"
+        )
+        level = stored.integer("level", 1, _deepest_level(standard.width))
+        return WaveletMap(standard.encoding, standard, low_pass, level)

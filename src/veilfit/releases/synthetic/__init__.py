@@ -1,1 +1,0 @@
-"""The `synthetic` release: new rows that are differentially private. `ledger` holds the guarantee."""

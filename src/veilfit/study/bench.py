@@ -1,0 +1,194 @@
+"""What `compare` and `audit` share: training on a release, testing the model, and attacking the release."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from veilfit.errors import InputError, VeilfitWarning
+from veilfit.leakage.assessment import assess, failure
+from veilfit.leakage.evidence import Subject
+from veilfit.leakage.people import Panel
+from veilfit.leakage.verdicts import Proof
+from veilfit.models import choice
+from veilfit.models.evaluation import Tally
+from veilfit.models.model import Model, Scores
+from veilfit.models.training import train_on_release, train_on_table
+from veilfit.releases.forms import RowMap
+from veilfit.releases.method import Method
+from veilfit.releases.registry import create
+from veilfit.releases.release import Release, release_dataset
+from veilfit.study.summary import Outcome, Utility
+from veilfit.tables.dataset import Dataset
+from veilfit.tables.features.encoding import encoded_width
+from veilfit.tables.reading import conform, training_rows
+from veilfit.tables.schema import Column, Schema
+from veilfit.tables.source import open_source
+from veilfit.tables.spelling import category_positions, find_name
+
+_BLOCK_CELLS = 2**22
+_SVM_WORK, _BOOST_WORK, _FEWEST_ROWS = 2_000**2, 3_500_000, 1_400
+
+
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """The people on whom releases are tested and attacked."""
+
+    panel: Panel
+    test: pd.DataFrame
+    """Typed rows, with their labels, that no release was made from."""
+    seed: int | None
+
+    def utility(self, model: Model, mapping: RowMap | None) -> Utility:
+        label = self.panel.label
+        scores = self._scores(model, mapping, self.test)
+        found = Tally.of(label, scores, self.test).evaluation(label)
+        return Utility(found.accuracy, found.auc, model.classifier)
+
+    def beliefs(self, model: Model, values: Scores) -> Scores:
+        return self._scores(model, None, self.panel.schema.from_numbers(values))
+
+    def _scores(self, model: Model, mapping: RowMap | None, rows: pd.DataFrame) -> Scores:
+        """Score typed rows, with a column for each of the panel's classes."""
+        classes, parts = self.panel.label.categories or (), []
+        step = max(_BLOCK_CELLS // encoded_width(self.panel.schema), 256)
+        for start in range(0, len(rows), step):
+            block = rows.iloc[start : start + step].reset_index(drop=True)
+            for mapper in (mapping, model.decoder):
+                block = block if mapper is None else mapper.apply(block)
+            parts.append(model.predictor.scores(model.input.matrix(block)))
+        own = np.vstack(parts)
+        places = np.array(category_positions(model.label.categories or (), classes))
+        scores = np.full((len(rows), len(classes)), 0.0 if model.predictor.probabilistic else own.min() - 1)
+        scores[:, places[places >= 0]] = own[:, places >= 0]
+        return scores
+
+
+@contextmanager
+def noting(notes: list[str]) -> Iterator[None]:
+    """Keep the enclosed work's warnings for the report. They are about a trial, not about the owner's table."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", VeilfitWarning)
+        try:
+            yield
+        finally:
+            notes += [str(each.message) for each in caught if issubclass(each.category, VeilfitWarning)]
+
+
+def sensitive_columns(names: Sequence[str] | str, schema: Schema, label: Column) -> list[str]:
+    given = [names] if isinstance(names, str) else names
+    return list(dict.fromkeys(find_name(name, [*schema.names, label.name], "--sensitive") for name in given))
+
+
+def train_on_rows(schema: Schema, label: Column, rows: pd.DataFrame, seed: int | None) -> Model:
+    """Train on typed rows, without guessing their types again."""
+    declared = {c.name: {"type": "category"} for c in (*schema, label) if c.is_category}
+    with noting([]):
+        source = open_source(rows[[*schema.names, label.name]], schema={"columns": declared})
+        return train_on_table(training_rows(source, label.name), "auto", seed)
+
+
+def baseline(bench: Bench, rows: pd.DataFrame, notes: list[str]) -> Utility | None:
+    """Test a model trained on the private rows themselves."""
+    try:
+        return bench.utility(train_on_rows(bench.panel.schema, bench.panel.label, rows, bench.seed), None)
+    except InputError as error:
+        notes.append(f"No model could be trained on the original rows. {error}")
+        return None
+
+
+def majority_accuracy(label: Column, training: pd.DataFrame, test: pd.DataFrame) -> float:
+    return float(np.mean(label.codes(test) == np.bincount(label.codes(training)).argmax()))
+
+
+def examine(
+    release: Release,
+    mapping: RowMap | None,
+    bench: Bench,
+    rng: np.random.Generator,
+    *,
+    claimed: bool,
+    n_rows: int,
+) -> Outcome:
+    """Measure a release's use and its leaks.
+
+    `claimed` says that its guarantee is only a file's word. `n_rows` is the size of the table that it stands for.
+    """
+    manifest, panel, notes = release.manifest, bench.panel, []
+    form, model, utility = manifest.form, None, None
+    table = release_dataset(release).collect()
+    if mapping is None and form.needs_key:
+        notes.append("Without the key, new rows cannot be mapped, so accuracy was not measured.")
+    else:
+        try:
+            with noting(notes):
+                model = _trained(release, table, n_rows, bench.seed, notes)
+                utility = bench.utility(model, mapping)
+        except Exception as error:
+            model = None
+            notes.append(f"No model could be trained on it. {failure(error)}")
+    beliefs = partial(bench.beliefs, model) if model and model.predictor.probabilistic else None
+    quasi = tuple(manifest.details.get("quasi_identifiers", ()))
+    subject = Subject(
+        form, table, release, mapping, quasi, partial(_imitate, release, mapping, panel), beliefs
+    )
+    proof = Proof.of(release.guarantee, manifest.options, claimed=claimed)
+    return Outcome(
+        method=release.method,
+        options={name: value for name, value in manifest.options.items() if value not in (None, [])},
+        guarantee=release.guarantee,
+        statement=release.statement,
+        utility=utility,
+        assessment=assess(subject, panel, proof, rng),
+        notes=tuple(notes),
+    )
+
+
+def trees(label: Column) -> int:
+    """Return how many trees boosting grows in a round, or how many machines an SVM needs."""
+    n_classes = len(label.categories or ())
+    return 1 if n_classes == 2 else n_classes
+
+
+def _trained(release: Release, table: pd.DataFrame, n_rows: int, seed: int | None, notes: list[str]) -> Model:
+    """Train as `train` would on a release of the whole table, unless that would take minutes."""
+    manifest = release.manifest
+    if manifest.form.named_columns:
+        return train_on_release(release, "auto", seed, ())
+    if (
+        choice.choose(
+            "auto", min(n_rows, 10**6), 0, from_counts=False, preferred=manifest.form.classifier
+        ).name
+        == "svm"
+    ):
+        if trees(manifest.label) * len(table) ** 2 <= _SVM_WORK:
+            return train_on_release(release, "svm", seed, ())
+        notes.append("Its accuracy is that of boost. `veilfit train` would tune an SVM, which may do better.")
+    most = max(_BOOST_WORK // (len(manifest.schema) * trees(manifest.label)), _FEWEST_ROWS)
+    if len(table) <= most:
+        return train_on_release(release, "boost", seed, ())
+    notes.append(f"Its model was trained on {most:,} of its rows, to save time. All of them may do better.")
+    return train_on_rows(manifest.schema, manifest.label, table[:most], seed)
+
+
+def method_of(release: Release) -> Method:
+    """Return the method as the release says that it was run."""
+    return create(release.method, release.manifest.options)
+
+
+def _imitate(release: Release, mapping: RowMap | None, panel: Panel, rows: pd.DataFrame) -> RowMap:
+    """Run the release's method on an attacker's rows. Its columns and categories are taken to be known."""
+    schema = getattr(getattr(mapping, "encoding", None), "schema", panel.schema)
+    with noting([]):
+        dense = Schema(tuple(replace(column, sparse=False, missing=(), decimal=None) for column in schema))
+        dataset: Dataset = conform(open_source(rows), dense, panel.label)
+        own = method_of(release).protect(
+            replace(dataset, schema=dense, label=panel.label), np.random.default_rng(0)
+        )
+    if own.mapping is None:
+        raise InputError("The method has no map that an attacker could imitate.")
+    return own.mapping

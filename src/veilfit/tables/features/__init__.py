@@ -1,0 +1,1 @@
+"""From typed values to the numbers that a learner takes."""

@@ -1,0 +1,147 @@
+"""Tables that are already in memory: pandas, Polars, Arrow, NumPy and SciPy sparse."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from veilfit.errors import InputError
+from veilfit.tables import limits
+from veilfit.tables.cells import Cells, batch_rows
+from veilfit.tables.formats.grid import check_names
+from veilfit.tables.spelling import spell
+
+LABEL_NAME = "label"
+"""The name of a label that comes without one."""
+
+
+@dataclass(frozen=True)
+class LoadedPart:
+    names: Sequence[str]
+    cells: tuple[Cells, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(values.nbytes for cells in self.cells for values in cells.columns.values())
+
+    def batches(self) -> Iterator[Cells]:
+        return iter(self.cells)
+
+
+def has_names(table: Any) -> bool:
+    """Tell a table whose columns have names from an array."""
+    if sparse.issparse(table):
+        return False
+    return isinstance(table, pd.DataFrame | Mapping) or (
+        hasattr(table, "__arrow_c_stream__") and hasattr(table, "columns")
+    )
+
+
+def sparse_columns(matrix: Any) -> list[pd.arrays.SparseArray]:
+    """Split a sparse matrix into pandas' sparse arrays."""
+    frame = pd.DataFrame.sparse.from_spmatrix(sparse.csc_array(matrix, dtype=np.float64, copy=True))
+    return [_zero_filled(values.array) for _, values in frame.items()]
+
+
+def _zero_filled(values: pd.arrays.SparseArray) -> pd.arrays.SparseArray:
+    # Some pandas releases give a matrix's implicit zeros the fill value NaN.
+    if values.dtype == pd.SparseDtype(np.float64, 0.0):
+        return values
+    return pd.arrays.SparseArray(
+        values.sp_values.astype(np.float64), sparse_index=values.sp_index, fill_value=0.0
+    )
+
+
+def load_table(table: Any, labels: Any = None) -> LoadedPart:
+    """Take a table's columns, and a separate label if given. An array's columns are x1, x2 and so on."""
+    names, columns = _columns(table)
+    if not columns:
+        raise InputError("The table has no columns.")
+    n_rows = len(columns[0])
+    if labels is not None:
+        if np.ndim(labels) != 1 or len(labels) != n_rows:
+            raise InputError(f"The table has {n_rows:,} rows, but the labels have shape {np.shape(labels)}.")
+        names, columns = [*names, LABEL_NAME], [*columns, _array(pd.Series(np.asarray(labels, dtype=object)))]
+    is_sparse = any(isinstance(values, pd.arrays.SparseArray) for values in columns)
+    limits.check(len(names), limits.SPARSE_COLUMNS if is_sparse else limits.COLUMNS, "The table", "columns")
+    check_names(names, "The table")
+    whole, step = dict(zip(names, columns, strict=True)), batch_rows(len(names))
+    if is_sparse:
+        return LoadedPart(names, (arrow_cells(whole, 0, "Row"),) if n_rows else ())
+    batches = (
+        arrow_cells({name: values[start : start + step] for name, values in whole.items()}, start, "Row")
+        for start in range(0, n_rows, step)
+    )
+    return LoadedPart(names, tuple(batches))
+
+
+def _columns(table: Any) -> tuple[list[str], list[Any]]:
+    if isinstance(table, Mapping) and has_names(table):
+        table = pd.DataFrame(table)
+    if isinstance(table, pd.DataFrame):
+        return [str(name) for name in table.columns], [_array(values) for _, values in table.items()]
+    if has_names(table):
+        # Polars' own export gives types that every Arrow kernel takes.
+        table = table.to_arrow() if hasattr(table, "to_arrow") else pa.table(table)
+        return table.column_names, table.columns
+    if np.ndim(table) != 2:
+        raise InputError(
+            f"Expected a table or a two-dimensional array, but got {type(table).__name__} with {np.ndim(table)} "
+            "dimensions. One row is a table with one row."
+        )
+    if sparse.issparse(table):
+        limits.check(table.shape[1], limits.SPARSE_COLUMNS, "The table", "columns")
+        columns = sparse_columns(table)
+    else:
+        columns = [_array(values) for _, values in pd.DataFrame(table).items()]
+    return [f"x{index + 1}" for index in range(len(columns))], columns
+
+
+def _array(values: pd.Series) -> Any:
+    if isinstance(values.dtype, pd.SparseDtype):
+        if values.dtype.fill_value == 0:
+            return _zero_filled(values.array)
+        values = values.sparse.to_dense()
+    if values.dtype.kind == "c":
+        raise InputError(f'Complex data not supported: column "{values.name}" holds complex numbers.')
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError):
+        # Mixed Python objects are typed as their texts would be in a file.
+        return pa.array(
+            [None if gone else spell(v) for v, gone in zip(values, values.isna(), strict=True)], pa.string()
+        )
+
+
+def arrow_cells(columns: Mapping[str, Any], rows_before: int, place: str) -> Cells:
+    """Make a batch, with each column in one of the few Arrow types that the rules know."""
+    plain = {name: _plain(name, values) for name, values in columns.items()}
+    return Cells(plain, rows_before + 1 + np.arange(len(next(iter(plain.values())))), place)
+
+
+def _plain(name: str, values: Any) -> Any:
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    if not isinstance(values, pa.Array):
+        return values
+    kind, types = values.type, pa.types
+    if types.is_dictionary(kind):
+        return _plain(name, values.dictionary_decode()).dictionary_encode()
+    if types.is_integer(kind) or types.is_boolean(kind):
+        return values
+    if types.is_floating(kind) or types.is_decimal(kind) or types.is_null(kind):
+        return values.cast(pa.float64())
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return values.cast(pa.timestamp("us"), safe=False)
+    if types.is_duration(kind):
+        return pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"), from_pandas=True)
+    try:
+        return values.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise InputError(
+            f'Column "{name}" has the type {kind}, but a column must hold numbers, text, booleans or dates.'
+        ) from None

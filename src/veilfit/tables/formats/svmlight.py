@@ -1,0 +1,75 @@
+"""svmlight files: a label, then index:value pairs."""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from veilfit.errors import InputError
+from veilfit.tables import limits
+from veilfit.tables.cells import Cells
+from veilfit.tables.formats.memory import LABEL_NAME, sparse_columns
+from veilfit.tables.formats.text import TextFile
+
+_RECORD = re.compile(r"[+-]?[\d.]+(\s+(qid|\d+):[^\s,;]+)*\s*(#.*)?")
+
+
+def is_svmlight(name: str, head: str) -> bool:
+    """Tell the format by its first lines, or by the file's name where they hold no pair."""
+    lines = [line.strip() for line in head.split("\n", 20)[:20] if line.strip() and not line.startswith("#")]
+    if not lines or not _RECORD.fullmatch(lines[0]):
+        return False
+    return any(":" in line for line in lines) or re.search(r"\.(svm|libsvm|svmlight)\b", name) is not None
+
+
+def _matrices(file: TextFile) -> Iterator[tuple[Any, Any]]:
+    from sklearn.datasets import load_svmlight_file
+
+    with file.open() as lines:
+        for text in iter(lines.block, ""):
+            try:
+                yield load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+            except (ValueError, OverflowError):
+                raise InputError(
+                    f"{file.path.name} has a line, at or before line {lines.count:,}, that is not a label "
+                    "followed by index:value pairs in rising order."
+                ) from None
+
+
+@dataclass(frozen=True)
+class SvmlightPart:
+    """Index i is the column "xi", so files that count from 0 and from 1 both keep their meaning."""
+
+    file: TextFile
+    first: int
+    width: int
+
+    @classmethod
+    def open(cls, file: TextFile) -> "SvmlightPart":
+        first, width = 1, 2
+        for matrix, _ in _matrices(file):
+            first, width = min(first, int(matrix.indices.min(initial=1))), max(width, matrix.shape[1])
+            limits.check(width - 1, limits.SPARSE_COLUMNS, file.path.name, "columns")
+        return cls(file, first, width)
+
+    @property
+    def names(self) -> list[str]:
+        return [*(f"x{index}" for index in range(self.first, self.width)), LABEL_NAME]
+
+    @property
+    def size(self) -> int:
+        return self.file.size
+
+    def batches(self) -> Iterator[Cells]:
+        before = 0
+        for matrix, labels in _matrices(self.file):
+            matrix.resize((len(labels), self.width))
+            columns = [*sparse_columns(matrix[:, self.first :]), pa.array(labels, from_pandas=True)]
+            lines = before + 1 + np.arange(len(labels))
+            if len(labels):
+                yield Cells(dict(zip(self.names, columns, strict=True)), lines, f"{self.file.path.name} row")
+            before += len(labels)

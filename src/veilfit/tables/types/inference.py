@@ -1,0 +1,269 @@
+"""From a survey to a column's type, or to a message where the cells leave it open."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from veilfit.errors import InputError, counted, warn
+from veilfit.tables.schema import Column, Declared, Kind
+from veilfit.tables.spelling import MISSING_UNLESS_CATEGORY, category_positions, fold
+from veilfit.tables.types.conversion import Spellings, category_names
+from veilfit.tables.types.survey import ANY_DATE, ANY_NUMBER, BOOLEAN, DATES, NUMBERS, Survey
+
+_FEW = 10
+"""A column with no more distinct values than this is at home as a category."""
+_WITH_UNIT = re.compile(r"[+-]?\d[\d.,]* ?[^\W\d_]{1,8}(/\w{1,3})?")
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What the rest of a file says about a cell that can be read in two ways."""
+
+    decimal: str | None
+    day_first: bool | None
+    separator: str | None
+
+    @classmethod
+    def of(cls, surveys: Iterable[Survey], separator: str | None) -> "Habits":
+        marks, orders = set(), set()
+        for found in surveys:
+            marks.add(_only_fit(found, NUMBERS))
+            orders.add(_only_fit(found, DATES))
+        marks.discard(None)
+        orders.discard(None)
+        day_first = orders.pop() == DATES[0] if len(orders) == 1 else None
+        return cls(marks.pop() if len(marks) == 1 else None, day_first, separator)
+
+
+def _only_fit(found: Survey, ways: tuple[str, str]) -> str | None:
+    fitting = [way for way in ways if found.reading(way).fits == found.present]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def infer_column(name: str, found: Survey, known: Declared, habits: Habits) -> Column:
+    """Type a column of a table that is read for the first time."""
+    kind = known.kind or _kind(name, found, known)
+    if kind == "category":
+        return with_categories(Column(name, kind, known.categories, missing=known.missing), found, known)
+    start = Column(name, kind, bounds=known.bounds, missing=known.missing, sparse="sparse" in found.signs)
+    column, way = _readable(start, found, known, habits)
+    reading = found.reading(way)
+    whole = reading.whole and max(-reading.low, reading.high) < 2**53
+    if known.kind in ("integer", "date") and not whole:
+        wider = "number" if kind == "integer" else "datetime"
+        raise InputError(
+            f'Column "{name}" is declared {kind}, but not all its values are whole. Declare it {wider}.'
+        )
+    if known.kind is None and whole and found.present and not column.sparse:
+        narrower: dict[Kind, Kind] = {"number": "integer", "datetime": "date"}
+        column = replace(column, kind=narrower.get(kind, kind))
+    if known.bounds and (reading.low < known.bounds[0] or reading.high > known.bounds[1]):
+        warn(f'Column "{name}" has values outside its declared bounds. They are clipped to the bounds.')
+    return replace(column, has_missing=found.present < found.rows)
+
+
+def conform_column(stored: Column, found: Survey, known: Declared, habits: Habits) -> Column:
+    """Check that new cells fit a column typed at training, and return how to read them."""
+    if stored.is_category:
+        if stored.categories is not None and (
+            unseen := _outside(category_counts(stored, found), stored.categories)
+        ):
+            warn(
+                f'Column "{stored.name}" has a category that training did not see in '
+                f"{counted(unseen, 'row')}. It counts as missing."
+            )
+        return stored
+    wider: dict[Kind, Kind] = {"integer": "number", "date": "datetime"}
+    column, _ = _readable(replace(stored, kind=wider.get(stored.kind, stored.kind)), found, known, habits)
+    if ("no percent sign" in found.signs) if stored.percent else column.percent:
+        warn(
+            f'Column "{stored.name}" has percent signs here or in training, but not in both. '
+            "12% is read as 12, not 0.12: check that the scales agree."
+        )
+    return column
+
+
+def _kind(name: str, found: Survey, known: Declared) -> Kind:
+    """Choose the widest kind of the family that the cells belong to."""
+    numbers, dates = found.reading(ANY_NUMBER).fits, found.reading(ANY_DATE).fits
+    if known.bounds is not None:
+        return "datetime" if dates > numbers else "number"
+    if "typed as category" in found.signs:
+        return "category"
+    if not found.present:
+        return "category" if len(category_counts(Column(name, "category"), found)) else "number"
+    if found.reading(BOOLEAN).fits == found.present:
+        return "boolean"
+    if "code" in found.signs and found.reading(".").whole:
+        return "category"
+    if "short year" in found.signs and not numbers:
+        raise InputError(
+            f'{found.signs["short year"]}: column "{name}" holds a date with a two-digit year, whose century is '
+            "unknown. Save dates as 2024-01-31, or declare the column a category in --schema."
+        )
+    varied = found.spellings is None or len(found.spellings) > _FEW
+    strays = found.present - max(numbers, dates)
+    # A few strays are mistakes; many among few values are categories such as 1, 2, 3 and "4+".
+    if 2 * strays < found.present and (varied or strays <= max(2, found.present // 20)):
+        return "number" if numbers >= dates else "datetime"
+    texts = category_counts(Column(name, "category"), found)
+    if varied and texts and all(_WITH_UNIT.fullmatch(text) for text in texts):
+        raise InputError(
+            f'Column "{name}" holds numbers with a unit in the cell. Move the unit to the header, '
+            "or declare the column a category in --schema."
+        )
+    return "category"
+
+
+def _readable(column: Column, found: Survey, known: Declared, habits: Habits) -> tuple[Column, str]:
+    """Settle how to read a column that is not a category, and refuse it if a cell does not fit."""
+    if column.kind in ("date", "datetime"):
+        day_first = _day_first(column, found, known, habits)
+        column, way, noun = replace(column, day_first=day_first), DATES[not day_first], "dates"
+    elif found.present and found.reading(BOOLEAN).fits * 2 > found.present:
+        way, noun = BOOLEAN, "true or false"
+    else:
+        decimal = _decimal(column, found, known, habits)
+        column, way, noun = (
+            replace(column, decimal=decimal, percent="unit %" in found.signs),
+            decimal or ".",
+            "numbers",
+        )
+    reading = found.reading(way)
+    if reading.misfit:
+        others = f"its other {reading.fits:,} values are" if reading.fits else "it should hold"
+        family = found.reading({"numbers": ANY_NUMBER, "dates": ANY_DATE}.get(noun, way))
+        what = "text" if family.misfit == reading.misfit else "a value written another way"
+        raise InputError(
+            f'{reading.misfit}: column "{column.name}" holds {what}, but {others} {noun}. '
+            "Correct the cell, or declare the column a category in --schema."
+        )
+    if "infinity" in found.signs:
+        raise InputError(
+            f'{found.signs["infinity"]}: column "{column.name}" holds infinity. Give a finite number, '
+            "or leave the cell empty."
+        )
+    if column.kind == "boolean" and not (reading.whole and reading.low >= 0 and reading.high <= 1):
+        raise InputError(
+            f'Column "{column.name}" should hold true and false, or 1 and 0, but holds other numbers.'
+        )
+    units = [place for sign, place in found.signs.items() if sign.startswith("unit ")]
+    if len(units) > 1 or (column.percent and "no percent sign" in found.signs):
+        raise InputError(
+            f'Column "{column.name}" mixes currencies, or numbers with and without a percent sign '
+            f"({units[-1]}). Write all its values in one unit."
+        )
+    return column, way
+
+
+def _better_fit(found: Survey, ways: tuple[str, str]) -> str | None:
+    first, second = (found.reading(way).fits for way in ways)
+    return None if first == second else ways[second > first]
+
+
+def _decimal(column: Column, found: Survey, known: Declared, habits: Habits) -> str | None:
+    if mark := known.decimal or _better_fit(found, NUMBERS):
+        return mark
+    if "either mark" not in found.signs:
+        return habits.decimal or column.decimal
+    if habits.decimal:
+        return habits.decimal
+    written = "," if "comma" in found.signs else "."
+    customary = "," if habits.separator == ";" else "."
+    if column.decimal in (written, customary):
+        return column.decimal
+    if column.decimal is None and written == customary == ".":
+        return "."
+    if column.decimal is None and habits.separator == ",":
+        warn(
+            f'The commas in column "{column.name}" are read as thousands separators. If they are decimal commas, '
+            'give the column decimal = "," in --schema.'
+        )
+        return "."
+    raise InputError(
+        f'{found.signs["either mark"]}: in column "{column.name}", "{written}" could be a decimal mark or a '
+        'thousands separator. Give the column decimal = "." or "," in --schema.'
+    )
+
+
+def _day_first(column: Column, found: Survey, known: Declared, habits: Habits) -> bool | None:
+    order = _better_fit(found, DATES)
+    for answer in (known.day_first, order and order == DATES[0], habits.day_first, column.day_first):
+        if answer is not None:
+            return bool(answer)
+    if "either order" in found.signs:
+        raise InputError(
+            f'{found.signs["either order"]}: the dates in column "{column.name}" could have the day or the month '
+            "first. Save them as 2024-01-31, or give the column day_first = true or false in --schema."
+        )
+    return None
+
+
+def category_counts(column: Column, found: Survey) -> Counter[str]:
+    """Count the rows of each category as it is spelled, leaving out missing values."""
+    counts: Counter[str] = Counter()
+    if found.spellings:
+        spellings = Spellings(pa.array(list(found.spellings), pa.string()), np.arange(len(found.spellings)))
+        for name, count in zip(category_names(spellings, column), found.spellings.values(), strict=True):
+            if name is not None:
+                counts[name] += count
+    return counts
+
+
+def _outside(counts: Counter[str], categories: tuple[str, ...]) -> int:
+    places = category_positions(list(counts), categories)
+    return sum(count for count, place in zip(counts.values(), places, strict=True) if place < 0)
+
+
+def with_categories(column: Column, found: Survey, known: Declared) -> Column:
+    """Give a category column its values. With too many to list, the set stays open."""
+    if found.spellings is None:
+        return replace(column, has_missing=True)
+    counts = category_counts(column, found)
+    has_missing = counts.total() < found.rows
+    if column.categories is not None:
+        if outside := _outside(counts, column.categories):
+            warn(
+                f'Column "{column.name}" has a value outside its declared categories in '
+                f"{counted(outside, 'row')}. It counts as missing."
+            )
+        return replace(column, has_missing=has_missing or outside > 0)
+    if column.coded_as in ("integer", "number"):
+        return replace(column, categories=tuple(sorted(counts, key=float)), has_missing=has_missing)
+    variants = defaultdict(list)
+    apart = known.as_spelled or "typed as category" in found.signs
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        variants[fold(name), name if apart else ""].append(name)
+    if len(variants) < len(counts):
+        warn(
+            f'Column "{column.name}" has values that differ only in letter case or spacing, and they count as one. '
+            "To keep them apart, list the categories in --schema."
+        )
+    folded = {name for name, _ in variants}
+    if any(name.endswith(".") and name[:-1] in folded for name in folded):
+        warn(
+            f'Column "{column.name}" has values that differ only in a final dot, and they count as different.'
+        )
+    return replace(
+        column, categories=tuple(variants[key][0] for key in sorted(variants)), has_missing=has_missing
+    )
+
+
+def warn_of_doubtful_categories(columns: Iterable[Column], surveys: Mapping[str, Survey]) -> None:
+    """Point out a category such as "NA" that the table's numbers use for a missing value."""
+    listed = [(column, {fold(text) for text in column.categories or ()}) for column in columns]
+    doubtful = [(column, words & MISSING_UNLESS_CATEGORY) for column, words in listed]
+    if not any(words for _, words in doubtful):
+        return
+    gappy = (surveys[column.name] for column, _ in listed if column.has_missing and not column.is_category)
+    used = {fold(text) for found in gappy for text in found.spellings or ()}
+    for column, words in doubtful:
+        if words & used:
+            warn(
+                f'In column "{column.name}", a word that marks missing numbers elsewhere in the table counts as '
+                "a category. If it means a missing value here too, list it under missing in --schema."
+            )

@@ -1,0 +1,184 @@
+"""What a column's cells could be. Surveys of batches merge, so a type rests on the whole column."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from veilfit.errors import InputError
+from veilfit.tables import limits
+from veilfit.tables.cells import Cells, is_text, mask
+from veilfit.tables.schema import Declared
+from veilfit.tables.types.conversion import Spellings, native_numbers, parse_booleans
+from veilfit.tables.types.dates import SHORT_YEAR, parse_dates
+from veilfit.tables.types.numbers import UNIT, parse_numbers, parse_plain
+
+NUMBERS, DATES, BOOLEAN = (".", ","), ("day first", "month first"), "boolean"
+"""The ways to read a cell: a number under either decimal mark, a date in either order, or a boolean."""
+ANY_NUMBER, ANY_DATE = "number", "date"
+_WAYS = (*NUMBERS, ANY_NUMBER, *DATES, ANY_DATE, BOOLEAN)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a column's cells fare under one way of reading them."""
+
+    fits: int = 0
+    whole: bool = True
+    low: float = np.inf
+    high: float = -np.inf
+    misfit: str | None = None
+    """Where the first cell that does not fit stands."""
+
+    def merge(self, other: "Reading") -> "Reading":
+        return Reading(
+            self.fits + other.fits,
+            self.whole and other.whole,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.misfit or other.misfit,
+        )
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The evidence about one column."""
+
+    rows: int = 0
+    present: int = 0
+    """The cells that hold no spelling of a missing value."""
+    readings: Mapping[str, Reading] = field(default_factory=dict)
+    signs: Mapping[str, str] = field(default_factory=dict)
+    """Telling features of the cells, such as "leading zero", each with where it was first seen."""
+    spellings: Counter[str] | None = field(default_factory=Counter)
+    """How often each text occurs, or None if they were not counted or are too many."""
+
+    def reading(self, way: str) -> Reading:
+        return self.readings.get(way, Reading())
+
+    def merge(self, other: "Survey") -> "Survey":
+        spellings = None
+        if self.spellings is not None and other.spellings is not None:
+            spellings = self.spellings.copy()
+            spellings.update(other.spellings)
+        ways = self.readings.keys() | other.readings.keys()
+        return Survey(
+            self.rows + other.rows,
+            self.present + other.present,
+            {way: self.reading(way).merge(other.reading(way)) for way in ways},
+            {**other.signs, **self.signs},
+            spellings if spellings is None or len(spellings) <= limits.CATEGORIES else None,
+        )
+
+
+def survey(cells: Cells, declared: Mapping[str, Declared], counted: frozenset[str]) -> dict[str, Survey]:
+    """Survey the declared columns of a batch. The values of those in `counted` are counted even if numbers."""
+    surveys = {}
+    for name, known in declared.items():
+        values = cells.column(name)
+        if (
+            is_text(values)
+            or known.missing
+            or known.kind == "category"
+            or name in counted
+            or _is_long_integer(values)
+        ):
+            surveys[name] = _of_text(cells, name, values, known)
+        else:
+            surveys[name] = _of_native(cells, values)
+    return surveys
+
+
+def _is_long_integer(values: Any) -> bool:
+    """Tell integers that a float would round. As text they are known for the codes that they are."""
+    return (
+        isinstance(values, pa.Array)
+        and pa.types.is_integer(values.type)
+        and (pc.max(values).as_py() or 0) >= 10**15
+    )
+
+
+def _reading(numbers: NDArray[np.float64], fits: int, misfit: str | None = None) -> Reading:
+    valid = numbers[~np.isnan(numbers)]
+    whole = bool((valid == np.floor(valid)).all())
+    return Reading(fits, whole, float(valid.min(initial=np.inf)), float(valid.max(initial=-np.inf)), misfit)
+
+
+def _of_native(cells: Cells, values: Any) -> Survey:
+    is_sparse = isinstance(values, pd.arrays.SparseArray)
+    numbers = values.sp_values if is_sparse else native_numbers(values)
+    rows = len(cells.lines)
+    present = rows - int(np.isnan(numbers).sum())
+    signs = {"sparse": cells.place} if is_sparse else {}
+    if np.isinf(numbers).any():
+        signs["infinity"] = cells.where(int(np.isinf(native_numbers(values)).argmax()))
+    ways: tuple[str, ...] = (*NUMBERS, ANY_NUMBER)
+    if not is_sparse and pa.types.is_timestamp(values.type):
+        ways = (*DATES, ANY_DATE)
+    elif not is_sparse and pa.types.is_boolean(values.type):
+        ways = (BOOLEAN,)
+    fitting, failing = _reading(numbers, present), Reading(misfit=cells.where(0) if present else None)
+    readings = {way: fitting if way in ways else failing for way in _WAYS}
+    return Survey(rows, present, readings, signs, None if present else Counter({"": rows}))
+
+
+def _of_text(cells: Cells, name: str, values: Any, known: Declared) -> Survey:
+    spellings = Spellings.of(values)
+    counts = np.bincount(spellings.of_row, minlength=len(spellings.text))
+    kept = np.flatnonzero(~spellings.missing(known.missing, category=False))
+    text, weights = spellings.normal().take(kept), counts[kept]
+
+    def where(flags: NDArray[np.bool_]) -> str | None:
+        # Arrow numbers the distinct texts in order of first appearance.
+        return cells.where(int((spellings.of_row == kept[flags.argmax()]).argmax())) if flags.any() else None
+
+    def matching(pattern: str) -> NDArray[np.bool_]:
+        return mask(pc.match_substring_regex(text, pattern))
+
+    if too_long := where(pc.utf8_length(text).to_numpy() > limits.CELL_LENGTH):
+        raise InputError(
+            f'{too_long}: a cell in column "{name}" is longer than {limits.CELL_LENGTH:,} characters.'
+        )
+    plain = parse_plain(text)
+    nothing = np.full(len(text), np.nan)
+    parsed = dict.fromkeys(_WAYS, nothing)
+    flags = {"code": matching(r"^(0\d+|\d{16,})$")}
+    if plain is None:
+        parsed.update({mark: parse_numbers(text, mark) for mark in NUMBERS})
+        parsed.update({order: parse_dates(text, order == DATES[0]) for order in DATES})
+        parsed[BOOLEAN] = parse_booleans(text)
+        flags.update({"short year": matching(SHORT_YEAR), "comma": matching(",")})
+        signs_used = pc.extract_regex(text, f"(?P<sign>{UNIT})").drop_null().field("sign").unique()
+        flags.update(
+            {f"unit {sign}": mask(pc.match_substring(text, sign)) for sign in signs_used.to_pylist()}
+        )
+    else:
+        # Of plain numbers, only those with a point can read otherwise under a decimal comma.
+        parsed["."], parsed[","] = plain, np.where(mask(pc.match_substring(text, ".")), np.nan, plain)
+        if (either := matching(r"^[+-]?[1-9]\d{0,2}\.\d{3}$")).any():
+            parsed[","][either] = np.rint(plain[either] * 1000) if is_text(values) else np.nan
+    point, comma = parsed["."], parsed[","]
+    parsed[ANY_NUMBER], parsed[ANY_DATE] = np.fmax(point, comma), np.fmax(*(parsed[order] for order in DATES))
+    flags["either mark"] = (point < comma) | (point > comma)
+    flags["either order"] = np.abs(parsed[DATES[0]] - parsed[DATES[1]]) > 0
+    flags["infinity"] = np.isinf(point) | np.isinf(comma)
+    flags["no percent sign"] = ~flags.get("unit %", np.zeros(len(text), bool)) & (parsed[ANY_NUMBER] != 0)
+    signs = {sign: place for sign, found in flags.items() if (place := where(found))}
+    if isinstance(values, pa.DictionaryArray):
+        signs["typed as category"] = cells.place
+    readings = {
+        way: _reading(numbers, int(weights[~np.isnan(numbers)].sum()), where(np.isnan(numbers)))
+        for way, numbers in parsed.items()
+    }
+    seen: Counter[str] | None = None
+    if len(counts) <= limits.CATEGORIES:
+        seen = Counter()
+        for spelling, count in zip(spellings.text.to_pylist(), counts.tolist(), strict=True):
+            seen[spelling] += count
+    return Survey(len(cells.lines), int(weights.sum()), readings, signs, seen)
