@@ -26,6 +26,13 @@ def data_path(name: str) -> Path:
     return Path(os.environ["VEILFIT_DATA"]) / name
 
 
+def baseline_python() -> str:
+    """Return the Python that VEILFIT_BASELINE names, in which an earlier veilfit is installed as the peer."""
+    if "VEILFIT_BASELINE" not in os.environ:
+        sys.exit("Set VEILFIT_BASELINE to the python of an environment that holds veilfit at commit df52c56.")
+    return os.environ["VEILFIT_BASELINE"]
+
+
 def adult() -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return Adult's training and test tables, with the same labels in both."""
     options = {"names": ADULT_COLUMNS, "skipinitialspace": True, "na_values": "?"}
