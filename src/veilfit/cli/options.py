@@ -16,6 +16,10 @@ Data = Annotated[
     Path, typer.Argument(help="A table: CSV, TSV, Parquet, xlsx, svmlight, or a folder of parts.")
 ]
 Label = Annotated[str, typer.Option(metavar="COL", help="The column to predict.")]
+Person = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="Rows with one value here are one person. It is never released."),
+]
 Force = Annotated[bool, typer.Option("--force", help="Replace existing output.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[
