@@ -10,7 +10,7 @@ import pytest
 
 import veilfit
 from veilfit import InputError, VeilfitWarning
-from veilfit.releases.registry import METHODS
+from veilfit.releases.registry import METHODS, Option, create
 from veilfit.storage import shuffle
 
 SEED = 1_234_567_891
@@ -32,10 +32,20 @@ def release(method, table):
 
 
 def test_the_registry_lists_the_methods_own_options(method):
-    made_by = METHODS[method].load()
-    assert made_by.name == method
-    assert {field.name for field in dataclasses.fields(made_by)} == {o.name for o in METHODS[method].options}
-    assert len({made_by(**options) for options in made_by.trials}) == len(made_by.trials)
+    entry = METHODS[method]
+    assert {made_by.name for made_by in entry.classes()} == {method}
+    taken = {field.name for made_by in entry.classes() for field in dataclasses.fields(made_by)}
+    assert taken <= {option.name for option in entry.options}
+    assert len({repr(create(method, options)) for options in entry.trials()}) == len(entry.trials())
+
+
+def test_an_option_that_gives_a_file_for_each_column(tmp_path):
+    option = Option("hierarchy", dict, "")
+    assert option.parse(["a=x.csv", "b=year=1/y.csv"]) == {"a": "x.csv", "b": "year=1/y.csv"}
+    assert option.parse({"a": tmp_path}) == option.parse(f"a={tmp_path}") == {"a": str(tmp_path)}
+    for wrong in ("x.csv", "=x.csv", "a=", 3, {"a": None}, tmp_path, ["a=x", "a=y"]):
+        with pytest.raises(InputError, match="--hierarchy"):
+            option.parse(wrong)
 
 
 @pytest.mark.parametrize("format", ["csv", "parquet"])
@@ -111,6 +121,9 @@ def test_awkward_names_and_numbered_classes(method, table, tmp_path):
         ("pca", {"max_components": 0}, "--max-components"),
         ("pca", {"solver": "jakobi"}, 'Did you mean "jacobi"'),
         ("pca", {"seed": -1}, "--seed"),
+        ("pca", {"delta": 1e-6}, "--delta applies to pca only with --epsilon"),
+        ("pca", {"rows": 10}, "--rows applies to pca only with --epsilon"),
+        ("pca", {"person": "Outcome"}, "--person cannot be the label"),
         ("noise", {"sigma": float("nan")}, "--sigma"),
         ("wavelet", {"wavelet": "har"}, 'Did you mean "haar"'),
         ("wavelet", {"level": 9}, "--level can be at most 3"),

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from veilfit.errors import check_seed, warn
+from veilfit.errors import InputError, check_seed, warn
 from veilfit.jobs.cluster import connected
 from veilfit.releases.making import make_release
 from veilfit.releases.registry import create
 from veilfit.releases.release import Release
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import open_labelled
+from veilfit.tables.spelling import name_positions
 
 
 def protect(
@@ -17,6 +18,7 @@ def protect(
     *,
     label: Any,
     method: str,
+    person: str | None = None,
     seed: int | None = None,
     drop: Sequence[str] | str = (),
     columns: Sequence[str] | str | None = None,
@@ -35,6 +37,9 @@ def protect(
     label : str or array
         The label's column, or the labels themselves.
     method : {"pca", "noise", "wavelet", "anonymize", "groups", "synthetic"}
+    person : str, optional
+        Rows with one value in this column are one person, whom the guarantee then protects as a whole. The
+        column is never released.
     seed : int, optional
         Makes the run repeatable, except for noise that a guarantee rests on.
     drop, columns, schema, sheet, encoding
@@ -56,8 +61,10 @@ def protect(
     chosen = create(method, options)
     check_seed(seed)
     source, name = open_labelled(
-        table, label, drop=drop, columns=columns, schema=schema, sheet=sheet, encoding=encoding
+        table, label, person=person, drop=drop, columns=columns, schema=schema, sheet=sheet, encoding=encoding
     )
+    if name is not None and source.person is not None and name_positions([name], [source.person]) == [0]:
+        raise InputError("--person cannot be the label. Name the column that tells whose row each is.")
     with connected(source, scheduler) as source:
         release = make_release(source, name, chosen, seed)
     if release.guarantee == "none":

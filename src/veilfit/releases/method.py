@@ -2,21 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from veilfit.errors import InputError, flag
-from veilfit.privacy.guarantee import Guarantee
+from veilfit.errors import InputError, flag, warn
+from veilfit.privacy.accountant import Accountant
+from veilfit.privacy.guarantee import Guarantee, Unit
 from veilfit.releases.forms import Form, RowMap
 from veilfit.storage.state import Stored
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.reading import training_rows
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source
+
+_SMALL_DELTA = 0.1
+"""Delta times the number of units, above which the owner is warned. At 1, a release could publish someone."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,31 @@ class Protected:
     """Labels as counts: indexed by group id as text, with the index named as the group column in `rows`."""
     notes: tuple[str, ...] = ()
     """Sentences for the owner, which may rest on the private rows."""
+    key_is_covered: bool = False
+    """Whether the guarantee covers the key too, so that the owner may hand it over."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metered(Dataset):
+    """A table read under a guarantee, with the accountant that `read` spent from and `protect` goes on with."""
+
+    accountant: Accountant
+
+
+def metered(dataset: Dataset, accountant: Accountant) -> Metered:
+    """Pair a table with its accountant, and warn the owner if delta is too large for a table of its size."""
+    delta, unit = accountant.guarantee.delta, accountant.guarantee.unit
+    if delta * dataset.n_rows > _SMALL_DELTA and delta * (n := dataset.people().max() + 1) > _SMALL_DELTA:
+        warn(
+            f"--delta should be well below one over the number of {'rows' if unit == 'row' else 'people'}, which "
+            f"is {1 / n:.1g} here. At {delta:g}, the guarantee allows too high a chance that someone is exposed."
+        )
+    return Metered(**{f.name: getattr(dataset, f.name) for f in fields(Dataset)}, accountant=accountant)
+
+
+def unit_of(source: Source) -> Unit:
+    """Return what a guarantee about this table protects."""
+    return "row" if source.person is None else "person"
 
 
 def check_option(name: str, value: Any, low: float, high: float = np.inf, *, whole: bool = False) -> None:
@@ -61,8 +90,19 @@ class Method(ABC):
     trials: ClassVar[tuple[Mapping[str, Any], ...]] = ({},)
     """The options with which `compare` tries the method."""
 
+    def promise(self, unit: Unit) -> Guarantee | None:
+        """Return the differential privacy that the options promise, if any. A budget is charged this.
+
+        `Protected.guarantee` is the same but for its terms.
+        """
+        return None
+
     def read(self, source: Source, label: str | None) -> Dataset:
-        """Type the table. A method with a guarantee must not let one row decide how the others are read."""
+        """Type the table, for `protect`.
+
+        A method with a promise must not let one row decide how the others are read. It makes its one
+        `Accountant` here, and returns a `Metered` table.
+        """
         return training_rows(source, label, self.identifiers())
 
     @abstractmethod

@@ -3,9 +3,11 @@
 This module imports no numerical library, so that the command line can build its help from it.
 """
 
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from veilfit.errors import InputError, flag, listing, suggestion
@@ -20,11 +22,35 @@ class Option:
 
     name: str
     type: type
+    """`list` holds columns, and `dict` a file for each of some columns. Their flags are repeated."""
     help: str
 
     @property
     def flag(self) -> str:
         return flag(self.name)
+
+    @property
+    def metavar(self) -> str | None:
+        """How the help shows the value of a repeated flag. None for any other."""
+        return {list: "COL", dict: "COL=FILE"}.get(self.type)
+
+    def parse(self, value: Any) -> Any:
+        """Bring a value from Python or the command line to the one shape that the method takes."""
+        if self.metavar is None:
+            return value
+        values = (value,) if isinstance(value, str) else value
+        if self.type is list:
+            return tuple(values)
+        try:
+            pairs = list(values.items()) if isinstance(values, Mapping) else [v.split("=", 1) for v in values]
+            files = {str(column): os.fspath(file) for column, file in pairs}
+        except (AttributeError, TypeError, ValueError):
+            files = {"": ""}
+        if not all([*files, *files.values()]):
+            raise InputError(f"{self.flag} takes COL=FILE, or in Python a mapping from columns to paths.")
+        if len(files) < len(pairs):
+            raise InputError(f"{self.flag} names a column twice. Give each column one file.")
+        return files
 
 
 @dataclass(frozen=True)
@@ -33,27 +59,48 @@ class Entry:
     """The method's class, as "module:Class" under `veilfit.releases.methods`."""
     summary: str
     options: tuple[Option, ...]
+    private_home: str | None = None
+    """Another class, which takes over when there is an epsilon."""
 
-    def load(self) -> "type[Method]":
-        module, name = self.home.split(":")
+    def load(self, options: Mapping[str, Any] | None = None) -> "type[Method]":
+        """Return the class that runs with some options."""
+        private = options is not None and options.get("epsilon") is not None
+        module, name = (self.private_home if private and self.private_home else self.home).split(":")
         return getattr(import_module(f"veilfit.releases.methods.{module}"), name)
+
+    def classes(self) -> "list[type[Method]]":
+        """Return the class without an epsilon, and the one with, if that is another."""
+        exists = self.private_home and find_spec(
+            f"veilfit.releases.methods.{self.private_home.split(':')[0]}"
+        )
+        return [self.load(), self.load({"epsilon": 1})] if exists else [self.load()]
+
+    def trials(self) -> list[Mapping[str, Any]]:
+        """Return the options with which `compare` tries the method."""
+        return [options for made_by in self.classes() for options in made_by.trials]
 
 
 _EPSILON = Option(
-    "epsilon", float, "The privacy budget; smaller is more private (synthetic: 1; groups: exact counts)."
+    "epsilon", float, "The privacy loss; smaller is more private (1; for pca and groups, no guarantee)."
 )
+_DELTA = Option("delta", float, "The slack in the guarantee; keep it well below 1/rows (1e-6).")
+_ROWS = Option("rows", int, "How many new rows to make (a noisy count of the table's).")
 
 METHODS = {
     "pca": Entry(
         "pca:Pca",
-        "principal-component scores; no guarantee",
+        "principal-component scores; differential privacy with --epsilon, otherwise no guarantee",
         (
             Option(
                 "threshold", float, "Keep the fewest components with more than this share of variance (0.85)."
             ),
             Option("max_components", int, "Keep no more components than this."),
             Option("solver", str, "eigh or jacobi (eigh)."),
+            _EPSILON,
+            _DELTA,
+            _ROWS,
         ),
+        private_home="private_pca:PrivatePca",
     ),
     "noise": Entry(
         "noise:Noise",
@@ -92,11 +139,7 @@ METHODS = {
     "synthetic": Entry(
         "synthetic.method:Synthetic",
         "new rows in the original columns; differential privacy",
-        (
-            _EPSILON,
-            Option("delta", float, "The slack in the guarantee; keep it well below 1/rows (1e-6)."),
-            Option("rows", int, "How many rows to make (a noisy count of the table's)."),
-        ),
+        (_EPSILON, _DELTA, _ROWS),
     ),
 }
 
@@ -116,6 +159,9 @@ def create(name: str, options: Mapping[str, Any]) -> "Method":
             raise InputError(
                 f"{flag(option)} is not an option of {name}, which takes {listing(map(flag, known))}."
             )
-        if known[option].type is list:
-            given[option] = (value,) if isinstance(value, str) else tuple(value)
-    return entry(name).load()(**given)
+        given[option] = known[option].parse(value)
+    made_by = entry(name).load(given)
+    if unused := sorted(given.keys() - {field.name for field in fields(made_by)}):
+        when = "without" if "epsilon" in given else "with"
+        raise InputError(f"{flag(unused[0])} applies to {name} only {when} --epsilon.")
+    return made_by(**given)

@@ -11,6 +11,7 @@ from veilfit.cli.options import (
     Data,
     Force,
     Label,
+    Person,
     Scheduler,
     Seed,
     command,
@@ -33,6 +34,7 @@ def protect(
         Path | None, typer.Option(help="The key's file, to keep (the output's name with .key).")
     ] = None,
     format: Annotated[str, typer.Option(help="csv or parquet.")] = "csv",
+    person: Person = None,
     seed: Seed = None,
     scheduler: Scheduler = None,
     force: Force = False,
@@ -44,7 +46,9 @@ def protect(
 
     folder, key = check_destination(output, key, format, force)
     keep_apart([folder, key], [data, options.get("schema")])
-    release = protect(data, label=label, method=method, seed=seed, scheduler=scheduler, **options)
+    release = protect(
+        data, label=label, method=method, person=person, seed=seed, scheduler=scheduler, **options
+    )
     release.save(folder, key=key, format=format, force=force)
     for note in release.notes:
         say(note)
