@@ -56,9 +56,9 @@ READING = (
 METHOD_OPTIONS = tuple(
     _parameter(
         option.name,
-        list[str] if option.type is list else option.type,
+        list[str] if option.metavar else option.type,
         f"{', '.join(name for name, entry in METHODS.items() if option in entry.options)}: {option.help}",
-        "COL" if option.type is list else None,
+        option.metavar,
     )
     for option in dict.fromkeys(option for entry in METHODS.values() for option in entry.options)
 )

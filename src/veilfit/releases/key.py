@@ -31,6 +31,8 @@ class Key:
         The release method.
     release_id : str
         Shared with the release and with the models trained on it.
+    covered : bool
+        Whether the release's guarantee covers the key too, so that the owner may hand it over.
     """
 
     method: str
@@ -38,6 +40,7 @@ class Key:
     schema: Schema
     label: Column
     mapping: RowMap | None
+    covered: bool = False
 
     def __repr__(self) -> str:
         return f"<veilfit key to the {self.method} release {self.release_id}>"
@@ -70,6 +73,7 @@ def write_key(key: Key, path: Path) -> None:
     state = {
         "method": key.method,
         "release_id": key.release_id,
+        "covered": key.covered,
         "columns": schema_state(key.schema),
         "label": column_state(key.label),
         "mapping": key.mapping and key.mapping.to_state(),
@@ -82,11 +86,13 @@ def open_key(key: Key | PathName) -> Key:
 
 
 def read_key(stored: Stored) -> Key:
-    method = METHODS[stored.text("method", METHODS)].load()
+    covered = stored.has("covered") and stored.flag("covered")
+    # Only a method that ran with an epsilon has a covered key, and the epsilon's size does not matter here.
+    method = METHODS[stored.text("method", METHODS)].load({"epsilon": 1} if covered else None)
     has_mapping = method.form.needs_key
     schema, label = read_columns(stored, closed=has_mapping), read_column(stored.child("label"))
     stored.require(
         label.is_category and label.name not in schema.names, "its label is not a column of classes"
     )
     mapping = method.read_mapping(stored.child("mapping"), schema) if has_mapping else None
-    return Key(method.name, stored.text("release_id"), schema, label, mapping)
+    return Key(method.name, stored.text("release_id"), schema, label, mapping, covered)

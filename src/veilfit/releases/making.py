@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from veilfit.releases.key import Key
 from veilfit.releases.manifest import Manifest
 from veilfit.releases.method import Method
+from veilfit.releases.registry import METHODS
 from veilfit.releases.release import Release
 from veilfit.storage.shuffle import ShuffledRows
 from veilfit.tables.dataset import Dataset
@@ -25,6 +27,12 @@ def make_release(source: Source, label_name: str | None, method: Method, seed: i
     """Protect a labelled table."""
     dataset = method.read(source, label_name)
     options = json.loads(json.dumps(asdict(method), default=lambda value: value.tolist()))
+    for option in METHODS[method.name].options:
+        if option.type is dict and options.get(option.name):
+            # The owner's folders are no part of a release.
+            options[option.name] = {
+                name: Path(file).name for name, file in dict(options[option.name]).items()
+            }
     for_method, for_order, for_id = _generator(dataset, method, options, seed).spawn(3)
     protected = method.protect(dataset, for_method)
     label = protected.label
@@ -53,7 +61,14 @@ def make_release(source: Source, label_name: str | None, method: Method, seed: i
         group_column=None if protected.counts is None else protected.counts.index.name,
         details=protected.details,
     )
-    key = Key(method.name, release_id, protected.key_schema, manifest.label, protected.mapping)
+    key = Key(
+        method.name,
+        release_id,
+        protected.key_schema,
+        manifest.label,
+        protected.mapping,
+        protected.key_is_covered,
+    )
     return Release(manifest, rows, protected.counts, key, protected.notes)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from veilfit.errors import InputError
-from veilfit.privacy.guarantee import Guarantee, GuaranteeKind
+from veilfit.privacy.guarantee import Guarantee, GuaranteeKind, Unit
 from veilfit.releases.forms import Form
 from veilfit.releases.registry import METHODS
 from veilfit.storage.archive import DOCUMENT_BYTES, FORMAT, parse_document
@@ -37,7 +37,7 @@ class Manifest:
 
     @property
     def form(self) -> Form:
-        return METHODS[self.method].load().form
+        return METHODS[self.method].load(self.options).form
 
     def to_state(self) -> State:
         return {
@@ -46,6 +46,9 @@ class Manifest:
             "method": self.method,
             "options": dict(self.options),
             "guarantee": self.guarantee.kind,
+            "epsilon": self.guarantee.epsilon,
+            "delta": self.guarantee.delta,
+            "unit": self.guarantee.unit,
             "statement": self.statement,
             "release_id": self.release_id,
             "rows": self.n_rows,
@@ -63,11 +66,13 @@ class Manifest:
 
 
 def _read_guarantee(kind: GuaranteeKind, stored: Stored) -> Guarantee:
-    options = stored.child("options")
+    unit = cast(Unit, stored.text("unit", get_args(Unit))) if stored.has("unit") else "row"
     if "differential" not in kind:
-        return Guarantee(kind)
-    delta = options.number("delta", 0, 1) if options.has("delta") else 0.0
-    return Guarantee(kind, options.number("epsilon", low=0), delta)
+        return Guarantee(kind, unit=unit)
+    # Format 1 has the budget only among the options.
+    budget = stored if stored.has("epsilon") else stored.child("options")
+    delta = budget.number("delta", 0, 1) if budget.has("delta") else 0.0
+    return Guarantee(kind, budget.number("epsilon", low=0), delta, unit)
 
 
 def read_manifest(folder: Path) -> Manifest:
