@@ -12,6 +12,7 @@ from veilfit.errors import InputError, counted, listing, warn
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.formats.grid import INDEX_NAME
+from veilfit.tables.rules import check_rules, resolve_rules
 from veilfit.tables.schema import Column, Declared, Schema, class_column
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import Source, open_source
@@ -104,6 +105,7 @@ def infer(source: Source, *, lenient: bool = False) -> Dataset:
 
 
 def _infer(source: Source, label: str | None, lenient: bool = False) -> tuple[Dataset, dict[str, Survey]]:
+    source = replace(source, declared=resolve_rules(source.declared, source.names))
     declared = {name: source.declared.get(name, Declared()) for name in source.names}
     surveys, n_rows = _survey(source, declared, label)
     habits = Habits.of(surveys.values(), source.separator)
@@ -119,7 +121,10 @@ def _infer(source: Source, label: str | None, lenient: bool = False) -> tuple[Da
     schema = Schema(tuple(column(name) for name in declared if name != label))
     warn_of_doubtful_categories((c for c in schema if declared[c.name].categories is None), surveys)
     target = None if label is None else _label(label, surveys[label], declared[label], habits)
-    return Dataset(source, schema, target, n_rows), surveys
+    dataset = Dataset(source, schema, target, n_rows)
+    if not lenient:
+        check_rules(dataset.columns, declared)
+    return dataset, surveys
 
 
 def _label(name: str, found: Survey, known: Declared, habits: Habits) -> Column:
@@ -127,7 +132,7 @@ def _label(name: str, found: Survey, known: Declared, habits: Habits) -> Column:
     column = Column(name, "category", known.categories, missing=known.missing)
     fits = [way for way in (".", ",", BOOLEAN) if found.present and not found.reading(way).misfit]
     if known.categories is not None:
-        column = replace(class_column(name, known.categories), missing=known.missing)
+        column = replace(class_column(name, known.categories), missing=known.missing, ordered=known.ordered)
     elif known.kind != "category" and fits:
         signs = {
             sign: place for sign, place in found.signs.items() if sign not in ("sparse", "typed as category")

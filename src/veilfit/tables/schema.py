@@ -8,13 +8,15 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from veilfit.tables.spelling import find_name
 
-Kind = Literal["number", "integer", "boolean", "date", "datetime", "category"]
+Kind = Literal["number", "integer", "boolean", "date", "datetime", "time", "category"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
+SECONDS_A_DAY = 86_400
 _MICROSECONDS_A_DAY = 86_400_000_000
 
 
@@ -30,6 +32,19 @@ class Declared:
     missing: tuple[str, ...] = ()
     as_spelled: bool = False
     """Whether categories that differ only in letter case or spacing stay apart."""
+    ordered: bool = False
+    """Whether `categories` run from least to most."""
+    decimals: int | None = None
+    """The most decimal places that a synthetic value may have."""
+    at_least: str | None = None
+    """A column that this one is never below."""
+    only_if: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Columns, each with its allowed values. This column is missing unless all of them hold."""
+
+    @property
+    def depends_on(self) -> tuple[str, ...]:
+        """The columns that this one's rules name."""
+        return (*([] if self.at_least is None else [self.at_least]), *(name for name, _ in self.only_if))
 
 
 @dataclass(frozen=True)
@@ -51,6 +66,8 @@ class Column:
     percent: bool = False
     missing: tuple[str, ...] = ()
     """Declared spellings of a missing value, beyond the usual ones."""
+    ordered: bool = False
+    """Whether `categories` run from least to most."""
 
     @property
     def is_category(self) -> bool:
@@ -64,7 +81,8 @@ class Column:
     def numbers(self, frame: pd.DataFrame) -> NDArray[np.float64]:
         """Return this column of a typed table as floats, with NaN where a value is missing.
 
-        A category is its place in `categories`, a boolean 0 or 1, and a date the days since 1970.
+        A category is its place in `categories`, a boolean 0 or 1, a date the days since 1970, and a time
+        the seconds since midnight.
         """
         values = frame[self.name]
         if self.is_category:
@@ -73,6 +91,9 @@ class Column:
         if self.kind in ("date", "datetime"):
             stamps = values.to_numpy("datetime64[us]")
             return np.where(np.isnat(stamps), np.nan, stamps.astype(np.int64) / _MICROSECONDS_A_DAY)
+        if self.kind == "time":
+            seconds = pa.array(values, from_pandas=True).cast(pa.time32("s"), safe=False).cast(pa.int32())
+            return np.asarray(seconds.cast(pa.float64()))
         return values.to_numpy(dtype=np.float64, na_value=np.nan)
 
     def codes(self, frame: pd.DataFrame) -> NDArray[np.int64]:
@@ -96,7 +117,10 @@ class Column:
         else:
             whole = np.rint(filled).astype(np.int64) * (_MICROSECONDS_A_DAY if self.kind == "date" else 1)
         if self.is_category:
-            return pd.Categorical.from_codes(whole, categories=list(self.categories or ()))
+            return pd.Categorical.from_codes(whole, list(self.categories or ()), ordered=self.ordered)
+        if self.kind == "time":
+            seconds = whole.clip(0, SECONDS_A_DAY - 1).astype(np.int32)
+            return pd.arrays.ArrowExtensionArray(pa.array(seconds, pa.time32("s"), mask=absent))
         if self.kind in ("date", "datetime"):
             return np.where(absent, np.datetime64("NaT", "us"), whole.astype("datetime64[us]"))
         if self.kind == "boolean":

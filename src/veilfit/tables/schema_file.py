@@ -12,12 +12,17 @@ import pandas as pd
 
 from veilfit.errors import InputError, suggestion
 from veilfit.tables import limits
-from veilfit.tables.schema import KINDS, Declared, Kind
+from veilfit.tables.rules import SCALES
+from veilfit.tables.schema import KINDS, SECONDS_A_DAY, Declared, Kind
 from veilfit.tables.spelling import fold, spell
 
 SchemaLike = str | PathLike[str] | Mapping[str, Any]
 
-_KEYS = ("type", "bounds", "categories", "decimal", "day_first", "missing")
+_KEYS = (
+    *("type", "bounds", "categories", "ordered", "decimals"),
+    *("decimal", "day_first", "missing", "at_least", "only_if"),
+)
+_MOST_DECIMALS = 15
 _TYPES: dict[str, Kind] = {kind: kind for kind in KINDS}
 _TYPES.update(numeric="number", float="number", int="integer", categorical="category", bool="boolean")
 
@@ -64,20 +69,46 @@ def _declared(entry: Any, where: str) -> Declared:
             raise InputError(f"{where}: list each category once, and at least one.")
         limits.check(len(categories), limits.CATEGORIES, where, "categories")
         kind = "category"
-    if "bounds" in entry and kind in ("category", "boolean"):
-        raise InputError(f"{where}: only numbers and dates take bounds.")
+    if "decimals" in entry:
+        kind = kind or "number"
+        if type(entry["decimals"]) is not int or not 0 <= entry["decimals"] <= _MOST_DECIMALS:
+            raise InputError(f"{where}: decimals must be a whole number from 0 to {_MOST_DECIMALS}.")
+        if kind != "number" and (kind, entry["decimals"]) != ("integer", 0):
+            raise InputError(f'{where}: only a column of type "number" takes decimals.')
+    for key in ("bounds", "at_least"):
+        if key in entry and kind in ("category", "boolean"):
+            raise InputError(f"{where}: only numbers, dates and times take {key}.")
+    if not isinstance(entry.get("at_least", ""), str):
+        raise InputError(f'{where}: at_least must be the name of a column, such as "admitted".')
     if entry.get("decimal") not in (None, ".", ","):
         raise InputError(f'{where}: decimal must be "." or ",".')
-    if not isinstance(entry.get("day_first", False), bool):
-        raise InputError(f"{where}: day_first must be true or false.")
+    for key in ("day_first", "ordered"):
+        if not isinstance(entry.get(key, False), bool):
+            raise InputError(f"{where}: {key} must be true or false.")
+    if entry.get("ordered") and categories is None:
+        raise InputError(f"{where}: ordered needs the categories, listed from least to most.")
+    bounds = None
+    if "bounds" in entry:
+        kind, bounds = _bounds(entry["bounds"], kind, where)
     return Declared(
         kind=kind,
         categories=categories,
-        bounds=_bounds(entry["bounds"], kind, where) if "bounds" in entry else None,
+        bounds=bounds,
         decimal=entry.get("decimal"),
         day_first=entry.get("day_first"),
         missing=_texts(entry, "missing", where) or (),
+        ordered=entry.get("ordered", False),
+        decimals=entry.get("decimals"),
+        at_least=entry.get("at_least"),
+        only_if=_conditions(entry["only_if"], where) if "only_if" in entry else (),
     )
+
+
+def _conditions(rule: Any, where: str) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    if not isinstance(rule, Mapping) or not rule or any(values in ([], ()) for values in rule.values()):
+        raise InputError(f'{where}: only_if must give columns and their values, as {{ smoked = ["yes"] }}.')
+    lists = {name: values if isinstance(values, list | tuple) else [values] for name, values in rule.items()}
+    return tuple((str(name), _texts(lists, name, f"{where}, only_if") or ()) for name in lists)
 
 
 def _texts(entry: Mapping[str, Any], key: str, where: str) -> tuple[str, ...] | None:
@@ -89,20 +120,29 @@ def _texts(entry: Mapping[str, Any], key: str, where: str) -> tuple[str, ...] | 
     return tuple(spell(value).strip() for value in values)
 
 
-def _bounds(pair: Any, kind: Kind | None, where: str) -> tuple[float, float]:
+def _bounds(pair: Any, kind: Kind | None, where: str) -> tuple[Kind | None, tuple[float, float]]:
+    """Return the column's type, which bounds that are times imply, and the bounds in the units of its numbers."""
     try:
-        low, high = (
-            _days(value) if isinstance(value, str | datetime.date) else float(value) for value in pair
-        )
+        (scale, low), (other_scale, high) = map(_bound, pair)
     except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{where}: bounds must be two numbers or two dates, as [low, high].") from None
+        raise InputError(f"{where}: bounds must be two numbers, dates or times, as [low, high].") from None
+    if scale == "times":
+        kind = kind or "time"
+    if scale != other_scale or (kind is not None and scale not in (SCALES[kind], "numbers")):
+        raise InputError(f"{where}: both bounds must be of the column's own type.")
     if not (math.isfinite(low) and math.isfinite(high) and low <= high):
         raise InputError(f"{where}: bounds must be finite, with the lower one first.")
-    if kind in ("integer", "date") and math.ceil(low) > math.floor(high):
+    if kind in ("integer", "date", "time") and math.ceil(low) > math.floor(high):
         raise InputError(f"{where}: no whole value lies within the bounds.")
-    return low, high
+    return kind, (low, high)
 
 
-def _days(value: str | datetime.date) -> float:
+def _bound(value: Any) -> tuple[str, float]:
+    if isinstance(value, str) and value[2:3] == ":":
+        value = datetime.time.fromisoformat(value)
+    if isinstance(value, datetime.time):
+        return "times", float(value.hour * 3600 + value.minute * 60 + value.second)
+    if not isinstance(value, str | datetime.date):
+        return "numbers", float(value)
     moment = datetime.datetime.fromisoformat(value) if isinstance(value, str) else value
-    return pd.Timestamp(moment).timestamp() / 86_400
+    return "dates", pd.Timestamp(moment).timestamp() / SECONDS_A_DAY

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from veilfit.tables.cells import is_text, mask
 from veilfit.tables.schema import Column
 from veilfit.tables.spelling import ALWAYS_MISSING, MISSING_UNLESS_CATEGORY, category_positions, fold, spell
-from veilfit.tables.types.dates import parse_dates
+from veilfit.tables.types.dates import parse_dates, parse_times
 from veilfit.tables.types.numbers import parse_numbers
 
 
@@ -92,6 +92,8 @@ def _parse(spellings: Spellings, column: Column) -> NDArray[np.float64]:
     text = text.filter(present)
     if kind in ("date", "datetime"):
         numbers[present] = parse_dates(text, bool(column.day_first))
+    elif kind == "time":
+        numbers[present] = parse_times(text)
     else:
         parsed = parse_numbers(text, column.decimal or ".")
         numbers[present] = np.fmax(parsed, parse_booleans(text)) if np.isnan(parsed).any() else parsed
@@ -115,4 +117,4 @@ def _categories(spellings: Spellings, column: Column) -> pd.Categorical:
     categories = sorted(set(present)) if column.categories is None else list(column.categories)
     codes = np.full(len(names), -1)
     codes[[name is not None for name in names]] = category_positions(present, categories)
-    return pd.Categorical.from_codes(codes[spellings.of_row], categories=categories)
+    return pd.Categorical.from_codes(codes[spellings.of_row], categories, ordered=column.ordered)

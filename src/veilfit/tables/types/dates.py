@@ -51,6 +51,17 @@ def parse_dates(text: pa.Array, day_first: bool) -> NDArray[np.float64]:
     return days
 
 
+def parse_times(text: pa.Array) -> NDArray[np.float64]:
+    """Read trimmed text as whole seconds since midnight, giving NaN for what is not a time of day.
+
+    >>> parse_times(pa.array(["0:01", "23:59:59", "12:30 AM", "25:00"])).tolist()
+    [60.0, 86399.0, 1800.0, nan]
+    """
+    clock = pc.match_substring_regex(text, r"(?i)^\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)?$")
+    moments = pc.if_else(clock, pc.binary_join_element_wise("1970-01-01", text, " "), "")
+    return np.floor(np.round(parse_dates(moments, False) * 86_400, 6)).clip(max=86_399)
+
+
 def _days(fields: pa.StructArray) -> NDArray[np.float64]:
     def number(name: str) -> NDArray[np.float64]:
         cells = fields.field(name)

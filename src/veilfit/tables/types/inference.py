@@ -12,7 +12,7 @@ from veilfit.errors import InputError, counted, warn
 from veilfit.tables.schema import Column, Declared, Kind
 from veilfit.tables.spelling import MISSING_UNLESS_CATEGORY, category_positions, fold
 from veilfit.tables.types.conversion import Spellings, category_names
-from veilfit.tables.types.survey import ANY_DATE, ANY_NUMBER, BOOLEAN, DATES, NUMBERS, Survey
+from veilfit.tables.types.survey import ANY_DATE, ANY_NUMBER, BOOLEAN, DATES, NUMBERS, TIME, Survey
 
 _FEW = 10
 """A column with no more distinct values than this is at home as a category."""
@@ -48,7 +48,8 @@ def infer_column(name: str, found: Survey, known: Declared, habits: Habits) -> C
     """Type a column of a table that is read for the first time."""
     kind = known.kind or _kind(name, found, known)
     if kind == "category":
-        return with_categories(Column(name, kind, known.categories, missing=known.missing), found, known)
+        listed = Column(name, kind, known.categories, missing=known.missing, ordered=known.ordered)
+        return with_categories(listed, found, known)
     start = Column(name, kind, bounds=known.bounds, missing=known.missing, sparse="sparse" in found.signs)
     column, way = _readable(start, found, known, habits)
     reading = found.reading(way)
@@ -98,6 +99,8 @@ def _kind(name: str, found: Survey, known: Declared) -> Kind:
         return "category" if len(category_counts(Column(name, "category"), found)) else "number"
     if found.reading(BOOLEAN).fits == found.present:
         return "boolean"
+    if found.reading(TIME).fits == found.present:
+        return "time"
     if "code" in found.signs and found.reading(".").whole:
         return "category"
     if "short year" in found.signs and not numbers:
@@ -124,6 +127,8 @@ def _readable(column: Column, found: Survey, known: Declared, habits: Habits) ->
     if column.kind in ("date", "datetime"):
         day_first = _day_first(column, found, known, habits)
         column, way, noun = replace(column, day_first=day_first), DATES[not day_first], "dates"
+    elif column.kind == "time":
+        way, noun = TIME, "times of day"
     elif found.present and found.reading(BOOLEAN).fits * 2 > found.present:
         way, noun = BOOLEAN, "true or false"
     else:

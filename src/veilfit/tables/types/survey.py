@@ -16,13 +16,13 @@ from veilfit.tables import limits
 from veilfit.tables.cells import Cells, is_text, mask
 from veilfit.tables.schema import Declared
 from veilfit.tables.types.conversion import Spellings, native_numbers, parse_booleans
-from veilfit.tables.types.dates import SHORT_YEAR, parse_dates
+from veilfit.tables.types.dates import SHORT_YEAR, parse_dates, parse_times
 from veilfit.tables.types.numbers import UNIT, parse_numbers, parse_plain
 
 NUMBERS, DATES, BOOLEAN = (".", ","), ("day first", "month first"), "boolean"
 """The ways to read a cell: a number under either decimal mark, a date in either order, or a boolean."""
-ANY_NUMBER, ANY_DATE = "number", "date"
-_WAYS = (*NUMBERS, ANY_NUMBER, *DATES, ANY_DATE, BOOLEAN)
+ANY_NUMBER, ANY_DATE, TIME = "number", "date", "time"
+_WAYS = (*NUMBERS, ANY_NUMBER, *DATES, ANY_DATE, BOOLEAN, TIME)
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ def _of_text(cells: Cells, name: str, values: Any, known: Declared) -> Survey:
     if plain is None:
         parsed.update({mark: parse_numbers(text, mark) for mark in NUMBERS})
         parsed.update({order: parse_dates(text, order == DATES[0]) for order in DATES})
-        parsed[BOOLEAN] = parse_booleans(text)
+        parsed[BOOLEAN], parsed[TIME] = parse_booleans(text), parse_times(text)
         flags.update({"short year": matching(SHORT_YEAR), "comma": matching(",")})
         signs_used = pc.extract_regex(text, f"(?P<sign>{UNIT})").drop_null().field("sign").unique()
         flags.update(
