@@ -25,6 +25,13 @@ class Totals:
     are_shares: bool
     class_column: str | None
     """Its name, in long form."""
+    origin: str
+
+
+def group_sizes(column: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Return each row's group id, and the number of rows with each id."""
+    ids = column.astype(object)
+    return ids, ids.value_counts()
 
 
 def read_totals(counts: Any, sizes: pd.Series, label: str | None, encoding: str | None) -> Totals:
@@ -64,7 +71,7 @@ def read_totals(counts: Any, sizes: pd.Series, label: str | None, encoding: str 
     are_shares = any(
         column.percent for column in numeric if class_column or column.name in table
     ) or _are_shares(table.to_numpy(), expected)
-    return Totals(table, are_shares, class_column.name if class_column else None)
+    return Totals(table, are_shares, class_column.name if class_column else None, source.origin)
 
 
 def _with_ids(counts: Any, group_by: str) -> Any:
