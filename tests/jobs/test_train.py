@@ -30,7 +30,7 @@ def test_every_classifier_learns_a_mixed_table_and_survives_its_file(people, new
         np.testing.assert_allclose(loaded.predict_proba(new).sum(axis=1), 1)
 
 
-@pytest.mark.parametrize("classifier", ["boost", "svm", "bp", "ball", "proportion"])
+@pytest.mark.parametrize("classifier", ["boost", "linear", "svm", "bp", "ball", "proportion"])
 def test_sparse_rows_with_labels_beside_them(classifier):
     labels = np.arange(200) % 2
     matrix = sparse.hstack([labels[:, None], sparse.random_array((200, 20), density=0.05, random_state=0)])
@@ -38,7 +38,7 @@ def test_sparse_rows_with_labels_beside_them(classifier):
     assert (model.predict(matrix) == labels).mean() > 0.9
 
 
-@pytest.mark.parametrize("classifier", ["svm", "bp", "ball"])
+@pytest.mark.parametrize("classifier", ["linear", "svm", "bp", "ball"])
 def test_a_column_that_never_varied_in_training_has_no_say(people, new, classifier):
     """A small synthetic release holds such columns in place of those that it cannot afford."""
     flat = {"weight": 70.0, "ward": "Oncology", "admitted": None}
@@ -73,7 +73,7 @@ def test_only_the_releases_own_key_is_taken(people, new):
     ],
 )
 def test_auto(n_rows, counts, scores, expected):
-    assert learners.choose("auto", n_rows, n_rows, from_counts=counts, from_scores=scores).name == expected
+    assert learners.choose("auto", n_rows, n_rows, from_counts=counts, preferred="svm" if scores else "boost").name == expected
 
 
 def test_a_release_too_large_is_refused_before_its_rows_are_read(people, tmp_path):

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 import joblib
@@ -22,8 +23,13 @@ def map_instead_of_blas(function: Callable[[T], R], items: Sequence[T]) -> list[
     """Give BLAS's threads an item each, for products too small for it to share out well."""
     if len(items) == 1 or (threads := thread_count()) == 1:
         return [function(item) for item in items]
-    with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Keep BLAS to one thread, for many small products between which its threads would spin."""
+    return _blas().limit(limits=1)
 
 
 @functools.cache

@@ -1,7 +1,10 @@
 """The classifiers that `train` offers, and which suits a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from veilfit.errors import InputError, suggestion
 from veilfit.learners import network
@@ -10,11 +13,18 @@ from veilfit.learners.c45 import estimator as c45
 from veilfit.learners.counts import estimator as proportion
 from veilfit.learners.kernel.ball import fuzzy_ball, fuzzy_rule
 from veilfit.learners.kernel.svm import estimator as svc
+from veilfit.learners.linear import estimator as linear
 from veilfit.learners.predictor import Predictor
+from veilfit.tables.features.mixed import Features
 
 MOST_VALUES = 500_000_000
 """Training holds the rows in memory, at about 24 bytes for each value."""
 _SVM_ROWS = 10_000
+_FEW_CASES, _MANY_CASES = 30, 5_000
+"""Cases are the rows outside the largest class. With fewer, held-out rows cannot tell `linear` from `boost`.
+With more, `boost` was at least as good on every public table."""
+_LIKELY, _CLEAR = 1.0, 3.0
+"""A difference of held-out losses, in standard errors: enough to prefer `boost`, and to try no more folds."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,7 @@ LEARNERS = {
     learner.name: learner
     for learner in (
         Learner(boost.BoostClassifier, boost.BoostPredictor, "coded", 100_000_000),
+        Learner(linear.LinearClassifier, linear.LinearPredictor, "coded", 2_000_000),
         Learner(proportion.ProportionClassifier, proportion.ProportionPredictor, "coded", 20_000_000, True),
         Learner(network.NetworkClassifier, network.NetworkPredictor, "scaled", 20_000_000),
         Learner(c45.C45Classifier, c45.C45Predictor, "coded", 5_000_000),
@@ -79,3 +90,24 @@ def choose(name: str, n_rows: int, n_values: int, *, from_counts: bool, preferre
             f"Use --classifier {able[0].name}."
         )
     return LEARNERS[name]
+
+
+def fit_linear_or_boost(features: Features, labels: NDArray[np.int64], seed: int | None) -> Any:
+    """Return `linear`, fitted, unless cases are many or `boost` predicts held-out rows better."""
+    trees = boost.BoostClassifier(seed)
+    cases = len(labels) - np.bincount(labels).max()
+    if cases > _MANY_CASES or len(labels) > LEARNERS["linear"].most_rows:
+        return trees.fit(features, labels)
+    additive = linear.LinearClassifier(seed).fit(features, labels)
+    if cases < _FEW_CASES:
+        return additive
+    codes, gains, lead = additive.classes_.searchsorted(labels), np.zeros(0), 0.0
+    for rows, losses in additive.held_out_:
+        rest = np.delete(np.arange(len(labels)), rows)
+        fitted = trees.fit(replace(features, values=features.values[rest]), codes[rest]).predictor_
+        likelihoods = fitted.scores(features.values[rows])[np.arange(len(rows)), codes[rows]]
+        gains = np.append(gains, losses + np.log(np.maximum(likelihoods, np.finfo(float).tiny)))
+        lead = gains.mean() * np.sqrt(len(gains)) / (gains.std() or np.inf)
+        if abs(lead) > _CLEAR:
+            break
+    return trees.fit(features, labels) if lead > _LIKELY else additive

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from veilfit.errors import InputError, listing
+from veilfit.errors import InputError, listing, warn
+from veilfit.learners.linear.estimator import LinearPredictor
 from veilfit.models import choice
 from veilfit.models.choice import Learner
 from veilfit.models.inputs import CodedInput, Input, ScaledInput
@@ -24,7 +26,8 @@ from veilfit.tables.schema import Column, Schema
 def train_on_table(dataset: Dataset, classifier: str, seed: int | None) -> Model:
     learner = choose_learner(classifier, dataset.n_rows, dataset.schema)
     frame = dataset.collect()
-    return fit_model(learner, dataset.schema, frame, dataset.target, {"y": dataset.target.codes(frame)}, seed)
+    known = {"y": dataset.target.codes(frame)}
+    return fit_model(learner, dataset.schema, frame, dataset.target, known, seed, auto=classifier == "auto")
 
 
 def choose_learner(
@@ -45,7 +48,9 @@ def train_on_release(release: Release, classifier: str, seed: int | None, drop: 
         manifest.n_rows,
         manifest.schema,
         counts=release.groups is not None,
-        preferred=form.classifier,
+        preferred=details.text("classifier", choice.LEARNERS)
+        if details.has("classifier")
+        else form.classifier,
     )
     dataset = release_dataset(release)
     frame, schema = dataset.collect(), dataset.schema.without(*dropped)
@@ -61,6 +66,7 @@ def train_on_release(release: Release, classifier: str, seed: int | None, drop: 
             seed,
             decoder=decoder,
             one_scale=not form.named_columns,
+            auto=classifier == "auto",
         )
     else:
         assert manifest.group_column is not None
@@ -88,8 +94,14 @@ def fit_model(
     decoder: Decoder | None = None,
     one_scale: bool = False,
     noise: float = 0.0,
+    auto: bool = False,
 ) -> Model:
-    """Fit to the keywords in `known`, whose classes are the label's category codes or its names."""
+    """Fit to the keywords in `known`, whose classes are the label's category codes or its names.
+
+    With `auto`, the user named no classifier, so `linear` may take the place of `boost`.
+    """
+    if set(known) == {"y"} and len(np.unique(known["y"])) == 1:
+        return _model_of_one_class(schema, label, known["y"], decoder)
     if decoder is not None:
         limits.check(len(frame) * len(decoder.schema), choice.MOST_VALUES, "The decoded release", "values")
         frame, schema = decoder.apply(frame), decoder.schema
@@ -108,7 +120,10 @@ def fit_model(
             "Use --classifier boost or proportion.",
         )
         prepared = ScaledInput.fit(schema, frame, one_scale=one_scale)
-    estimator = learner.create(random_state=seed, noise_scale=noise).fit(prepared.for_fit(frame), **known)
+    if auto and learner.name == "boost":
+        estimator = choice.fit_linear_or_boost(prepared.for_fit(frame), known["y"], seed)
+    else:
+        estimator = learner.create(random_state=seed, noise_scale=noise).fit(prepared.for_fit(frame), **known)
     names = label.categories or ()
     classes = tuple(
         found if isinstance(found, str) else names[found] for found in estimator.classes_.tolist()
@@ -121,4 +136,18 @@ def fit_model(
         input=prepared,
         predictor=estimator.predictor_,
         notes=() if validation is None else (validation.summary(),),
+    )
+
+
+def _model_of_one_class(schema: Schema, label: Column, codes: Any, decoder: Decoder | None) -> Model:
+    """A noisy release can lose all but one of its declared classes. Its model is then the classes' shares."""
+    names = label.categories or ()
+    fault = f'Every row has the class "{names[codes[0]]}"'
+    if len(names) < 2:
+        raise InputError(f"{fault}, so there is nothing to learn. Give rows of two classes at least.")
+    warn(f"{fault}, so the model always predicts it. A release needs more rows or a larger epsilon.")
+    counts = np.bincount(codes, minlength=len(names)) + 0.5  # Jeffreys's prior.
+    prepared = CodedInput(decoder.schema if decoder else schema)
+    return Model(
+        schema, label, decoder, prepared, LinearPredictor.constant(prepared.width, counts / counts.sum())
     )
