@@ -10,8 +10,8 @@ def checks(success, control, rows=4000):
     return [Check("release_only", risk, "x", "", outcome) for risk in ("inference", "label", "membership")]
 
 
-def words(some, proof=None, doubts=(), shown=(), **options):
-    verdicts, _ = judge(corrected(some), shown, doubts, proof, **options)
+def words(some, proof=None, limitations=(), shown=(), **options):
+    verdicts, _ = judge(corrected(some), shown, limitations, proof, **options)
     return {verdict.word for verdict in verdicts.values()}
 
 
@@ -44,15 +44,15 @@ def test_verdict(some, proof, expected):
 
 
 def test_a_doubt_spoils_a_pass_but_not_a_leak_or_a_proof():
-    assert words(checks(0.5, 0.5), doubts=["?"]) == {"inconclusive"}
-    assert words(checks(0.5, 0.5), private(1, claimed=True), doubts=["?"]) == {"inconclusive"}
-    assert words(checks(0.9, 0.5), doubts=["?"]) == {"exposed"}
-    assert words(checks(0.5, 0.5), private(1), doubts=["?"]) == {"guaranteed"}
+    assert words(checks(0.5, 0.5), limitations=["?"]) == {"inconclusive"}
+    assert words(checks(0.5, 0.5), private(1, claimed=True), limitations=["?"]) == {"inconclusive"}
+    assert words(checks(0.9, 0.5), limitations=["?"]) == {"exposed"}
+    assert words(checks(0.5, 0.5), private(1), limitations=["?"]) == {"guaranteed"}
 
 
 def test_an_unfair_control_shows_only_an_overwhelming_leak():
-    assert words(checks(0.7, 0.5), doubts=["?"], alike=False) == {"inconclusive"}
-    assert words(checks(0.9, 0.1), doubts=["?"], alike=False) == {"exposed"}
+    assert words(checks(0.7, 0.5), limitations=["?"], alike=False) == {"inconclusive"}
+    assert words(checks(0.9, 0.1), limitations=["?"], alike=False) == {"exposed"}
 
 
 def test_a_refuted_proof_covers_nothing():

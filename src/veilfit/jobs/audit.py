@@ -112,16 +112,18 @@ def audit(
     panel = choose_panel(attributes, target, members, outsiders, named, for_panel, whole=(prints, digest))
     if ours and ours.manifest.form.one_row_each and ours.manifest.n_rows != dataset.n_rows:
         sizes = f"The release has {counted(ours.manifest.n_rows, 'row')} and the original {dataset.n_rows:,}"
-        panel = replace(panel, doubts=(*panel.doubts, f"{sizes}, so it was made from another table."))
+        panel = replace(
+            panel, limitations=(*panel.limitations, f"{sizes}, so it was made from another table.")
+        )
     if ours is None and (unlabelled := _unlabelled(dataset)):
         # veilfit's own methods leave such rows out, but another tool may have copied them.
-        doubt = (
+        limitation = (
             f"The original has {counted(unlabelled, 'row')} with no label, which the attacks do not aim at."
         )
-        panel = replace(panel, doubts=(*panel.doubts, doubt))
-    for remark in filter(None, [panel.overlap, *panel.doubts]):
+        panel = replace(panel, limitations=(*panel.limitations, limitation))
+    for remark in filter(None, [panel.overlap, *panel.limitations]):
         warn(remark)
-    bench, notes = Bench(panel, test, seed), [*panel.notes, *panel.doubts]
+    bench, notes = Bench(panel, test, seed), [*panel.notes, *panel.limitations]
     if len(training) < dataset.n_rows:
         notes.append(
             f"The targets and the baseline come from a random {len(training):,} of the original's rows."
@@ -248,7 +250,7 @@ def _scan(dataset: Dataset, most: int, rng: np.random.Generator) -> tuple[pd.Dat
 
 def _of_table(source: Source, original: Dataset, bench: Bench, rng: np.random.Generator) -> Outcome:
     table, notes = read_foreign(source, original, bench.panel.schema, bench.test)
-    panel, utility = replace(bench.panel, doubts=(*bench.panel.doubts, *notes)), None
+    panel, utility = replace(bench.panel, limitations=(*bench.panel.limitations, *notes)), None
     try:
         utility = bench.utility(train_on_rows(panel.schema, panel.label, table, bench.seed), None)
     except Exception as error:

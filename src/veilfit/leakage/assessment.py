@@ -73,7 +73,7 @@ def assess(subject: Subject, panel: Panel, proof: Proof | None, rng: np.random.G
     attacks = corrected([each for each in found if isinstance(each, Check)])
     gaps = [each.reason for each in found if isinstance(each, Gap)]
     disclosures = [each for each in found if isinstance(each, Disclosure)]
-    verdicts, notes = judge(attacks, disclosures, [*gaps, *panel.doubts], proof, alike=panel.alike)
+    verdicts, notes = judge(attacks, disclosures, [*gaps, *panel.limitations], proof, alike=panel.alike)
     widths = tuple(each for each in found if isinstance(each, Width))
     caveats = tuple(each for each in found if isinstance(each, Caveat))
     return Assessment(

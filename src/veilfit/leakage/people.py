@@ -39,16 +39,22 @@ class People:
     values: Floats
     """The attributes, as `Schema.numbers`."""
     labels: Integers
+    persons: Integers | None = None
+    """A number for each row's person. None if each row is taken to be one."""
 
     @classmethod
-    def of(cls, schema: Schema, label: Column, frame: pd.DataFrame) -> "People":
-        return cls(schema.numbers(frame), label.codes(frame))
+    def of(
+        cls, schema: Schema, label: Column, frame: pd.DataFrame, persons: Integers | None = None
+    ) -> "People":
+        return cls(schema.numbers(frame), label.codes(frame), persons)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: slice | Integers | Mask) -> "People":
-        return People(self.values[rows], self.labels[rows])
+        return People(
+            self.values[rows], self.labels[rows], None if self.persons is None else self.persons[rows]
+        )
 
     def digest(self) -> int:
         """Hash the rows with their labels. The digests of batches add up, modulo 2**64, in any order."""
@@ -72,12 +78,16 @@ class Panel:
     """`People.digest` of the whole table."""
     most: int = MOST_TARGETS
     notes: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
+    limitations: tuple[str, ...] = ()
     """Reasons why finding no leak would mean little."""
     alike: bool = True
     """Whether members and control look like one population."""
     overlap: str | None = None
     """The note that says so, if the control holds rows of the table."""
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        return self.limitations
 
     @cached_property
     def control(self) -> People:
@@ -148,7 +158,7 @@ def choose_panel(
     prints, digest = whole or (own, members.digest())
     distinct, counts = np.unique(prints, return_counts=True)
     single, eligible = np.isin(own, distinct[counts == 1]), ~np.isin(fingerprints(outsiders.values), distinct)
-    notes, doubts, overlap = [], [], None
+    notes, limitations, overlap = [], [], None
     if whole is not None and Rates.of(single, eligible).interval(_UNLIKELY)[0] > 0:
         overlap = (
             f"The control overlaps the original: {np.mean(~eligible):.0%} of its rows are also there. It should "
@@ -156,7 +166,7 @@ def choose_panel(
         )
         notes.append(overlap)
     if any(kept.sum() < min(_FEWEST_SINGLES, len(kept) / 2) for kept in (single, eligible)):
-        doubts.append("Nearly every row has a double, so members cannot be told from the control.")
+        limitations.append("Nearly every row has a double, so members cannot be told from the control.")
         single, eligible = np.ones_like(single), np.ones_like(eligible)
     elif (left_out := max(np.mean(~single), np.mean(~eligible))) >= 0.01:
         notes.append(
@@ -174,11 +184,13 @@ def choose_panel(
     targets = members[np.flatnonzero(single)[:MOST_TARGETS]]
     panel = Panel(schema, label, targets, outsiders, eligible, tuple(columns), digest)
     if unlike := _unlike(panel) if whole is not None else []:
-        doubts.append(
+        limitations.append(
             f"The control differs from the original in {listing(unlike)}, so it is not from the same population. "
             "That can hide a leak, or look like one."
         )
-    return replace(panel, notes=tuple(notes), doubts=tuple(doubts), alike=not unlike, overlap=overlap)
+    return replace(
+        panel, notes=tuple(notes), limitations=tuple(limitations), alike=not unlike, overlap=overlap
+    )
 
 
 def _unlike(panel: Panel) -> list[str]:

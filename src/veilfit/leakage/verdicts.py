@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from veilfit.leakage.evidence import SECRETS, Check, Disclosure, Secret
 from veilfit.leakage.statistics import ALPHA, Interval, Rates
+from veilfit.privacy.guarantee import Guarantee, Unit
 
 Word = Literal["exposed", "no_leak_found", "guaranteed", "inconclusive"]
 
@@ -62,6 +63,13 @@ class Proof:
     delta: float
     claimed: bool
     """Whether it rests on a file's word, rather than on a mechanism that ran here."""
+    unit: Unit = "row"
+
+    @classmethod
+    def from_guarantee(cls, guarantee: Guarantee, *, claimed: bool) -> "Proof | None":
+        if guarantee.kind not in _COVERS or guarantee.epsilon is None or not guarantee.epsilon > 0:
+            return None
+        return cls(_COVERS[guarantee.kind], guarantee.epsilon, guarantee.delta, claimed, guarantee.unit)
 
     @classmethod
     def of(cls, kind: str, options: Mapping[str, Any], *, claimed: bool) -> "Proof | None":
@@ -99,16 +107,16 @@ class Verdict:
 def judge(
     attacks: Sequence[Attack],
     disclosures: Sequence[Disclosure],
-    doubts: Sequence[str],
+    limitations: Sequence[str],
     proof: Proof | None,
     *,
     alike: bool = True,
 ) -> tuple[dict[Secret, Verdict], tuple[str, ...]]:
     """Return the verdicts, and what else the owner should know. `alike` says that the control is a fair one."""
-    alpha, notes, doubts = ALPHA / max(len(attacks), 1), [], list(doubts)
+    alpha, notes, limitations = ALPHA / max(len(attacks), 1), [], list(limitations)
     if any(attack.check.secret == "membership" and attack.most < _REVERSED for attack in attacks):
         notes.append("The release is closer to the control than to the original. Are the two swapped?")
-        doubts.append(notes[-1])
+        limitations.append(notes[-1])
     if not alike:
         # An unfair control can make up a modest excess, but not an overwhelming one, nor copied rows.
         attacks = [a for a in attacks if a.least > _BEYOND_BIAS or _finds_whole_rows(a.check)]
@@ -122,7 +130,7 @@ def judge(
         notes.append(
             f"The release gives away more than its stated guarantee ({proof}) allows, so that is void."
         )
-        doubts.insert(0, notes[-1])
+        limitations.insert(0, notes[-1])
         proof = None
     elif proof is not None and proof.claimed:
         notes.append(
@@ -133,7 +141,7 @@ def judge(
         secret: _verdict(
             [attack for attack in attacks if attack.check.secret == secret],
             [found.reason for found in disclosures if found.secret == secret],
-            doubts,
+            limitations,
             proof if proof is not None and secret in proof.covers else None,
         )
         for secret in SECRETS
@@ -152,7 +160,9 @@ def _is_refuted(proof: Proof, attacks: Sequence[Attack], shown: Sequence[Disclos
     )
 
 
-def _verdict(attacks: list[Attack], shown: list[str], doubts: Sequence[str], proof: Proof | None) -> Verdict:
+def _verdict(
+    attacks: list[Attack], shown: list[str], limitations: Sequence[str], proof: Proof | None
+) -> Verdict:
     if shown:
         return Verdict("exposed", shown[0])
     best = max(attacks, key=lambda attack: attack.least, default=None)
@@ -164,8 +174,8 @@ def _verdict(attacks: list[Attack], shown: list[str], doubts: Sequence[str], pro
         return Verdict("exposed", allowed, max(named, key=lambda attack: attack.least, default=best))
     if proof is not None and not proof.claimed:
         return Verdict("guaranteed", f"Differential privacy ({proof}) bounds what any attack can learn.")
-    if doubts or not attacks:
-        return Verdict("inconclusive", doubts[0] if doubts else "No attack on it could be run.")
+    if limitations or not attacks:
+        return Verdict("inconclusive", limitations[0] if limitations else "No attack on it could be run.")
     most = max(0.01, *(attack.most for attack in attacks))
     points = f"{math.ceil(100 * most)} points"
     if most > max(TOLERANCE, proof.advantage if proof else 0):

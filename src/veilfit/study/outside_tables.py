@@ -62,14 +62,16 @@ def read_foreign(
     source: Source, original: Dataset, schema: Schema, control: pd.DataFrame
 ) -> tuple[pd.DataFrame, list[str]]:
     """Return another tool's rows in these columns, and what in them the attacks cannot make full use of."""
-    doubts, banded = [], []
+    limitations, banded = [], []
     try:
         frame = _read(source, original, "the audited table")
     except InputError:
         if not (banded := _banded(source, schema)):
             raise
         frame = _read(source, original, "the audited table", banded)
-        doubts.append(f"The table has bands in {listing(banded)}, of which the attacks use only the middle.")
+        limitations.append(
+            f"The table has bands in {listing(banded)}, of which the attacks use only the middle."
+        )
     for name in banded:
         cells = frame[name].array
         middles = [np.mean([*map(float, _NUMBER.findall(text))] or [np.nan]) for text in cells.categories]
@@ -82,13 +84,13 @@ def read_foreign(
         if c.is_category and _new(c, table, frame) > _new(c, control, control) + _STRANGE
     ]
     if strange:
-        doubts.append(
+        limitations.append(
             f"The table has other categories than the original in {listing(strange)}, which go unused."
         )
     used = name_positions(original.columns.names, source.names)
     if extra := [name for place, name in enumerate(source.names) if place not in used]:
-        doubts.append(f"The table also holds {listing(extra)}, which the audit did not look at.")
-    return table, doubts
+        limitations.append(f"The table also holds {listing(extra)}, which the audit did not look at.")
+    return table, limitations
 
 
 def _new(column: Column, recoded: pd.DataFrame, spelled: pd.DataFrame) -> float:
