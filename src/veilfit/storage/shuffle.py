@@ -31,7 +31,7 @@ class ShuffledRows:
 
     def __init__(self, batches: Iterable[pa.Table], expected_rows: int, rng: np.random.Generator) -> None:
         self.n_rows, self.size = 0, 0
-        self._rows = _SortedByKey(self._keyed(batches, rng), expected_rows, 0.0, 1.0)
+        self._rows = SortedByKey(self._keyed(batches, rng), expected_rows, 0.0, 1.0)
 
     def _keyed(self, batches: Iterable[pa.Table], rng: np.random.Generator) -> Iterator[pa.Table]:
         for batch in batches:
@@ -49,7 +49,7 @@ class ShuffledRows:
                 before += len(piece)
 
 
-class _SortedByKey:
+class SortedByKey:
     """Rows in the order of their last column, which is uniform from `low` to `high`."""
 
     def __init__(self, tables: Iterable[pa.Table], expected_rows: int, low: float, high: float) -> None:
@@ -94,7 +94,7 @@ class _SortedByKey:
             if len(self._counts) < MOST_RANGES or count < 2:
                 yield _sorted(list(pieces))
             else:
-                yield from _SortedByKey(pieces, count, *self._edges[place : place + 2]).tables()
+                yield from SortedByKey(pieces, count, *self._edges[place : place + 2]).tables()
 
     def _pieces(self, place: int, file: IO[bytes]) -> Iterator[pa.Table]:
         for offsets in self._offsets:

@@ -3,19 +3,21 @@
 import codecs
 import io
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
-from veilfit.errors import InputError, listing
+from veilfit.errors import InputError, listing, warn
 from veilfit.tables.cells import Cells, Part
 from veilfit.tables.formats.delimited import DelimitedPart
+from veilfit.tables.formats.grid import INDEX_NAME
 from veilfit.tables.formats.memory import LABEL_NAME, has_names, load_table
 from veilfit.tables.formats.parquet import ParquetPart
 from veilfit.tables.formats.svmlight import SvmlightPart, is_svmlight
 from veilfit.tables.formats.text import TextFile
 from veilfit.tables.formats.workbook import read_workbook
+from veilfit.tables.formats.written import WrittenCsv
 from veilfit.tables.schema import Declared
 from veilfit.tables.schema_file import SchemaLike, read_schema
 from veilfit.tables.spelling import find_name, name_positions
@@ -44,11 +46,29 @@ class Source:
     runner: Runner = run_here
     person: str | None = None
     """The column that tells whose row each is. The parts hold it, but `names` does not, so it is never released."""
+    paths: tuple[Path, ...] = ()
+    """The files and folders that were opened, with the schema file. No output may replace one."""
+
+    def with_blank_rows(self) -> "Source":
+        """Return the table with its blank rows, so that an output can line up with it row by row."""
+        return self
+
+    def without_indexes(self, *keep: str | None) -> "Source":
+        """Leave out the stored indexes, with a warning, except those in `keep` or in the schema."""
+        if INDEX_NAME not in self.names or INDEX_NAME in (*keep, *self.declared):
+            return self
+        warn("The first column has no name, so it is taken for row numbers and left out.")
+        return replace(self, names=[name for name in self.names if name != INDEX_NAME])
 
     @property
     def separator(self) -> str | None:
         first = self.parts[0]
         return first.dialect.separator if isinstance(first, DelimitedPart) else None
+
+    @property
+    def has_types(self) -> bool:
+        """Whether the file format fixes each column's type, whatever the cells hold."""
+        return all(isinstance(part, ParquetPart) for part in self.parts)
 
     @property
     def omits_zeros(self) -> bool:
@@ -66,6 +86,8 @@ def open_source(
     encoding: str | None = None,
     labels: Any = None,
     person: str | None = None,
+    strict: bool = False,
+    public_attributes: bool = False,
 ) -> Source:
     """Open a file, a folder of parts, or a table in memory. `veilfit.read_table` describes the options."""
     declared = read_schema(schema)
@@ -82,7 +104,15 @@ def open_source(
     declared = {find_name(name, names, "--schema"): known for name, known in declared.items()}
     person = None if person is None else find_name(person, names, "--person")
     kept = [name for name in names if name not in dropped and name != person]
-    return Source(origin, tuple(parts), kept, declared, named, person=person)
+    paths = tuple(Path(given).absolute() for given in (table, schema) if isinstance(given, str | PathLike))
+    return Source(origin, tuple(parts), kept, declared, named, person=person, paths=paths)
+
+
+def open_written(path: Path) -> Source:
+    """Open a .csv or .parquet file that `write_table` wrote, as one part with exactly its names and cells."""
+    path = path.absolute()
+    part = ParquetPart.open(path) if path.suffix == ".parquet" else WrittenCsv.open(path)
+    return Source(path.name, (part,), list(part.names), paths=(path,))
 
 
 def _open_parts(path: Path, columns: Sequence[str] | None, sheet: str | None, encoding: str) -> list[Part]:

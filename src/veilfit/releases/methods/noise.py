@@ -11,6 +11,7 @@ from veilfit.releases.method import Method, Protected, check_option
 from veilfit.releases.methods.scores import StandardMap, release_scores
 from veilfit.storage.state import Stored
 from veilfit.tables.dataset import Dataset
+from veilfit.tables.features.encoding import pool_rare_categories
 from veilfit.tables.schema import Schema
 
 
@@ -28,6 +29,7 @@ class Noise(Method):
         check_option("sigma", self.sigma, 0, 1e6)
 
     def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
+        dataset = pool_rare_categories(dataset)
         weakness = (
             "Much of the noise can be filtered out by the correlations between columns, and rare values stand "
             "out from it."

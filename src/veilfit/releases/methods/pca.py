@@ -14,6 +14,7 @@ from veilfit.releases.methods.scores import ScoreMap, fit_moments, release_score
 from veilfit.storage.columns import encoding_state, read_encoding
 from veilfit.storage.state import State, Stored
 from veilfit.tables.dataset import Dataset
+from veilfit.tables.features.encoding import pool_rare_categories
 from veilfit.tables.schema import Schema
 
 
@@ -37,6 +38,7 @@ class ComponentMap(ScoreMap):
 class Pca(Method):
     name = "pca"
     form = forms.SCORES
+    draws = False
     trials = ({"threshold": 0.85}, {"threshold": 0.5})
 
     threshold: float = 0.85
@@ -51,6 +53,7 @@ class Pca(Method):
             raise InputError(f'There is no solver "{self.solver}". {suggestion(str(self.solver), SOLVERS)}')
 
     def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
+        dataset = pool_rare_categories(dataset)
         encoding, moments = fit_moments(dataset)
         mapping = ComponentMap(
             encoding, principal_axes(moments, self.threshold, self.max_components, self.solver)

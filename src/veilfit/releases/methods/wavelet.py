@@ -14,6 +14,7 @@ from veilfit.releases.method import Method, Protected, check_option
 from veilfit.releases.methods.scores import ScoreMap, StandardMap, release_scores
 from veilfit.storage.state import State, Stored
 from veilfit.tables.dataset import Dataset
+from veilfit.tables.features.encoding import pool_rare_categories
 from veilfit.tables.schema import Schema
 
 
@@ -50,6 +51,7 @@ class WaveletMap(ScoreMap):
 class Wavelet(Method):
     name = "wavelet"
     form = forms.SCORES
+    draws = False
     trials = ({"level": 1}, {"level": 2})
 
     wavelet: str = "haar"
@@ -61,6 +63,7 @@ class Wavelet(Method):
             raise InputError(f'There is no wavelet "{self.wavelet}". {suggestion(str(self.wavelet), known)}')
 
     def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
+        dataset = pool_rare_categories(dataset)
         standard = StandardMap.fit(dataset)
         if self.level > (deepest := _deepest_level(standard.width)):
             remedy = f"--level can be at most {deepest}" if deepest else "a wavelet needs at least two"

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,9 +11,17 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from veilfit.errors import warn
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Column, Schema
+
+POOL_PAST_WIDTH, POOLED_CATEGORIES = 1000, 250
+"""Past this encoded width, a release of scores keeps only so many of a column's categories apart.
+
+A full eigendecomposition takes under a second up to that width, and grows as its cube. Every standardised indicator
+has variance 1, so thousands of rare categories would also crowd the other columns out of the components.
+"""
 
 
 def _width(column: Column) -> int:
@@ -31,6 +39,41 @@ def _means(columns: Schema, sums: NDArray[np.float64]) -> dict[str, float]:
 
 def encoded_width(schema: Schema) -> int:
     return sum(map(_width, schema))
+
+
+def _crowded(schema: Schema) -> list[Column]:
+    if encoded_width(schema) <= POOL_PAST_WIDTH:
+        return []
+    return [column for column in schema if len(column.categories or ()) > POOLED_CATEGORIES]
+
+
+def pooled_width(schema: Schema) -> int:
+    """Return the encoded width that `pool_rare_categories` leaves."""
+    return encoded_width(schema) - sum(_width(column) - POOLED_CATEGORIES - 1 for column in _crowded(schema))
+
+
+def _category_counts(columns: list[Column], frame: pd.DataFrame) -> list[NDArray[np.int64]]:
+    return [np.bincount(c.codes(frame) + 1, minlength=len(c.categories or ()) + 1)[1:] for c in columns]
+
+
+def pool_rare_categories(dataset: Dataset) -> Dataset:
+    """Return a wide table with only the commonest categories of each column. The others count as missing."""
+    if not (crowded := _crowded(dataset.schema)):
+        return dataset
+    counts = dataset.select([column.name for column in crowded]).fold(
+        partial(_category_counts, crowded), lambda a, b: list(map(np.add, a, b)), "Counting the categories"
+    )
+    pooled = {}
+    for column, count in zip(crowded, counts, strict=True):
+        names = column.categories or ()
+        common = np.sort(np.argsort(-count, kind="stable")[:POOLED_CATEGORIES])
+        pooled[column.name] = replace(column, categories=tuple(names[i] for i in common), has_missing=True)
+        warn(
+            f'Column "{column.name}" has {len(names):,} categories. The {POOLED_CATEGORIES} commonest are kept apart, '
+            f"and the others, {1 - count[common].sum() / dataset.n_rows:.0%} of the rows, count as missing. To keep "
+            "more of it, group its values first."
+        )
+    return replace(dataset, schema=Schema(tuple(pooled.get(c.name, c) for c in dataset.schema)))
 
 
 def _averaged(schema: Schema) -> Schema:

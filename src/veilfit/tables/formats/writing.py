@@ -1,7 +1,9 @@
 """Writing tables, in batches, as CSV or Parquet."""
 
 import csv
+import gzip
 import io
+import re
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
@@ -19,6 +21,23 @@ from veilfit.errors import InputError
 from veilfit.progress import Advance
 
 FORMATS = ("csv", "parquet")
+"""Those of a release."""
+_BY_SUFFIX = {
+    "csv": "csv",
+    "tsv": "tsv",
+    "tab": "tsv",
+    "parquet": "parquet",
+    "pq": "parquet",
+    "parq": "parquet",
+    "feather": "feather",
+    "arrow": "feather",
+    "ipc": "feather",
+}
+_NOT_WRITTEN = re.compile(
+    r"xls[xmb]?|ods|numbers|jsonl?|ndjson|xml|html?|md|pdf|docx?|ya?ml|toml|dta|z?sav|por|sas7bdat|xpt|rds|rda(ta)?"
+    r"|mat|np[yz]|pkl|pickle|h(df)?5|hdf|orc|avro|db|sqlite3?|duckdb|dbf|arff|(lib)?svm|svmlight"
+    r"|zip|bz2|xz|zstd?|lz4|lzma|7z|rar|tar|tgz|gz|gzip|snappy|br"
+)
 
 
 def escape(text: pa.Array) -> pa.Array:
@@ -60,6 +79,24 @@ def check_format(format: str) -> None:
         raise InputError(f'--format must be csv or parquet, not "{format}".')
 
 
+def output_format(path: Path) -> str:
+    """Return the format that an output's name promises, for `write_table`. A name that promises none gets CSV.
+
+    >>> [output_format(Path(name)) for name in ("p.TSV", "p.csv.gz", "p.parquet", "p.txt")]
+    ['tsv', 'csv.gz', 'parquet', 'csv']
+    """
+    name = path.name.lower()
+    packed = ".gz" * name.endswith(".gz")
+    suffix = Path(name.removesuffix(".gz")).suffix[1:]
+    format = _BY_SUFFIX.get(suffix, "csv")
+    if _NOT_WRITTEN.fullmatch(suffix) or (packed and format not in ("csv", "tsv")):
+        raise InputError(
+            f"veilfit does not write .{suffix}{packed} files. End the output's name in .csv, .tsv, .csv.gz, "
+            ".parquet or .feather."
+        )
+    return format + packed
+
+
 def write_table(
     path: Path, batches: Iterable[pa.Table], format: str, advance: Advance = lambda _: None
 ) -> int:
@@ -72,11 +109,16 @@ def write_table(
             write = stack.enter_context(
                 pq.ParquetWriter(stream, first.schema, write_page_checksum=True)
             ).write_table
+        elif format == "feather":
+            write = stack.enter_context(pa.ipc.new_file(stream, first.schema)).write_table
         else:
+            if format.endswith(".gz"):
+                stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
+            separator = "\t" if format.startswith("tsv") else ","
             header = io.StringIO()
-            csv.writer(header).writerow(escape(pa.array(first.column_names)).to_pylist())
+            csv.writer(header, delimiter=separator).writerow(escape(pa.array(first.column_names)).to_pylist())
             stream.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
-            write = partial(_write_csv, stream)
+            write = partial(_write_csv, stream, separator)
         for batch in chain([first], rest):
             write(batch)
             advance(len(batch))
@@ -84,9 +126,9 @@ def write_table(
     return n_rows
 
 
-def _write_csv(stream: IO[bytes], batch: pa.Table) -> None:
+def _write_csv(stream: IO[bytes], separator: str, batch: pa.Table) -> None:
     shown = pa.table([_for_csv(column) for column in batch.columns], names=batch.column_names)
-    pyarrow.csv.write_csv(shown, stream, pyarrow.csv.WriteOptions(include_header=False))
+    pyarrow.csv.write_csv(shown, stream, pyarrow.csv.WriteOptions(include_header=False, delimiter=separator))
 
 
 def _for_csv(values: pa.ChunkedArray) -> pa.ChunkedArray:
