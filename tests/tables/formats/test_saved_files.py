@@ -101,7 +101,7 @@ REFUSED = {
     "only a header": ("a,b\n", "no rows"),
     "short row": (CLEAN + "1,2\n3,4,a,2024-01-01,1\n", "line 6 has 2 cells"),
     "long row": (CLEAN + "1,2,a,b,2024-01-01,1\n", "line 6 has 6 cells"),
-    "repeated name": (CLEAN.replace("pay", "age"), 'more than one column named "age"'),
+    "repeated name": (CLEAN.replace("pay", "age"), "Columns 1 and 2 of table.csv have the same name"),
     "no header": ("1,a\n2,a\n3,b\n", "--columns"),
     "open quote": (CLEAN.replace("Oncology", '"Oncology'), "line 3: a quote"),
     "infinity": (CLEAN.replace("20000", "inf"), 'line 3: column "pay" holds infinity'),

@@ -4,9 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -15,10 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from veilfit.errors import InputError, counted
+from veilfit.errors import InputError, counted, warn
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells
-from veilfit.tables.formats.grid import Header, find_header, without_totals
+from veilfit.tables.formats.grid import Header, find_header, names_label
+from veilfit.tables.formats.options import ReadOptions
 from veilfit.tables.formats.text import Lines, TextFile
 from veilfit.tables.formats.writing import unescape
 
@@ -31,6 +32,8 @@ _HEAD_RECORDS = 200
 class Dialect:
     separator: str
     quoted: bool = True
+    by_line: bool = False
+    """Whether each line is a record, so that an open quote cannot reach into the next."""
 
     def reader(self, lines: Iterable[str], *, strict: bool = False) -> Any:
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
@@ -47,6 +50,13 @@ class Dialect:
 
     def head(self, text: str) -> tuple[list[list[str]], list[int]]:
         """Return the first records that are not empty lines, and the line on which each ends."""
+        if self.by_line:
+            lines = islice(
+                ((n, line) for n, line in enumerate(io.StringIO(text), 1) if line != "\n"), _HEAD_RECORDS
+            )
+            alone = replace(self, by_line=False)
+            found = [(record, number) for number, line in lines for record in alone.head(line)[0]]
+            return [record for record, _ in found], [number for _, number in found]
         reader = self.reader(io.StringIO(text))
         records, ends = [], []
         with suppress(csv.Error):  # The full read reports it, with its line.
@@ -56,7 +66,31 @@ class Dialect:
         return records, ends
 
 
-def _dialect(head: str, n_columns: int | None) -> Dialect:
+def _strict_dialect(head: str, options: ReadOptions, origin: str) -> Dialect:
+    """Take the separator from the header, so that no row has a say in it."""
+    dialects = [Dialect(separator, by_line=True) for separator in _SEPARATORS]
+    if options.columns:
+        # A file is read only if all its rows fit the separator, and no other separator fits most of them.
+        # So two files that differ by one line are split alike, or one of them is refused.
+        fitting = [dialect for dialect in dialects if _fits_most(dialect, head, len(options.columns))]
+        if len(fitting) > 1 and len(options.columns) > 1:
+            raise InputError(f"The lines of {origin} fit more than one separator. Add a header line.")
+        return fitting[-1] if fitting else dialects[-1]
+    lines = list(islice(filter(str.strip, io.StringIO(head)), _HEAD_RECORDS))
+    for is_header in (lambda cells: names_label(cells, options.label), lambda cells: len(cells) > 1):
+        for line in lines:
+            widths = {d: len(cells) for d in dialects for cells in d.head(line)[0] if is_header(cells)}
+            if widths:
+                return max(widths, key=widths.__getitem__)
+    return dialects[-1]
+
+
+def _fits_most(dialect: Dialect, head: str, width: int) -> bool:
+    records = [record for record in dialect.head(head)[0] if "".join(record).strip()]
+    return 2 * sum(len(r) >= width and not "".join(r[width:]).strip() for r in records) >= len(records)
+
+
+def _likely_dialect(head: str, n_columns: int) -> Dialect:
     def merit(separator: str) -> float:
         widths = Counter(len(record) for record in Dialect(separator).head(head)[0] if len(record) > 1)
         return widths[n_columns] + bool(widths) / 2 if n_columns else max(widths.values(), default=0)
@@ -85,18 +119,20 @@ class DelimitedPart:
     lines_before_data: int
 
     @classmethod
-    def open(cls, file: TextFile, head: str, columns: Sequence[str] | None) -> "DelimitedPart":
+    def open(cls, file: TextFile, head: str, options: ReadOptions) -> "DelimitedPart":
         """Find the separator and the header from the file's first lines."""
         if stated := re.match(r'"?sep=(.)"?\n', head):
-            dialect, head = Dialect(stated[1]), head[stated.end() - 1 :]
+            dialect, head = Dialect(stated[1], by_line=options.strict), head[stated.end() - 1 :]
+        elif options.strict:
+            dialect = _strict_dialect(head, options, file.path.name)
         else:
-            dialect = _dialect(head, len(columns) if columns else None)
+            dialect = _likely_dialect(head, len(options.columns or ()))
         records, ends = dialect.head(head)
         if not records and head.strip():
             raise InputError(
                 f"{file.path.name} starts with a cell longer than {limits.CELL_LENGTH:,} characters."
             )
-        header = find_header(records, columns, file.path.name)
+        header = find_header(records, options, file.path.name)
         return cls(file, dialect, header, [int(bool(stated)), *ends][header.records_before_data])
 
     @property
@@ -112,7 +148,10 @@ class DelimitedPart:
         return f"{self.file.path.name} line"
 
     def batches(self) -> Iterator[Cells]:
-        return without_totals(self._blocks())
+        return self.header.rows(self._blocks())
+
+    def with_blank_rows(self) -> "DelimitedPart":
+        return replace(self, header=replace(self.header, keeps_blank_rows=True))
 
     def _blocks(self) -> Iterator[Cells]:
         with self.file.open() as lines:
@@ -124,6 +163,9 @@ class DelimitedPart:
                     numbers = np.arange(before, lines.count) + 1
                 else:
                     arrays, numbers = self._parse_irregular(text, before, lines)
+                if " " in text:
+                    # Only one of the two parsers skips these spaces, and a line must read alike in both.
+                    arrays = [pc.ascii_ltrim(values, " ") for values in arrays]
                 if "'" in text:
                     arrays = [unescape(values) for values in arrays]
                 yield self.header.cells(arrays, numbers, self._place)
@@ -166,7 +208,7 @@ class DelimitedPart:
                 yield line
 
         reader = self.dialect.reader(feed())
-        records, numbers = [], []
+        records, numbers, empty_line = [], [], None
         while reader.line_num < n_lines:
             number = before + reader.line_num + 1
             raw.clear()
@@ -177,21 +219,36 @@ class DelimitedPart:
                     f"{self._place} {number:,}: a quote is never closed, or a cell is longer than "
                     f"{limits.CELL_LENGTH:,} characters."
                 ) from None
-            if (len(raw) > 1 or (record and record[-1].endswith("\n"))) and not self.dialect.is_well_quoted(
-                raw
-            ):
-                raise InputError(f"{self._place} {number:,}: a quote is opened and not properly closed.")
-            if len(record) != width:
-                if not "".join(record).strip():
+            if len(raw) > 1 or (record and record[-1].endswith("\n")):
+                self._check_line_break(raw, number)
+            if len(record) != width and not "".join(record).strip():
+                if len(record) < 2 <= width:
+                    empty_line = number
                     continue
-                if len(record) < width or "".join(record[width:]).strip():
-                    raise InputError(
-                        f"{self._place} {number:,} has {counted(len(record), 'cell')}, but the table has "
-                        f"{counted(width, 'column')}. Correct the line, or quote a value that holds the separator."
-                    )
+                record = [""] * width
+            if empty_line and self.header.keeps_blank_rows:
+                warn(
+                    f"{self._place.removesuffix(' line')} has empty lines between its rows, and they get no output."
+                )
+                empty_line = None
+            if len(record) < width or "".join(record[width:]).strip():
+                raise InputError(
+                    f"{self._place} {number:,} has {counted(len(record), 'cell')}, but the table has "
+                    f"{counted(width, 'column')}. Correct the line, or quote a value that holds the separator."
+                )
             records.append(record[:width])
             numbers.append(number)
         arrays = [
             pa.array([record[position] for record in records], pa.string()) for position in range(width)
         ]
         return arrays, np.array(numbers, dtype=np.int64)
+
+    def _check_line_break(self, raw: list[str], number: int) -> None:
+        if self.dialect.by_line:
+            raise InputError(
+                f"{self._place} {number:,}: a quote is not closed on its line. Under a guarantee each row must be "
+                "one line, or a stray quote could swallow other people's rows. Close the quote, or save a table "
+                "whose cells hold line breaks as Parquet."
+            )
+        if not self.dialect.is_well_quoted(raw):
+            raise InputError(f"{self._place} {number:,}: a quote is opened and not properly closed.")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from veilfit.errors import InputError, counted, listing, warn
+from veilfit.errors import InputError, counted, warn
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells, mask
+from veilfit.tables.formats.options import ReadOptions
 from veilfit.tables.formats.writing import unescape
-from veilfit.tables.spelling import ALWAYS_MISSING, MISSING_UNLESS_CATEGORY, fold
+from veilfit.tables.spelling import ALWAYS_MISSING, MISSING_UNLESS_CATEGORY, fold, name_positions
 
 INDEX_NAME = "Unnamed: 0"
 """What pandas, too, calls a first column with no name: the row numbers that it and R save."""
@@ -25,50 +26,153 @@ _TOTAL = re.compile(r"((grand|overall) )?(totals?|sum)( ?\(.*\))? ?:?|合计|总
 
 
 def check_names(names: Sequence[str], origin: str) -> None:
-    """Refuse repeated column names, since columns are matched by name."""
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(
-            f"{origin} has more than one column named {listing(repeated)}. Give each its own name."
-        )
+    """Refuse repeated column names, by position: a first line that is no header holds someone's values."""
+    seen: dict[str, int] = {}
+    for position, name in enumerate(names, 1):
+        if name and seen.setdefault(name, position) != position:
+            raise InputError(
+                f"Columns {seen[name]:,} and {position:,} of {origin} have the same name. Give each its own, or "
+                "pass --columns if there is no header."
+            )
 
 
 @dataclass(frozen=True)
 class Header:
-    """Where a table starts in a grid, and what its columns are called."""
+    """Where a table starts in a grid, what its columns are called, and which records are its rows."""
 
     slots: tuple[str, ...]
     """A name for each cell of a record; empty for a column that must stay empty."""
     records_before_data: int
+    strict: bool = False
+    private: str | None = None
+    """A column that has no say in whether a record is a row."""
+    keeps_blank_rows: bool = False
 
     @property
     def names(self) -> list[str]:
         return [name for name in self.slots if name]
 
     def cells(self, arrays: Sequence[pa.Array], lines: NDArray[np.int64], place: str) -> Cells:
-        """Name a block's columns, and leave out its empty rows."""
-        columns, empty = {}, np.ones(len(lines), dtype=bool)
+        """Name a block's columns, and leave out each record that is blank or repeats the header."""
+        columns = {}
         for position, values in enumerate(arrays):
-            name = self.slots[position] if position < len(self.slots) else ""
-            if name:
-                columns[name] = values
-            if empty.any() or not name:
-                blank = mask(pc.equal(pc.utf8_trim_whitespace(values), ""))
-                empty &= blank
-                if not name and not blank.all():
-                    raise InputError(
-                        f"{place} {lines[blank.argmin()]:,}: cell {position + 1} holds a value, but its column has "
-                        "no name. Name the column, or put quotes round a value that holds the separator."
-                    )
+            if position < len(self.slots) and self.slots[position]:
+                columns[self.slots[position]] = values
+            elif not (blank := _equal(values, "")).all():
+                raise InputError(
+                    f"{place} {lines[blank.argmin()]:,}: cell {position + 1} holds a value, but its column has "
+                    "no name. Name the column, or put quotes round a value that holds the separator."
+                )
+        judged = {name: values for name, values in columns.items() if name != self.private}
+        unwanted = np.zeros(len(lines), dtype=bool)
+        if not self.keeps_blank_rows:
+            unwanted[_records_of(judged, dict.fromkeys(judged, ""), len(lines))] = True
+        # In a lone column, the name may well be one of the values.
+        heading = {name: name for name in judged if name != INDEX_NAME}
+        if len(columns) > 1 and len(repeats := _records_of(judged, heading, len(lines))):
+            warn(f"{place} {lines[repeats[0]]:,} repeats the header. Such lines are left out.")
+            unwanted[repeats] = True
         cells = Cells(columns, lines, place)
-        return cells.take(np.flatnonzero(~empty)) if empty.any() else cells
+        return cells.take(np.flatnonzero(~unwanted)) if unwanted.any() else cells
+
+    def rows(self, blocks: Iterable[Cells]) -> Iterator[Cells]:
+        """Yield the blocks that have rows, less a last row that is headed "Total" and holds only numbers."""
+        last = None
+        for cells in blocks:
+            if len(cells.lines):
+                if last is not None:
+                    yield last
+                last = cells
+        if last is not None and _ends_with_totals(last):
+            if self.strict:
+                warn(
+                    f"{last.where(-1)} looks like a totals row, but under a guarantee it is read as a person. "
+                    "If it sums the other rows, the guarantee does not hold: delete it and run again."
+                )
+            else:
+                warn(f"{last.where(-1)} is a totals row, and is left out.")
+                last = last.take(np.arange(len(last.lines) - 1))
+        if last is not None and len(last.lines):
+            yield last
 
 
-def find_header(records: Sequence[Sequence[str]], columns: Sequence[str] | None, origin: str) -> Header:
-    """Find the header among a grid's first records, or the first row of data if `columns` names them."""
+def _equal(values: pa.Array, text: str) -> NDArray[np.bool_]:
+    return mask(pc.equal(pc.utf8_trim_whitespace(values), text))
+
+
+def _records_of(columns: Mapping[str, pa.Array], texts: Mapping[str, str], count: int) -> NDArray[np.intp]:
+    """Return the records in which each column holds its text."""
+    found = np.arange(count if texts else 0)
+    for name, text in texts.items():
+        if not len(found):
+            break
+        found = found[_equal(columns[name] if len(found) == count else columns[name].take(found), text)]
+    return found
+
+
+def find_header(records: Sequence[Sequence[str]], options: ReadOptions, origin: str) -> Header:
+    """Find the header among a grid's first records, or the first row of data if the options name the columns."""
     records = [[cell.strip() for cell in record] for record in records]
-    filled = [sum(map(bool, record)) for record in records]
-    if not any(filled):
+    if not any(map(any, records)):
         raise InputError(f"{origin} is empty.")
+    columns = options.columns
+    start = _strict_start(records, options) if options.strict else _likely_start(records, columns)
+    if skipped := sum(map(any, records[:start])):
+        warn(f"{origin}: skipped {counted(skipped, 'line')} above the table.")
+    first, body = records[start], [] if options.strict else records[start + 1 :]
+    if columns:
+        slots, width = list(columns), len(columns)
+        if len(first) < width or any(first[width:]):
+            raise InputError(f"--columns names {counted(width, 'column')}, but {origin} has {len(first):,}.")
+        # Strictly, a header is left to `Header.cells`, which treats the first line like any other.
+        start += not options.strict and list(map(fold, first[:width])) == list(map(fold, columns))
+    else:
+        if _is_data(first, body):
+            raise InputError(
+                f"{origin} seems to start with data, not a header. Name its columns with --columns."
+            )
+        slots = unescape(pa.array(first, pa.string())).to_pylist()
+        while not slots[-1]:
+            slots.pop()
+        if not slots[0] and (options.strict or any(record[0] for record in body if record)):
+            slots[0] = INDEX_NAME
+        start += 1
+    limits.check(len(slots), limits.COLUMNS, origin, "columns")
+    check_names(slots, origin)
+    place = _label_position(slots, options.label) if options.public_attributes else -1
+    return Header(tuple(slots), start, options.strict, slots[place] if place >= 0 else None)
+
+
+def _label_position(record: Sequence[str], label: str | None) -> int:
+    return -1 if label is None else name_positions([label], record)[0]
+
+
+def _filled(record: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in record)
+
+
+def names_label(record: Sequence[str], label: str | None) -> bool:
+    """Whether a record could be the header of a table with this label."""
+    return _filled(record) > 1 and _label_position(record, label) >= 0
+
+
+def _strict_start(records: Sequence[Sequence[str]], options: ReadOptions) -> int:
+    """Find where the table starts without looking at any line below that one."""
+    if options.columns:
+        width = len(options.columns)
+        fits = [len(record) >= width and not any(record[width:]) for record in records]
+        return fits.index(True) if any(fits) else 0
+    filled = [0 if record and record[0].startswith("#") else _filled(record) for record in records]
+    for index, record in enumerate(records):
+        if names_label(record, options.label) and 2 * max(filled[:index], default=0) <= _filled(record):
+            return index
+    several = (index for index, count in enumerate(filled) if count > 1)
+    return next(several, next(index for index, record in enumerate(records) if any(record)))
+
+
+def _likely_start(records: Sequence[Sequence[str]], columns: Sequence[str] | None) -> int:
+    """Find the first record that is about as wide and as full as those below it."""
+    filled = [_filled(record) for record in records]
     used = {position for record in records for position, cell in enumerate(record) if cell}
     lengths = Counter(len(record) for record, count in zip(records, filled, strict=True) if count)
     width = len(columns) if columns else max(lengths, key=lambda length: (lengths[length], length))
@@ -85,32 +189,8 @@ def find_header(records: Sequence[Sequence[str]], columns: Sequence[str] | None,
             else few
         )
 
-    start = next((index for index in range(len(records)) if not is_title(index)), None)
-    if start is None:
-        start = next(index for index, count in enumerate(filled) if count)
-    if skipped := sum(map(bool, filled[:start])):
-        warn(f"{origin}: skipped {counted(skipped, 'line')} above the table.")
-    first, body = records[start], records[start + 1 :]
-    if columns:
-        slots = list(columns)
-        if len(first) < width or any(first[width:]):
-            raise InputError(f"--columns names {counted(width, 'column')}, but {origin} has {len(first):,}.")
-        start += [fold(cell) for cell in first[:width]] == [fold(name) for name in columns]
-    else:
-        if _is_data(first, body):
-            raise InputError(
-                f"{origin} seems to start with data, not a header. Name its columns with --columns."
-            )
-        slots = unescape(pa.array(first, pa.string())).to_pylist()
-        while not slots[-1]:
-            slots.pop()
-        if not slots[0] and any(record[0] for record in body if record):
-            slots[0] = INDEX_NAME
-        start += 1
-    limits.check(len(slots), limits.COLUMNS, origin, "columns")
-    header = Header(tuple(slots), start)
-    check_names(header.names, origin)
-    return header
+    first_filled = next(index for index, count in enumerate(filled) if count)
+    return next((index for index in range(len(records)) if not is_title(index)), first_filled)
 
 
 def _is_numeric(cell: str) -> bool:
@@ -128,21 +208,6 @@ def _is_data(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
             position < len(record) and record[position] == cell for position, cell in words for record in body
         )
     return not all(a.isdecimal() and b.isdecimal() and int(b) - int(a) == 1 for a, b in pairwise(numbers))
-
-
-def without_totals(batches: Iterable[Cells]) -> Iterator[Cells]:
-    """Yield the batches that have rows, less a last row that is headed "Total" and holds only numbers."""
-    last = None
-    for cells in batches:
-        if len(cells.lines):
-            if last is not None:
-                yield last
-            last = cells
-    if last is not None and _ends_with_totals(last):
-        warn(f"{last.where(-1)} is a totals row, and is left out.")
-        last = last.take(np.arange(len(last.lines) - 1))
-    if last is not None and len(last.lines):
-        yield last
 
 
 def _ends_with_totals(cells: Cells) -> bool:

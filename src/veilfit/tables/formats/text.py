@@ -25,7 +25,8 @@ class Lines:
     def block(self, characters: int = BLOCK_CHARACTERS) -> str:
         """Read about this many characters, up to the end of a line. Gives "" at the end of the file."""
         start, rest = self._stream.read(characters), self._stream.readline(limits.LINE_LENGTH + 1)
-        text = (start + rest).removeprefix("\ufeff") if self.count == 0 else start + rest
+        # Files that were joined end to end have a byte-order mark at each joint.
+        text = (start + rest).replace("\ufeff", "")
         if text and not text.endswith("\n"):
             text += "\n"
         if "\0" in text:

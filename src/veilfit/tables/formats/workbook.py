@@ -4,7 +4,6 @@ import datetime
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,21 +12,22 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from veilfit.errors import InputError, listing, suggestion
 from veilfit.tables import limits
-from veilfit.tables.formats.grid import find_header, without_totals
+from veilfit.tables.formats.grid import find_header
 from veilfit.tables.formats.memory import LoadedPart
+from veilfit.tables.formats.options import ReadOptions
 from veilfit.tables.spelling import name_positions, spell
 
 _CELL_REFERENCE = re.compile(rb"""\br\s*=\s*["']([A-Za-z]{1,7})(\d{1,10})["']""")
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
-def read_workbook(path: Path, sheet: str | None, columns: Sequence[str] | None) -> LoadedPart:
+def read_workbook(path: Path, options: ReadOptions) -> LoadedPart:
     """Read one sheet, which must be named if several hold cells."""
     try:
         _check_size(path)
         with path.open("rb") as stream:
             workbook = CalamineWorkbook.from_filelike(stream)
-        grid = workbook.get_sheet_by_name(_choose(workbook, sheet, path.name)).to_python(
+        grid = workbook.get_sheet_by_name(_choose(workbook, options.sheet, path.name)).to_python(
             skip_empty_area=False
         )
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError):
@@ -39,11 +39,11 @@ def read_workbook(path: Path, sheet: str | None, columns: Sequence[str] | None) 
         for number, row in enumerate(grid, 1)
         if any(c != "" for c in row)
     ]
-    header = find_header([cells for _, cells in rows[:200]], columns, path.name)
+    header = find_header([cells for _, cells in rows[:200]], options, path.name)
     rows = rows[header.records_before_data :]
     arrays = [pa.array(column, pa.string()) for column in zip(*(cells for _, cells in rows), strict=True)]
     cells = header.cells(arrays, np.array([number for number, _ in rows], dtype=np.int64), f"{path.name} row")
-    return LoadedPart(header.names, tuple(without_totals([cells])))
+    return LoadedPart(header.names, tuple(header.rows([cells])))
 
 
 def _check_size(path: Path) -> None:
