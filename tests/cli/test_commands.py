@@ -1,4 +1,3 @@
-import gzip
 import json
 import re
 import shlex
@@ -47,7 +46,13 @@ def test_predictions_and_their_evaluation_agree(cli, trained, people):
     assert list(predicted) == ["prediction", "p_ill", "p_well"]
     found = json.loads(cli("evaluate", "model", "people.csv", "--key", "release.key", "--json").stdout)
     assert list(found) == ["accuracy", "auc", "g_mean", "classes"]
-    assert list(found["classes"]["ill"]) == ["precision", "recall", "support"]
+    assert list(found["classes"]["ill"])[:5] == [
+        "precision",
+        "recall",
+        "support",
+        "average_precision",
+        "brier",
+    ]
     assert found["accuracy"] == (predicted["prediction"] == people["outcome"]).mean()
     cli("transform", "people.csv", "--key", "release.key", "-o", "scores.parquet")
     cli("predict", "model", "scores.parquet", "-o", "out.parquet")
@@ -127,10 +132,6 @@ def test_adult_as_published(cli, data_dir, adult_columns):
     cli("protect", train, *columns, "--label", "income", "--method", "pca", "--seed", "0", "-o", "release")
     cli("train", "release", "--classifier", "boost", "--seed", "0", "-o", "model")
     cli("predict", "model", test, *columns, *key, "-o", "out.csv")
-    assert (
-        "differ from the model's classes" in cli("evaluate", "model", test, *columns, *key, status=2).stderr
-    )
-    Path("test.csv").write_bytes(gzip.decompress(test.read_bytes()).replace(b"K.", b"K"))
-    found = json.loads(cli("evaluate", "model", "test.csv", *columns, *key, "--json").stdout)
-    truth = pd.read_csv("test.csv", skiprows=1, header=None, skipinitialspace=True)[14]
+    found = json.loads(cli("evaluate", "model", test, *columns, *key, "--json").stdout)
+    truth = pd.read_csv(test, skiprows=1, header=None, skipinitialspace=True)[14].str.rstrip(".")
     assert found["accuracy"] == (pd.read_csv("out.csv")["prediction"] == truth).mean() >= 0.84

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from sklearn import metrics
+from sklearn import calibration, metrics
 
 import veilfit
 from veilfit import InputError, VeilfitWarning
@@ -19,7 +19,7 @@ def evaluated(truth, scores, step):
     frame = pd.DataFrame({"y": pd.Categorical(truth.astype(str))})
     batches = (slice(start, start + step) for start in range(0, len(truth), step))
     tallies = (evaluation.Tally.of(label, scores[rows], frame[rows]) for rows in batches)
-    return reduce(evaluation.Tally.merge, tallies).evaluation(label)
+    return reduce(evaluation.Tally.merge, tallies).evaluation(label, probabilistic=True)
 
 
 @given(st.integers(0, 999), st.integers(2, 5), st.integers(7, 100))
@@ -35,15 +35,31 @@ def test_equals_scikit_learn_in_any_batches(seed, n_classes, step):
     assert found.g_mean == pytest.approx(stats.gmean(recall) if recall.all() else 0)
     ours = [(c.precision, c.recall, c.support) for c in found.classes.values()]
     np.testing.assert_allclose(ours, np.column_stack([precision, recall, support]))
+    areas = metrics.average_precision_score(np.eye(n_classes)[truth], scores, average=None)
+    np.testing.assert_allclose([c.average_precision for c in found.classes.values()], areas)
+
+
+def test_brier_and_calibration_equal_scikit_learn():
+    rng = np.random.default_rng(0)
+    risk = rng.beta(1, 9, 1000)
+    truth = (rng.random(1000) < risk).astype(int)
+    found = evaluated(truth, np.column_stack([1 - risk, risk]), 300).classes["1"]
+    observed, predicted = calibration.calibration_curve(truth, risk, n_bins=10, strategy="quantile")
+    assert found.brier == pytest.approx(metrics.brier_score_loss(truth, risk))
+    assert found.mean_probability == pytest.approx(risk.mean())
+    bins = [(each.predicted, each.observed, each.rows) for each in found.calibration]
+    np.testing.assert_allclose(bins, np.column_stack([predicted, observed, np.full(10, 100)]))
 
 
 def test_thinned_scores_keep_the_auc(monkeypatch):
-    monkeypatch.setattr(evaluation, "_EXACT_SCORES", 8000)
+    monkeypatch.setattr(evaluation, "_EXACT_SCORES", 16_000)
     rng = np.random.default_rng(0)
     truth = rng.integers(0, 2, 60_000)
     margin = truth + rng.normal(size=len(truth))
     found = evaluated(truth, np.column_stack([-margin, margin]), 3000)
     assert found.auc == pytest.approx(metrics.roc_auc_score(truth, margin), abs=2e-3)
+    area = metrics.average_precision_score(truth, margin)
+    assert found.classes["1"].average_precision == pytest.approx(area, abs=2e-3)
 
 
 @pytest.fixture(scope="module")
@@ -57,10 +73,40 @@ def test_labels_in_another_case_are_the_same(model, people):
     )
 
 
-@pytest.mark.parametrize(("suffix", "cause"), [(".", "end in a dot"), ("ness", "other values")])
-def test_labels_that_differ_are_never_scored_as_zero(model, people, suffix, cause):
-    with pytest.raises(InputError, match=f"differ from the model's classes.*{cause}"):
+@pytest.mark.parametrize("suffix", ["ness", "+", "-"])
+def test_labels_that_differ_are_never_scored_as_zero(model, people, suffix):
+    with pytest.raises(InputError, match="differ from the model's classes"):
         model.evaluate(people.assign(outcome=people["outcome"] + suffix))
+
+
+@pytest.mark.parametrize("spelling", ["{}.", "{};", "'{}'"])
+def test_punctuation_around_a_label_is_ignored_aloud(model, people, spelling):
+    with pytest.warns(VeilfitWarning, match="In 400 rows.*punctuation"):
+        found = model.evaluate(people.assign(outcome=people["outcome"].map(spelling.format)))
+    assert found == model.evaluate(people)
+
+
+def test_a_subgroup_has_the_figures_of_its_rows_alone(model, people, monkeypatch):
+    monkeypatch.setattr("veilfit.tables.dataset.batch_rows", lambda width: 64)
+    people["site"] = np.resize([10, 9, None], len(people))
+    shouting = people.assign(ward=people["ward"].where(people.index < 300, people["ward"].str.upper()))
+    found = model.evaluate(shouting, by=["Ward", "site"], positive="ill", threshold=0.1)
+    assert list(found.by["site"]) == ["9", "10", "(missing)"]
+    assert list(found.by["ward"]) == ["Cardiology", "Oncology", "Renal unit"]
+    for ward, rows in people.groupby("ward"):
+        assert found.by["ward"][ward] == model.evaluate(rows, positive="ill", threshold=0.1)
+    assert found.to_dict()["by"]["site"]["9"].keys() == model.evaluate(people).to_dict().keys()
+    assert "Renal unit" in str(found)
+
+
+def test_a_subgroup_of_one_class_has_no_auc(model, people):
+    well = model.evaluate(people, by="outcome").by["outcome"]["well"]
+    assert (well.auc, well.classes["ill"].average_precision) == (None, None)
+
+
+def test_too_many_subgroups_are_refused(model, people):
+    with pytest.raises(InputError, match=r'"weight".*Band them'):
+        model.evaluate(people, by="weight")
 
 
 def test_rows_with_no_label_are_reported(model, people):

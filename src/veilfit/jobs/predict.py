@@ -1,19 +1,20 @@
 """The verbs that stream a file through a key or a model: transform, predict and evaluate."""
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from veilfit.jobs.cluster import connected
 from veilfit.jobs.loading import open_model
-from veilfit.models.evaluation import Evaluation
-from veilfit.models.model import Model, Scores, evaluated, scored
+from veilfit.models.ids import copied_column
+from veilfit.models.model import Model, Scores, decide, evaluated, predictions
+from veilfit.models.results import Evaluation
 from veilfit.releases.key import open_key, transformed
 from veilfit.storage.atomic import check_output, staged
-from veilfit.tables.formats.writing import to_arrow, write_table
+from veilfit.tables.formats.writing import output_format, to_arrow, write_table
 from veilfit.tables.source import open_source
 
 
@@ -23,8 +24,8 @@ def transform_file(
     """Write the rows in the release's columns, and return how many there are."""
     check_output(output, force)
     opened = open_key(key)
-    with connected(open_source(data, **reading), scheduler) as source:
-        return _write(transformed(opened, source), output)
+    with connected(open_source(data, **reading).with_blank_rows(), scheduler) as source:
+        return _write(map(to_arrow, transformed(opened, source)), output)
 
 
 def predict_file(
@@ -35,32 +36,49 @@ def predict_file(
     *,
     force: bool,
     scheduler: str | None,
+    id: str | None = None,
+    positive: str | None = None,
+    threshold: float | None = None,
+    group_by: str | None = None,
+    counts: Path | None = None,
     **reading: Any,
 ) -> int:
     """Write each row's prediction, with probabilities where the model has them, and return how many there are."""
     check_output(output, force)
     opened = open_model(model)
-    with connected(open_source(data, **reading), scheduler) as source:
-        return _write(scored(opened, source, key, partial(_predictions, opened)), output)
+    decision = decide(opened, positive, threshold)
+    with connected(open_source(data, **reading).with_blank_rows(), scheduler) as source:
+        batches = predictions(opened, source, key, decision, group_by, counts, reading.get("encoding"))
+        tables = (_prediction_table(opened, *batch) for batch in batches)
+        return _write(tables if id is None else copied_column(source, id).before(tables), output)
 
 
 def evaluate_file(
-    model: Path, data: Path, key: Path | None, label: str | None, *, scheduler: str | None, **reading: Any
+    model: Path,
+    data: Path,
+    key: Path | None,
+    label: str | None,
+    *,
+    scheduler: str | None,
+    by: Sequence[str] = (),
+    positive: str | None = None,
+    threshold: float | None = None,
+    **reading: Any,
 ) -> Evaluation:
     opened = open_model(model)
+    decision = decide(opened, positive, threshold)
     with connected(open_source(data, **reading), scheduler) as source:
-        return evaluated(opened, source, key, label)
+        return evaluated(opened, source, key, label, decision, by)
 
 
-def _predictions(model: Model, scores: Scores, rows: pd.DataFrame) -> pd.DataFrame:
-    columns = {"prediction": model.classes[scores.argmax(axis=1)]}
+def _prediction_table(model: Model, codes: Any, scores: Scores) -> pa.Table:
+    columns = {"prediction": model.classes[codes]}
     if model.predictor.probabilistic:
         columns |= {f"p_{name}": scores[:, code] for code, name in enumerate(model.label.categories or ())}
-    return pd.DataFrame(columns)
+    return to_arrow(pd.DataFrame(columns))
 
 
-def _write(frames: Iterable[pd.DataFrame], output: Path) -> int:
+def _write(tables: Iterable[pa.Table], output: Path) -> int:
+    format = output_format(output)
     with staged(output) as (draft,):
-        return write_table(
-            draft, map(to_arrow, frames), "parquet" if output.suffix.lower() == ".parquet" else "csv"
-        )
+        return write_table(draft, tables, format)

@@ -1,8 +1,7 @@
 """How well predictions match labels, tallied batch by batch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -10,100 +9,79 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from veilfit.errors import InputError, counted, listing, warn
+from veilfit.models.decision import Decision
+from veilfit.models.metrics import ClassScores, Floats
+from veilfit.models.results import ClassResult, Evaluation
 from veilfit.tables.schema import Column
 from veilfit.tables.source import Source
-from veilfit.tables.spelling import category_positions, find_name
+from veilfit.tables.spelling import category_positions, find_name, fold
 from veilfit.tables.types.conversion import Spellings, category_names
 
-Floats = NDArray[np.float64]
-_EXACT_SCORES = 4_000_000
+MOST_SUBGROUPS = 200
+_EXACT_SCORES = 8_000_000
 """Past this many scores they are thinned to quantiles, which keeps memory flat and the AUC to about 1e-4."""
-
-
-@dataclass(frozen=True)
-class ClassResult:
-    precision: float
-    recall: float
-    support: int
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """A model's results on labelled rows. Rates run from 0 to 1.
-
-    Attributes
-    ----------
-    accuracy : float
-    auc : float or None
-        The mean, over the classes that the rows have, of each one's AUC against the rest.
-    g_mean : float
-        The geometric mean of those classes' recalls.
-    classes : mapping
-        Each class's ``precision``, ``recall`` and ``support``, by its name.
-    """
-
-    accuracy: float
-    auc: float | None
-    g_mean: float
-    classes: Mapping[str, ClassResult]
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def __str__(self) -> str:
-        auc = "none" if self.auc is None else f"{self.auc:.3f}"
-        lines = [
-            f"accuracy {self.accuracy:.1%}, AUC {auc}, G-mean {self.g_mean:.1%}",
-            "precision  recall       rows  class",
-        ]
-        lines += [
-            f"{c.precision:9.1%} {c.recall:7.1%} {c.support:10,}  {name}" for name, c in self.classes.items()
-        ]
-        return "\n".join(lines)
+_NO_VALUE = "(missing)"
+_MOST_LIKELY = Decision()
 
 
 @dataclass(frozen=True, eq=False)
-class _Sample:
-    """Weighted scores."""
+class _Outcomes:
+    """What became of some labelled rows."""
 
-    scores: Floats
-    weights: Floats
+    confusion: NDArray[np.int64]
+    """True class by predicted class. The last row is for labels that the model does not know."""
+    classes: Sequence[ClassScores]
 
-    def merge(self, other: "_Sample", most: int) -> "_Sample":
-        scores, weights = np.append(self.scores, other.scores), np.append(self.weights, other.weights)
-        if len(scores) <= most:
-            return _Sample(scores, weights)
-        kept = max(most // 4, 1)
-        quantiles = np.quantile(
-            scores, (np.arange(kept) + 0.5) / kept, weights=weights, method="inverted_cdf"
+    @classmethod
+    def of(cls, truth: NDArray[np.int64], predicted: NDArray[np.int64], scores: Floats) -> "_Outcomes":
+        confusion = np.zeros((scores.shape[1] + 1, scores.shape[1]), dtype=np.int64)
+        np.add.at(confusion, (truth, predicted), 1)
+        return cls(confusion, [ClassScores.of(own, truth == code) for code, own in enumerate(scores.T)])
+
+    def merge(self, other: "_Outcomes", most_scores: int) -> "_Outcomes":
+        pairs = zip(self.classes, other.classes, strict=True)
+        merged = [mine.merge(theirs, most_scores // len(self.classes)) for mine, theirs in pairs]
+        return _Outcomes(self.confusion + other.confusion, merged)
+
+    def evaluation(self, names: Sequence[str], probabilistic: bool) -> Evaluation:
+        right, support = np.diag(self.confusion), self.confusion[:-1].sum(axis=1)
+        precision, recall = right / np.maximum(self.confusion.sum(axis=0), 1), right / np.maximum(support, 1)
+        aucs = [auc for scores in self.classes if (auc := scores.auc()) is not None]
+        results = {}
+        for code, scores in enumerate(self.classes):
+            counts = float(precision[code]), float(recall[code]), int(support[code])
+            fit = (scores.brier(), scores.mean(), scores.calibration()) if probabilistic else (None,) * 3
+            results[names[code]] = ClassResult(*counts, scores.average_precision(), *fit)
+        present = recall[support > 0]
+        return Evaluation(
+            accuracy=float(right.sum() / self.confusion.sum()),
+            auc=float(np.mean(aucs)) if aucs else None,
+            g_mean=float(np.prod(present ** (1 / len(present)))) if len(present) else 0.0,
+            classes=results,
         )
-        return _Sample(quantiles, np.full(kept, weights.sum() / kept))
-
-
-def _auc(members: _Sample, others: _Sample) -> float:
-    order = np.argsort(others.scores)
-    below = np.append(0, np.cumsum(others.weights[order]))
-    ranked = others.scores[order]
-    # A tie counts as half a win.
-    beaten = (
-        below[ranked.searchsorted(members.scores, "left")]
-        + below[ranked.searchsorted(members.scores, "right")]
-    )
-    return float(np.average(beaten, weights=members.weights) / (2 * below[-1]))
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    confusion: NDArray[np.int64]
-    """True class by predicted class. The last row is for labels that the model does not know."""
+    """The outcomes of all the rows so far, and of each subgroup."""
+
+    whole: _Outcomes
     unlabelled: int
-    dotted: int
-    """Unknown labels that would be known without a final dot."""
-    samples: Sequence[_Sample]
-    """For each class, its members' scores and then the others'."""
+    punctuated: int
+    """Labels that match a class only without the punctuation around them."""
+    subgroups: Mapping[str, Mapping[str, _Outcomes]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, label: Column, scores: Floats, frame: pd.DataFrame) -> "Tally":
+    def of(
+        cls,
+        label: Column,
+        scores: Floats,
+        frame: pd.DataFrame,
+        *,
+        decision: Decision = _MOST_LIKELY,
+        by: Mapping[str, str] | None = None,
+    ) -> "Tally":
+        """Tally a batch. `by` maps each name in the result to the category column of `frame` that it stands for."""
         classes, values = label.categories or (), frame[label.name].array
         texts = list(values.categories)
         # Where the classes are numbers, "NA" cannot be one.
@@ -111,48 +89,50 @@ class Tally:
             (), category=label.coded_as == "category"
         )
         labelled = np.append(~missing, False)[values.codes]
-        truth = np.array([*category_positions(texts, classes), -1])[values.codes][labelled]
-        undotted = np.array([*category_positions([text.rstrip(".") for text in texts], classes), -1])[
-            values.codes
-        ]
-        scores = scores[labelled]
-        confusion = np.zeros((len(classes) + 1, len(classes)), dtype=np.int64)
-        np.add.at(confusion, (truth, scores.argmax(axis=1)), 1)
-        sides = (
-            scores[(truth == code) == side, code] for code in range(len(classes)) for side in (True, False)
+        exact, loose = (
+            np.array([*places, -1])[values.codes[labelled]]
+            for places in (category_positions(texts, classes), _without_punctuation(texts, classes))
         )
-        dotted = int(((undotted[labelled] >= 0) & (truth < 0)).sum())
-        return cls(
-            confusion, int((~labelled).sum()), dotted, [_Sample(side, np.ones(len(side))) for side in sides]
-        )
+        truth, scores = np.where(exact < 0, loose, exact), scores[labelled]
+        predicted, subgroups = decision.codes(scores), {}
+        for name, column in (by or {}).items():
+            members = _rows_by_value(name, frame[column].array[labelled])
+            subgroups[name] = {
+                value: _Outcomes.of(truth[rows], predicted[rows], scores[rows])
+                for value, rows in members.items()
+            }
+        whole = _Outcomes.of(truth, predicted, scores)
+        return cls(whole, int((~labelled).sum()), int((truth != exact).sum()), subgroups)
 
     def merge(self, other: "Tally") -> "Tally":
-        most = _EXACT_SCORES // len(self.confusion[0])
-        samples = [mine.merge(theirs, most) for mine, theirs in zip(self.samples, other.samples, strict=True)]
-        return Tally(
-            self.confusion + other.confusion,
-            self.unlabelled + other.unlabelled,
-            self.dotted + other.dotted,
-            samples,
-        )
+        subgroups = {}
+        for name, mine in self.subgroups.items():
+            subgroups[name] = joined = dict(mine)
+            known = {fold(value): value for value in mine}
+            for spelling, theirs in other.subgroups[name].items():
+                value = known.get(fold(spelling), spelling)
+                joined[value] = (
+                    mine[value].merge(theirs, _EXACT_SCORES // len(mine)) if value in mine else theirs
+                )
+            _check_subgroups(name, len(joined))
+        whole = self.whole.merge(other.whole, _EXACT_SCORES)
+        return Tally(whole, self.unlabelled + other.unlabelled, self.punctuated + other.punctuated, subgroups)
 
-    def evaluation(self, label: Column) -> Evaluation:
-        classes, total, unknown = (
-            label.categories or (),
-            int(self.confusion.sum()),
-            int(self.confusion[-1].sum()),
-        )
+    def evaluation(self, label: Column, *, probabilistic: bool = False) -> Evaluation:
+        """Compute the figures. Those that need probabilities are None unless the scores are `probabilistic`."""
+        classes, confusion = label.categories or (), self.whole.confusion
+        total, unknown = int(confusion.sum()), int(confusion[-1].sum())
         if not total:
             raise InputError(f'No row has a label in column "{label.name}", so there is nothing to evaluate.')
-        if self.dotted or 2 * unknown > total:
-            how = (
-                "they end in a dot. Remove the dots"
-                if self.dotted
-                else "they are other values. Check the column"
-            )
+        if 2 * unknown > total:
             raise InputError(
                 f'In {counted(unknown, "row")}, the labels in column "{label.name}" differ from the model\'s classes '
-                f"({listing(classes)}): {how}, and evaluate again."
+                f"({listing(classes)}). Check the column, and spell its values as the classes are spelled."
+            )
+        if self.punctuated:
+            warn(
+                f'In {counted(self.punctuated, "row")}, the label in column "{label.name}" is one of the model\'s '
+                "classes with punctuation around it, and counts as that class."
             )
         if unknown:
             warn(
@@ -160,19 +140,50 @@ class Tally:
             )
         if self.unlabelled:
             warn(f'Left out {counted(self.unlabelled, "row")} with no label in column "{label.name}".')
-        right, support = np.diag(self.confusion), self.confusion[:-1].sum(axis=1)
-        precision, recall = right / np.maximum(self.confusion.sum(axis=0), 1), right / np.maximum(support, 1)
-        pairs = zip(self.samples[::2], self.samples[1::2], strict=True)
-        aucs = [
-            _auc(members, others) for members, others in pairs if len(members.scores) and len(others.scores)
-        ]
-        results = map(ClassResult, precision.tolist(), recall.tolist(), support.tolist())
-        return Evaluation(
-            accuracy=float(right.sum() / total),
-            auc=float(np.mean(aucs)) if aucs else None,
-            g_mean=float(np.prod(recall[support > 0] ** (1 / np.count_nonzero(support)))),
-            classes=dict(zip(classes, results, strict=True)),
+        by = {
+            name: {value: parts[value].evaluation(classes, probabilistic) for value in _in_order(list(parts))}
+            for name, parts in self.subgroups.items()
+        }
+        return replace(self.whole.evaluation(classes, probabilistic), by=by)
+
+
+def _without_punctuation(labels: Sequence[str], classes: Sequence[str]) -> list[int]:
+    """Match labels to classes, ignoring the quotes around either and the punctuation that ends a sentence.
+
+    Signs stay, since "A+" and "A-" are different grades.
+
+    >>> _without_punctuation(["yes.", "'no'", "no+"], ["no", "yes"])
+    [1, 0, -1]
+    """
+    bare = ([text.lstrip("\"' ").rstrip("\"' .,;:!") for text in texts] for texts in (labels, classes))
+    return category_positions(*bare)
+
+
+def _rows_by_value(name: str, values: pd.Categorical) -> dict[str, NDArray[np.int64]]:
+    """Spellings that differ only in letter case or spacing are one value, under the first of them."""
+    first: dict[str, str] = {}
+    texts = [*values.categories, _NO_VALUE]
+    places, seen = pd.factorize(values.codes)
+    spelled = [first.setdefault(fold(texts[code]), texts[code]) for code in seen]
+    codes, found = pd.factorize(np.array(spelled, dtype=object)[places])
+    _check_subgroups(name, len(found))
+    return {value: np.flatnonzero(codes == code) for code, value in enumerate(found)}
+
+
+def _check_subgroups(name: str, n_values: int) -> None:
+    if n_values > MOST_SUBGROUPS:
+        raise InputError(
+            f'Column "{name}" (--by) has more than {MOST_SUBGROUPS} different values. Band them first.'
         )
+
+
+def _in_order(values: list[str]) -> list[str]:
+    """Sort numbers by size, then text, and put the missing value last."""
+    numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").fillna(np.inf)
+    return [
+        key[-1]
+        for key in sorted((v == _NO_VALUE, n, fold(v), v) for v, n in zip(values, numbers, strict=True))
+    ]
 
 
 def find_label(source: Source, label: Column, given: str | None, attributes: Sequence[str]) -> Column:

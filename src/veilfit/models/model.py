@@ -1,19 +1,24 @@
 """A trained model, and its file."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from veilfit.errors import InputError, warn
 from veilfit.learners.predictor import Predictor
 from veilfit.models.choice import LEARNERS
-from veilfit.models.evaluation import Evaluation, Tally, find_label
+from veilfit.models.decision import Decision, warn_of_unpredicted
+from veilfit.models.evaluation import Tally, find_label
+from veilfit.models.ids import copied_column
 from veilfit.models.inputs import Input, read_input
+from veilfit.models.known_counts import KnownCounts
+from veilfit.models.results import Evaluation
 from veilfit.releases.forms import ROWS, Decoder, RowMap
 from veilfit.releases.key import Key, open_key
 from veilfit.releases.registry import METHODS
@@ -24,7 +29,7 @@ from veilfit.storage.state import Stored
 from veilfit.tables.reading import conform
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source, open_labelled, open_source
-from veilfit.tables.spelling import name_positions
+from veilfit.tables.spelling import find_name, name_positions
 
 T = TypeVar("T")
 Scores = NDArray[np.float64]
@@ -72,22 +77,81 @@ class Model:
     def embeds_rows(self) -> bool:
         return self.predictor.embeds_rows
 
-    def predict(self, rows: Any, key: Key | PathName | None = None, **reading: Any) -> NDArray[Any]:
-        """Return each row's most likely class."""
-        return self.classes[np.concatenate(list(scored(self, open_source(rows, **reading), key, _best)))]
+    def predict(
+        self,
+        rows: Any,
+        key: Key | PathName | None = None,
+        *,
+        id: str | None = None,
+        positive: Any = None,
+        threshold: float | None = None,
+        group_by: str | None = None,
+        counts: Any = None,
+        **reading: Any,
+    ) -> Any:
+        """Return an array of each row's most likely class.
 
-    def predict_proba(self, rows: Any, key: Key | PathName | None = None, **reading: Any) -> Scores:
-        """Return each row's probability of each of `classes`."""
-        if not self.predictor.probabilistic:
-            raise InputError(f"{self.classifier} gives no probabilities. Train boost, bp, c45 or proportion.")
-        return np.concatenate(list(scored(self, open_source(rows, **reading), key, _all)))
+        Parameters
+        ----------
+        id : str, optional
+            A column of the rows. The result is then a pandas Series, indexed by that column.
+        positive, threshold : optional
+            Predict the class `positive` wherever its probability is at least `threshold`.
+        group_by, counts : optional
+            As for `predict_proba`.
+        """
+        decision, source = decide(self, positive, threshold), open_source(rows, **reading).with_blank_rows()
+        ids = None if id is None else copied_column(source, id)
+        batches = predictions(self, source, key, decision, group_by, counts, reading.get("encoding"))
+        found = self.classes[np.concatenate([codes for codes, _ in batches])]
+        if ids is None:
+            return found
+        index = pd.Index(pa.chunked_array(ids.batches).to_pandas(), name=ids.name)
+        return pd.Series(found, index, name="prediction")
+
+    def predict_proba(
+        self,
+        rows: Any,
+        key: Key | PathName | None = None,
+        *,
+        group_by: str | None = None,
+        counts: Any = None,
+        **reading: Any,
+    ) -> Scores:
+        """Return each row's probability of each of `classes`.
+
+        With `group_by`, a column of the rows, and `counts`, as for `train`, the probabilities of each group's
+        rows add up to its counts.
+        """
+        _require_probabilities(self, "predict_proba")
+        source = open_source(rows, **reading).with_blank_rows()
+        return np.concatenate(list(_scores(self, source, key, group_by, counts, reading.get("encoding"))))
 
     def evaluate(
-        self, rows: Any, key: Key | PathName | None = None, *, label: Any = None, **reading: Any
+        self,
+        rows: Any,
+        key: Key | PathName | None = None,
+        *,
+        label: Any = None,
+        by: Sequence[str] | str = (),
+        positive: Any = None,
+        threshold: float | None = None,
+        **reading: Any,
     ) -> Evaluation:
-        """Compare predictions with the rows' labels. `label` names their column if training did not."""
+        """Compare predictions with the rows' labels.
+
+        Parameters
+        ----------
+        label : str or array, optional
+            The true labels, if training did not name their column.
+        by : str or list of str, optional
+            Columns of the rows. The result's ``by`` repeats the figures for each of their values.
+        positive, threshold : optional
+            As for `predict`.
+        """
+        decision = decide(self, positive, threshold)
         source, name = open_labelled(rows, label, **reading)
-        return evaluated(self, source, key, name)
+        return evaluated(self, source, key, name, decision, by)
 
     def save(self, path: PathName, *, force: bool = False) -> None:
         """Write the model to a file that `veilfit.load` opens."""
@@ -124,8 +188,21 @@ def read_model(stored: Stored) -> Model:
     )
 
 
-def _best(scores: Scores, frame: pd.DataFrame) -> NDArray[np.int64]:
-    return scores.argmax(axis=1)
+def _require_probabilities(model: Model, purpose: str) -> None:
+    if not model.predictor.probabilistic:
+        remedy = (
+            "Train it again." if model.classifier == "svm" else "Train another classifier, such as boost."
+        )
+        raise InputError(
+            f"This {model.classifier} model gives no probabilities, which {purpose} needs. {remedy}"
+        )
+
+
+def decide(model: Model, positive: Any, threshold: Any) -> Decision:
+    decision = Decision.of(model.label.categories or (), positive, threshold)
+    if decision.positive is not None:
+        _require_probabilities(model, "--threshold")
+    return decision
 
 
 def _all(scores: Scores, frame: pd.DataFrame) -> Scores:
@@ -147,18 +224,67 @@ def scored(
     key: Key | PathName | None,
     use: Callable[[Scores, pd.DataFrame], T],
     label: Column | None = None,
+    extra: Mapping[str, str] | None = None,
 ) -> Iterator[T]:
-    """Yield `use` of each batch's scores and rows."""
+    """Yield `use` of each batch's scores and rows. `extra` maps names in those rows to columns to add as text."""
     schema, mapping = _route(model, source, key)
-    return conform(source, schema, label).map(partial(_score, model, mapping, use), "Predicting")
+    dataset = conform(source, schema, label)
+    if extra:
+        columns = Schema((*dataset.schema, *(Column(name, "category") for name in extra)))
+        dataset = replace(dataset, schema=columns, names_in_source={**dataset.names_in_source, **extra})
+    return dataset.map(partial(_score, model, mapping, use), "Predicting")
 
 
-def evaluated(model: Model, source: Source, key: Key | PathName | None, label: str | None) -> Evaluation:
+def _scores(
+    model: Model, source: Source, key: Key | PathName | None, group_by: Any, counts: Any, encoding: str | None
+) -> Iterable[Scores]:
+    if group_by is None and counts is None:
+        return scored(model, source, key, _all)
+    _require_probabilities(model, "--counts")
+    known = KnownCounts(source, model.label, group_by, counts, encoding)
+    return [known.adjust(np.concatenate(list(scored(model, source, key, _all))))]
+
+
+def predictions(
+    model: Model,
+    source: Source,
+    key: Key | PathName | None,
+    decision: Decision,
+    group_by: Any,
+    counts: Any,
+    encoding: str | None,
+) -> Iterator[tuple[NDArray[np.int64], Scores]]:
+    """Yield each batch's predicted classes, as places in `classes`, and its scores."""
+    predicted = np.zeros(len(model.classes), dtype=np.int64)
+    for scores in _scores(model, source, key, group_by, counts, encoding):
+        codes = decision.codes(scores)
+        predicted += np.bincount(codes, minlength=len(predicted))
+        yield codes, scores
+    warn_of_unpredicted(model.label.categories or (), predicted, model.predictor.probabilistic)
+
+
+def evaluated(
+    model: Model,
+    source: Source,
+    key: Key | PathName | None,
+    label: str | None,
+    decision: Decision,
+    by: Sequence[str] | str,
+) -> Evaluation:
     key = None if key is None else open_key(key)
     column = find_label(source, model.label, label, [*model.schema.names, *(key.schema.names if key else ())])
-    return reduce(Tally.merge, scored(model, source, key, partial(Tally.of, column), column)).evaluation(
-        column
+    names = [find_name(name, source.names, "--by") for name in ([by] if isinstance(by, str) else by or ())]
+    # A subgroup's column may be an attribute too, so its text travels under a name that no table has.
+    aliases = {name: f"\0{name}" for name in names}
+    tally_of = partial(Tally.of, column, decision=decision, by=aliases)
+    extra = {alias: name for name, alias in aliases.items()}
+    tally = reduce(Tally.merge, scored(model, source, key, tally_of, column, extra))
+    found = tally.evaluation(column, probabilistic=model.predictor.probabilistic)
+    classes, confusion = column.categories or (), tally.whole.confusion
+    warn_of_unpredicted(
+        classes, confusion.sum(axis=0), model.predictor.probabilistic, confusion[:-1].sum(axis=1)
     )
+    return found if decision.positive is None else replace(found, _focus=classes[decision.positive])
 
 
 def _route(model: Model, source: Source, given: Key | PathName | None) -> tuple[Schema, RowMap | None]:

@@ -21,6 +21,11 @@ from veilfit.cli.options import (
 from veilfit.cli.terminal import say
 from veilfit.errors import counted, warn
 
+Positive = Annotated[str | None, typer.Option(metavar="CLASS", help="The class that --threshold applies to.")]
+Threshold = Annotated[
+    float | None, typer.Option(metavar="P", help="Predict the --positive class from this probability up.")
+]
+
 
 @command(*READING)
 def transform(
@@ -48,6 +53,17 @@ def predict(
     data: Data,
     output: OutputFile,
     key: KeyFile = None,
+    id: Annotated[
+        str | None, typer.Option("--id", metavar="COL", help="A column to copy to the output.")
+    ] = None,
+    positive: Positive = None,
+    threshold: Threshold = None,
+    group_by: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column of each row's group, for --counts.")
+    ] = None,
+    counts: Annotated[
+        Path | None, typer.Option(help="Each group's known counts. Its probabilities will add up to them.")
+    ] = None,
     scheduler: Scheduler = None,
     force: Force = False,
     **reading: Any,
@@ -55,8 +71,15 @@ def predict(
     """Predict the class of each new row, in order."""
     from veilfit.jobs.predict import predict_file
 
-    keep_apart([output], [model, data, key, reading.get("schema")])
-    n_rows = predict_file(model, data, key, output, force=force, scheduler=scheduler, **reading)
+    keep_apart([output], [model, data, key, counts, reading.get("schema")])
+    options: dict[str, Any] = {
+        "id": id,
+        "positive": positive,
+        "threshold": threshold,
+        "group_by": group_by,
+        "counts": counts,
+    }
+    n_rows = predict_file(model, data, key, output, force=force, scheduler=scheduler, **options, **reading)
     say(f"Wrote {counted(n_rows, 'prediction')} to {output}.")
 
 
@@ -68,6 +91,12 @@ def evaluate(
     label: Annotated[
         str | None, typer.Option(metavar="COL", help="The true labels (as named in training).")
     ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Give the figures for each value of this column; repeat for more."),
+    ] = None,
+    positive: Positive = None,
+    threshold: Threshold = None,
     as_json: Json = False,
     scheduler: Scheduler = None,
     **reading: Any,
@@ -75,5 +104,15 @@ def evaluate(
     """Measure a model on labelled rows."""
     from veilfit.jobs.predict import evaluate_file
 
-    result = evaluate_file(model, data, key, label, scheduler=scheduler, **reading)
+    result = evaluate_file(
+        model,
+        data,
+        key,
+        label,
+        scheduler=scheduler,
+        by=by or (),
+        positive=positive,
+        threshold=threshold,
+        **reading,
+    )
     say(json.dumps(result.to_dict()) if as_json else result)
