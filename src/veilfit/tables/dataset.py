@@ -112,15 +112,19 @@ class Dataset:
         return _Typing(self.columns.columns, self.names_in_source, required, self.hidden_label)
 
     def fold(self, function: Callable[[pd.DataFrame], T], merge: Callable[[T, T], T], description: str) -> T:
-        """Merge `function` of every batch, in order."""
-        return reduce(merge, self.map(function, description))
+        """Merge `function` of every batch, in order. A table with no rows is one empty batch."""
+        return reduce(merge, self.map(function, description)) if self.n_rows else function(self._empty())
+
+    def _empty(self) -> pd.DataFrame:
+        columns = self.schema if self.hidden_label else self.columns
+        return pd.DataFrame({column.name: typed(pa.array([], pa.string()), column) for column in columns})
 
     def collect(self) -> pd.DataFrame:
         """Return all the rows at once."""
         width = sum(not column.sparse for column in self.columns)
         remedy = "This step needs the whole table in memory; use a sample of the rows."
         limits.check(self.n_rows * width, limits.CELLS_IN_MEMORY, self.source.origin, "cells", remedy)
-        return concatenate(self.map(_unchanged))
+        return concatenate(self.map(_unchanged)) if self.n_rows else self._empty()
 
     def select(self, names: Sequence[str]) -> "Dataset":
         """Return the same rows with only some attributes."""

@@ -40,6 +40,8 @@ class Declared:
     """A column that this one is never below."""
     only_if: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """Columns, each with its allowed values. This column is missing unless all of them hold."""
+    implied: Kind | None = None
+    """With no `kind`, the widest type of the family that bounds or a notation imply: "number" or "datetime"."""
 
     @property
     def depends_on(self) -> tuple[str, ...]:

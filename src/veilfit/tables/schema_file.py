@@ -88,10 +88,15 @@ def _declared(entry: Any, where: str) -> Declared:
     if entry.get("ordered") and categories is None:
         raise InputError(f"{where}: ordered needs the categories, listed from least to most.")
     bounds = None
+    implied: Kind | None = None
     if "bounds" in entry:
         kind, bounds = _bounds(entry["bounds"], kind, where)
+        implied = "datetime" if _bound(entry["bounds"][0])[0] == "dates" else "number"
+    elif "day_first" in entry or "decimal" in entry:
+        implied = "datetime" if "day_first" in entry else "number"
     return Declared(
         kind=kind,
+        implied=None if kind else implied,
         categories=categories,
         bounds=bounds,
         decimal=entry.get("decimal"),

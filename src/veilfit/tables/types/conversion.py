@@ -1,7 +1,7 @@
 """Converting cells to a column's type."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,19 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from veilfit.tables.cells import is_text, mask
-from veilfit.tables.schema import Column
+from veilfit.tables.schema import Column, Kind
 from veilfit.tables.spelling import ALWAYS_MISSING, MISSING_UNLESS_CATEGORY, category_positions, fold, spell
 from veilfit.tables.types.dates import parse_dates, parse_times
-from veilfit.tables.types.numbers import parse_numbers
+from veilfit.tables.types.numbers import EXACT, parse_numbers
+
+_STORED_AS: dict[Kind, tuple[Kind, ...]] = {
+    **dict.fromkeys(("number", "integer", "boolean"), ("number", "boolean")),
+    **dict.fromkeys(("date", "datetime"), ("datetime",)),
+    "time": (),
+}
+"""The stored types that are a column's values as they stand. Any other is read as its text would be."""
+_LARGEST: dict[Kind, float] = {"integer": EXACT, "date": 1e8, "datetime": 1e8}
+"""Microseconds in 64 bits reach a little past 1e8 days."""
 
 
 @dataclass(frozen=True)
@@ -67,17 +76,33 @@ def native_numbers(values: Any) -> NDArray[np.float64]:
     return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
+def is_sparse(values: Any) -> bool:
+    return isinstance(values, pd.arrays.SparseArray)
+
+
+def stored_kind(values: Any) -> Kind | None:
+    """Return the widest type of the family that a format stores a column in, or None for plain text."""
+    if is_text(values):
+        return "category" if pa.types.is_dictionary(values.type) else None
+    if not is_sparse(values) and pa.types.is_timestamp(values.type):
+        return "datetime"
+    return "boolean" if not is_sparse(values) and pa.types.is_boolean(values.type) else "number"
+
+
 def typed(values: Any, column: Column) -> Any:
-    """Convert cells that a survey has found to fit `column`."""
-    if column.sparse and isinstance(values, pd.arrays.SparseArray):
+    """Convert cells to a column's type. Each is read by itself, and is missing if it does not fit."""
+    plain = column.bounds is None and not column.missing
+    if column.sparse and plain and is_sparse(values) and not np.isinf(values.sp_values).any():
         return values
+    if column.decimal == "," and not is_text(values):
+        column = replace(column, decimal=".")
     if column.is_category:
         return _categories(Spellings.of(values), column)
-    if is_text(values) or column.missing:
+    if stored_kind(values) in _STORED_AS[column.kind] and not column.missing:
+        numbers = _fitting(native_numbers(values), column.kind)
+    else:
         spellings = Spellings.of(values)
         numbers = _parse(spellings, column)[spellings.of_row]
-    else:
-        numbers = native_numbers(values)
     if column.bounds is not None:
         low, high = column.bounds
         numbers = numbers.clip(*((np.ceil(low), np.floor(high)) if column.is_whole else (low, high)))
@@ -91,13 +116,23 @@ def _parse(spellings: Spellings, column: Column) -> NDArray[np.float64]:
     numbers = np.full(len(text), np.nan)
     text = text.filter(present)
     if kind in ("date", "datetime"):
-        numbers[present] = parse_dates(text, bool(column.day_first))
+        numbers[present] = parse_dates(text, bool(column.day_first), compact=True)
     elif kind == "time":
         numbers[present] = parse_times(text)
     else:
         parsed = parse_numbers(text, column.decimal or ".")
         numbers[present] = np.fmax(parsed, parse_booleans(text)) if np.isnan(parsed).any() else parsed
-    return numbers
+    return _fitting(numbers, kind)
+
+
+def _fitting(numbers: NDArray[np.float64], kind: Kind) -> NDArray[np.float64]:
+    """Put NaN for the numbers that are no value of a type."""
+    fits = np.abs(numbers) < _LARGEST.get(kind, np.inf)
+    if kind == "boolean":
+        fits = (numbers == 0) | (numbers == 1)
+    elif kind in ("integer", "date"):
+        fits &= numbers == np.floor(numbers)
+    return numbers if fits.all() else np.where(fits, numbers, np.nan)
 
 
 def category_names(spellings: Spellings, column: Column) -> list[str | None]:

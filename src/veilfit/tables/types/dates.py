@@ -6,6 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from veilfit.tables.cells import mask
+
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
@@ -31,10 +33,15 @@ _BY_ORDER = {True: rf"{_DAY}[-/]{_MONTH}[-/]{_YEAR}", False: rf"{_MONTH}[-/]{_DA
 
 SHORT_YEAR = rf"(?i)^(\d\d?/\d\d?/|\d\d\.\d\d\.|\d\d?[- ][a-z]{{3}}[- ])\d\d{_TIME}$"
 """A date whose century cannot be told."""
+ZONE = r"(?i):\d\d(\.\d+)? ?([ap]m)? ?(z|utc|gmt)?[+-](0[1-9]|1\d|00:?[1-9])[\d:]*$"
+"""A time that is not in UTC."""
+_COMPACT = r"^(\d{4})(\d\d)(\d\d)"
 
 
-def parse_dates(text: pa.Array, day_first: bool) -> NDArray[np.float64]:
+def parse_dates(text: pa.Array, day_first: bool, *, compact: bool = False) -> NDArray[np.float64]:
     """Read trimmed text as days since 1970 in UTC, giving NaN for what is not a date.
+
+    With `compact`, 20240131 and 20240131T0930 are dates too.
 
     >>> parse_dates(pa.array(["1970-01-02", "3 Jan 1970 12:00", "02/01/1970", "soon"]), True).tolist()
     [1.0, 2.5, 1.0, nan]
@@ -43,12 +50,23 @@ def parse_dates(text: pa.Array, day_first: bool) -> NDArray[np.float64]:
     if not pc.any(pc.match_substring_regex(text, r"\d{4}")).as_py():
         return days
     text = pc.utf8_lower(text)
+    if compact:
+        text = pc.replace_substring_regex(text, _COMPACT + r"t(\d\d)(\d\d)(\d\d)", r"\1\2\3t\4:\5:\6")
+        text = pc.replace_substring_regex(text, _COMPACT + r"t(\d\d)(\d\d)", r"\1\2\3t\4:\5")
+        text = pc.replace_substring_regex(text, _COMPACT + r"(?:\.0$|$|([t ]))", r"\1-\2-\3\4")
     for pattern in (*_UNAMBIGUOUS, _BY_ORDER[day_first]):
         fields = pc.extract_regex(text, f"^{pattern}{_TIME}$")
         matched = fields.is_valid().to_numpy(zero_copy_only=False)
         if matched.any():
             days[matched] = _days(fields.drop_null())
     return days
+
+
+def is_compact_date(text: pa.Array) -> NDArray[np.bool_]:
+    """Tell the texts such as 20240131 that are more likely dates than numbers: valid days from 1900 to 2099."""
+    found = mask(pc.match_substring_regex(text, r"(?i)^(19|20)\d{6}(\.0$|$|[t ]\d)")).copy()
+    found[found] = ~np.isnan(parse_dates(text.filter(found), True, compact=True))
+    return found
 
 
 def parse_times(text: pa.Array) -> NDArray[np.float64]:
@@ -58,6 +76,8 @@ def parse_times(text: pa.Array) -> NDArray[np.float64]:
     [60.0, 86399.0, 1800.0, nan]
     """
     clock = pc.match_substring_regex(text, r"(?i)^\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)?$")
+    if not pc.any(clock).as_py():
+        return np.full(len(text), np.nan)
     moments = pc.if_else(clock, pc.binary_join_element_wise("1970-01-01", text, " "), "")
     return np.floor(np.round(parse_dates(moments, False) * 86_400, 6)).clip(max=86_399)
 

@@ -5,8 +5,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from veilfit.tables.cells import mask
+
 UNIT = r"[%\p{Sc}]"
 """A percent or currency sign. It is dropped, so "12%" is 12."""
+
+CODE = r"^(0\d+|[+-]?\d{16,})$"
+"""Digits that a number would not keep: a leading zero, or more than a float is sure to hold."""
+EXACT = 2**53
+"""Floats hold every integer below this."""
 
 _BODIES = {
     ".": r"\d+\.?\d*|\.\d+|[1-9]\d{0,2}((,\d{3})+|(,\d\d)+,\d{3}|([ '’]\d{3})+)(\.\d*)?",
@@ -22,6 +29,21 @@ def parse_plain(text: pa.Array) -> NDArray[np.float64] | None:
         return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
+
+
+def is_rounded(text: pa.Array) -> NDArray[np.bool_]:
+    """Tell the integers that a float does not hold.
+
+    >>> is_rounded(pa.array(["9007199254740992", "-9,007,199,254,740,993", "1e30"])).tolist()
+    [False, True, False]
+    """
+    long = mask(
+        pc.match_substring_regex(text, r"^[+-]?(\d{16,300}|\d{1,3}([,. '’]\d{3}){5,99})([.,]0{1,2})?$")
+    )
+    digits = pc.replace_substring_regex(text.filter(long), r"[.,]0{1,2}$|\D", "")
+    rounded = np.zeros(len(text), dtype=bool)
+    rounded[long] = [float(cell) != int(cell) for cell in digits.to_pylist()]
+    return rounded
 
 
 def parse_numbers(text: pa.Array, decimal: str) -> NDArray[np.float64]:

@@ -1,0 +1,151 @@
+"""The reader under a guarantee: one line moves its own row and noisy counts, and nothing else."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from veilfit.errors import VeilfitWarning
+from veilfit.privacy.accountant import Accountant
+from veilfit.privacy.guarantee import Guarantee
+from veilfit.privacy.reading import read_privately, read_with_private_labels
+from veilfit.tables.source import open_labelled, open_source
+
+pytestmark = pytest.mark.filterwarnings("ignore::veilfit.errors.VeilfitWarning")
+
+
+class Recorder(Accountant):
+    """Keeps what the first Gaussian query of each purpose was given."""
+
+    def __init__(self, epsilon=1.0):
+        super().__init__(Guarantee("differential privacy", epsilon, 1e-6))
+        self.asked = {}
+
+    def gaussian(self, purpose, exact, squared_sensitivity, rho):
+        self.asked.setdefault(purpose, (exact.copy(), squared_sensitivity))
+        return super().gaussian(purpose, exact, squared_sensitivity, rho)
+
+
+def patients(n=2000):
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, n), "D")
+    return pd.DataFrame(
+        {
+            "age": rng.integers(18, 80, n),
+            "dose": [f"{dose:.3f}" for dose in rng.uniform(1, 9, n)],
+            "fee": [f"{fee:.2f}" for fee in rng.uniform(1, 90, n)],
+            "ward": rng.choice(["east", "west"], n),
+            "seen": days.strftime("%d/%m/%Y"),
+            "born": days.strftime("%Y%m%d"),
+            "woke": [f"{hour}:30" for hour in rng.integers(4, 12, n)],
+            "zip": rng.choice(["02134", "10001"], n),
+            "smokes": rng.choice(["TRUE", "FALSE"], n),
+            "ill": rng.integers(0, 2, n),
+        }
+    )
+
+
+def read(path, table, *extra, sep=",", epsilon=10.0, **options):
+    path.write_text(table.to_csv(index=False, sep=sep) + "".join(f"{line}\n" for line in extra))
+    accountant = Recorder(epsilon)
+    return *read_privately(open_source(path, strict=True, **options), "ill", accountant), accountant
+
+
+def test_the_vote_finds_types_and_notation(tmp_path):
+    table = patients()
+    dataset, count, accountant = read(tmp_path / "t.csv", table)
+    assert [column.kind for column in dataset.schema] == [
+        *("number", "number", "number", "category", "datetime", "datetime", "time", "category", "boolean")
+    ]
+    assert all(column.categories is None for column in dataset.columns)
+    frame = dataset.collect()
+    assert (frame.seen == pd.to_datetime(table.seen, format="%d/%m/%Y")).all()
+    assert (frame.born == frame.seen).all()
+    assert frame.dose.tolist() == table.dose.astype(float).tolist()
+    assert abs(count.values[0] - len(table)) < 6 * count.deviation
+    assert accountant.left > 0.965 * accountant.rho
+
+
+def test_a_column_in_doubt_follows_the_decimal_mark_of_the_others(tmp_path):
+    table = patients()
+    commas = table.assign(dose=table.dose.str.replace(".", ","), fee=table.fee.str.replace(".", ","))
+    frame = read(tmp_path / "t.csv", commas, sep="\t")[0].collect()
+    assert frame.dose.tolist() == table.dose.astype(float).tolist()
+
+
+@pytest.mark.parametrize(
+    "cell", ["040", "forty", '"1,5"', "inf", "1e999", "9" * 400, "01/25/2024", "x" * 120_000], ids=len
+)
+def test_one_line_moves_only_its_row_and_tallies_within_the_sensitivity(tmp_path, cell):
+    table = patients(600)
+    before, _, first = read(tmp_path / "a.csv", table, epsilon=300)
+    after, _, second = read(tmp_path / "b.csv", table, ",".join([cell] * 9 + ["1"]), epsilon=300)
+    assert before.columns == after.columns
+    pd.testing.assert_frame_equal(before.collect().astype(object), after.collect()[:-1].astype(object))
+    for purpose, (exact, squared) in first.asked.items():
+        assert ((exact - second.asked[purpose][0]) ** 2).sum() <= squared
+
+
+def test_a_person_with_thousands_of_rows_has_one_vote(tmp_path):
+    table = patients(600).assign(who=np.arange(600))[["who", "age", "fee", "ill"]]
+    before, _, first = read(tmp_path / "a.csv", table, person="who", epsilon=300)
+    after, _, second = read(tmp_path / "b.csv", table, *['x,old,"1,5",1'] * 3000, person="who", epsilon=300)
+    assert before.columns == after.columns
+    for purpose, (exact, squared) in first.asked.items():
+        assert 0.99 * squared < ((exact - second.asked[purpose][0]) ** 2).sum() <= squared
+
+
+def test_declared_types_hold_and_only_the_owner_hears_of_misfits(tmp_path):
+    table = patients(50)[["age", "ill"]].astype({"ill": float})
+    schema = {"columns": {"age": {"type": "integer"}, "ill": {"type": "integer"}}}
+    with pytest.warns(VeilfitWarning) as caught:
+        dataset = read(tmp_path / "t.csv", table, "40.5,1", "40,unsure", "41,0.5", schema=schema)[0]
+    frame = dataset.collect()
+    assert (dataset.n_rows, dataset.target.coded_as) == (51, "integer")
+    assert set(frame.ill) == {"0", "1"}
+    assert frame.age.isna().tolist() == [False] * 50 + [True]
+    told = " ".join(str(warning.message) for warning in caught)
+    assert "line 52" in told
+    assert "unsure" not in told
+
+
+def test_a_table_with_no_label_filled_in_is_not_refused(tmp_path):
+    dataset = read(tmp_path / "t.csv", patients(20).assign(ill=""))[0]
+    assert dataset.fold(len, int.__add__, "Counting") == len(dataset.collect()) == 0
+
+
+def test_stored_types_need_no_vote():
+    matrix = sparse.random_array((30, 40), density=0.2, rng=0).tolil()
+    matrix[0, 0] = np.inf
+    accountant = Recorder()
+    dataset, _ = read_privately(*open_labelled(matrix.tocsr(), np.arange(30) % 2, strict=True), accountant)
+    assert all(column.kind == "number" and column.sparse for column in dataset.schema)
+    np.testing.assert_array_equal(
+        dataset.schema.numbers(dataset.collect()),
+        np.where(np.isinf(matrix.toarray()), np.nan, matrix.toarray()),
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "said"),
+    [
+        (pd.date_range("2024-01-01", periods=30).strftime("%Y%m%d").astype(int), 'type = "date"'),
+        (2**53 + 1 + 2 * np.arange(30), "too long"),
+    ],
+)
+def test_the_owner_is_warned_of_what_a_stored_type_hides(values, said):
+    with pytest.warns(VeilfitWarning, match=f'"x".*{said}'):
+        read_privately(open_source(pd.DataFrame({"x": values, "ill": 1})), "ill", Recorder())
+
+
+@pytest.mark.parametrize("label", ['"1,5"', "unsure", "", "inf"])
+@pytest.mark.parametrize("schema", [None, {"columns": {"ill": {"categories": [0, 1]}}}])
+def test_public_attributes_do_not_depend_on_a_label(tmp_path, label, schema):
+    def attributes(last):
+        path = tmp_path / "t.csv"
+        path.write_text(patients(40)[["dose", "ward", "ill"]].to_csv(index=False) + f"2.500,east,{last}\n")
+        source = open_source(path, schema=schema, strict=True, public_attributes=True)
+        dataset = read_with_private_labels(source, "ill")
+        return dataset.columns, dataset.n_rows, dataset.collect().drop(columns="ill").to_dict()
+
+    assert attributes(label) == attributes("1")
