@@ -7,6 +7,8 @@ starts without importing a numerical library.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from veilfit.machine import find_cache_folders
+
 if TYPE_CHECKING:
     from veilfit.errors import InputError as InputError
     from veilfit.errors import VeilfitWarning as VeilfitWarning
@@ -63,6 +65,8 @@ _HOMES = {
 }
 
 __all__ = sorted(_HOMES)
+
+find_cache_folders()
 
 
 def __getattr__(name: str) -> Any:

@@ -13,6 +13,7 @@ from veilfit import progress
 from veilfit.learners.boost.forest import Forest
 from veilfit.learners.labelled import read_labels, sample_by_class
 from veilfit.learners.threads import thread_count
+from veilfit.machine import import_lightgbm
 from veilfit.storage.state import State, Stored
 from veilfit.tables.features.mixed import Features, fit_features, read_features
 
@@ -60,7 +61,7 @@ class BoostClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        import lightgbm  # Prediction does without it.
+        lightgbm = import_lightgbm()  # Prediction does without it.
 
         features = fit_features(self, X)
         self.classes_, labels = read_labels(y, features.shape[0])

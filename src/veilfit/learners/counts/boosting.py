@@ -6,15 +6,18 @@ size. The length is therefore set here, by a Newton step on the groups, together
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from veilfit.learners.boost.forest import Forest
 from veilfit.learners.counts.likelihood import CountedGroups, Floats, count_loss, label_variances
+from veilfit.machine import import_lightgbm
+
+if TYPE_CHECKING:
+    import lightgbm
 
 _LEARNING_RATE = 0.2
 _LARGEST_CHANGE = 1.0
@@ -25,7 +28,7 @@ _MOST_SPARSE_COLUMNS = 1000
 class BinnedRows:
     """The columns that trees may split, in LightGBM's form. All folds share them."""
 
-    dataset: lightgbm.Dataset
+    dataset: "lightgbm.Dataset"
     columns: NDArray[np.int64]
 
 
@@ -36,11 +39,15 @@ def bin_rows(X: Any, categorical: NDArray[np.bool_]) -> BinnedRows | None:
         # Trees pay for every column at every split, and the additive model already covers the rare ones.
         frequency = np.bincount(X.indices, minlength=len(columns))
         columns = np.sort(np.argsort(-frequency, kind="stable")[:_MOST_SPARSE_COLUMNS])
-    dataset = lightgbm.Dataset(
-        sparse.csr_matrix(X[:, columns]) if sparse.issparse(X) else X,
-        categorical_feature=np.flatnonzero(categorical[columns]).tolist(),
-        params={"verbosity": -1, "num_threads": 1, "min_data_in_bin": 1, "min_data_in_leaf": 1},
-    ).construct()
+    dataset = (
+        import_lightgbm()
+        .Dataset(
+            sparse.csr_matrix(X[:, columns]) if sparse.issparse(X) else X,
+            categorical_feature=np.flatnonzero(categorical[columns]).tolist(),
+            params={"verbosity": -1, "num_threads": 1, "min_data_in_bin": 1, "min_data_in_leaf": 1},
+        )
+        .construct()
+    )
     splittable = any(dataset.feature_num_bin(column) > 1 for column in range(len(columns)))
     return BinnedRows(dataset, columns) if splittable else None
 
@@ -70,7 +77,7 @@ class CountBooster:
             "deterministic": True,
             "seed": seed,
         }
-        self._booster = lightgbm.Booster(options, rows.dataset)
+        self._booster = import_lightgbm().Booster(options, rows.dataset)
         self._columns = rows.columns
         self._evaluate()
         self._finished = self._booster.update(fobj=lambda *_: self._derivatives())
@@ -112,7 +119,7 @@ class CountBooster:
         gradient = self._gradient - response * (self._gradient.sum(axis=0) / (response.sum(axis=0) + 1e-9))
         return (gradient[:, 0], information[:, 0]) if gradient.shape[1] == 1 else (gradient, information)
 
-    def _apply_last_round(self, unscaled: Floats, _: lightgbm.Dataset) -> tuple[Floats, Floats]:
+    def _apply_last_round(self, unscaled: Floats, _: "lightgbm.Dataset") -> tuple[Floats, Floats]:
         unscaled = unscaled.reshape(self.logits.shape)
         change, self._unscaled = unscaled - self._unscaled, unscaled.copy()
         effect, weighted = self._groups.totals(self._variances * change), self._precisions * self._totals
