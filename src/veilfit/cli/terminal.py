@@ -21,45 +21,9 @@ def say(text: object = "", *, err: bool = False) -> None:
     """Print text that may hold other people's column names, which must not steer the terminal."""
     stream = sys.stderr if err else sys.stdout
     encoding = stream.encoding or "utf-8"
-    print(
-        _CONTROL.sub("?", str(text)).encode(encoding, "backslashreplace").decode(encoding),
-        file=stream,
-        flush=True,
-    )
-
-
-@contextmanager
-def _progress_bars() -> Iterator[None]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
-    console = Console(stderr=True)
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-    )
-    bars = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-
-    @contextmanager
-    def display(description: str, total: int | None) -> Iterator[progress.Advance]:
-        task = bars.add_task(description, total=total)
-        bars.start()
-        try:
-            yield lambda steps: bars.advance(task, steps)
-        finally:
-            bars.remove_task(task)
-            # Between tasks the terminal is free, so that results are never drawn over.
-            if not bars.tasks:
-                bars.stop()
-
-    try:
-        with progress.showing(display if console.is_terminal else None):
-            yield
-    finally:
-        if bars.live.is_started:
-            bars.stop()
+    shown = _CONTROL.sub("?", str(text)).encode(encoding, "backslashreplace").decode(encoding)
+    with progress.cleared():
+        print(shown, file=stream, flush=True)
 
 
 @contextmanager
@@ -80,9 +44,9 @@ def _plain_warnings() -> Iterator[None]:
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    """Run a command with progress and warnings shown, and turn its failure into a message and a status."""
+    """Run a command with its warnings shown, and turn its failure into a message and a status."""
     try:
-        with _plain_warnings(), _progress_bars():
+        with _plain_warnings():
             yield
     except typer.Exit:
         raise
