@@ -63,10 +63,15 @@ class StandardMap(ScoreMap):
 
     @classmethod
     def fit(cls, dataset: Dataset) -> "StandardMap":
+        return cls.fit_varying(dataset)[0]
+
+    @classmethod
+    def fit_varying(cls, dataset: Dataset) -> tuple["StandardMap", NDArray[np.int64]]:
+        """Return the map, and the encoded columns that are not constant."""
         width = encoded_width(dataset.schema)
         limits.check(width, limits.COLUMNS, "The encoded table", "columns", "Use --method pca.")
         encoding, moments = fit_moments(dataset)
-        return cls(encoding, moments.mean, divisor(moments.std))
+        return cls(encoding, moments.mean, divisor(moments.std)), np.flatnonzero(moments.std > 0)
 
     @property
     def width(self) -> int:
