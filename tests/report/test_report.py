@@ -158,9 +158,9 @@ def test_saving(tmp_path, monkeypatch):
 
 
 def test_a_report_goes_in_neither_a_release_nor_a_file(tmp_path):
-    (tmp_path / "release.json").write_text("{}")
+    (tmp_path / "release.json").write_text('{"veilfit": "release"}')
     for place in (tmp_path, tmp_path / "inside"):
-        with pytest.raises(InputError, match="must not be handed over"):
+        with pytest.raises(InputError, match="is handed over"):
             check_destination(place, force=True)
     with pytest.raises(InputError, match="is a file"):
         check_destination(tmp_path / "release.json", force=True)

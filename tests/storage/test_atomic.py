@@ -7,7 +7,6 @@ import pytest
 
 import veilfit
 from veilfit import InputError
-from veilfit.storage.atomic import check_output
 
 
 def contents(folder):
@@ -25,7 +24,12 @@ def test_only_force_replaces(earlier, tmp_path):
     with pytest.raises(InputError, match="--force"):
         earlier.save(tmp_path / "release")
     earlier.save(tmp_path / "release", force=True, format="parquet")
-    assert sorted(contents(tmp_path)) == ["release.key", "release/data.parquet", "release/release.json"]
+    assert sorted(contents(tmp_path)) == [
+        "release.key",
+        "release/README.md",
+        "release/data.parquet",
+        "release/release.json",
+    ]
     assert veilfit.load(tmp_path / "release.key").method == "noise"
 
 
@@ -33,14 +37,6 @@ def test_force_spares_a_folder_of_other_files(earlier, tmp_path):
     (tmp_path / "release" / "thesis.tex").touch()
     with pytest.raises(InputError, match=r'"thesis\.tex", which would be lost'):
         earlier.save(tmp_path / "release", force=True)
-
-
-def test_places_that_cannot_be_written(tmp_path):
-    (tmp_path / "file").touch()
-    with pytest.raises(InputError, match="is a file, not a folder"):
-        check_output(tmp_path / "file" / "model", force=True)
-    with pytest.raises(InputError, match="is a folder"):
-        check_output(tmp_path, force=True)
 
 
 @pytest.mark.parametrize("failing", range(4))

@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from veilfit.cli.terminal import say
-from veilfit.storage.atomic import check_output, staged
+from veilfit.storage.outputs import Output, writing
 
 _TABLES = ("patients.csv", "new-patients.csv")
 
@@ -16,8 +16,8 @@ def run_demo(app: typer.Typer, folder: Path | None, force: bool) -> None:
     if folder is None:
         names = (Path("veilfit-demo" if number == 1 else f"veilfit-demo-{number}") for number in count(1))
         folder = next(name for name in names if force or not name.exists())
-    patients, new_patients = (check_output(folder / name, force) for name in _TABLES)
-    write_tables(patients, new_patients)
+    patients, new_patients = (folder / name for name in _TABLES)
+    write_tables(patients, new_patients, force)
     release, key, model = folder / "release", folder / "release.key", folder / "model.veilfit"
 
     def run(story: str, *words: str | Path, output: Path | None = None) -> None:
@@ -43,11 +43,12 @@ def run_demo(app: typer.Typer, folder: Path | None, force: bool) -> None:
     say(f"\nNow open {folder / 'report' / 'report.html'}")
 
 
-def write_tables(patients: Path, new_patients: Path) -> None:
+def write_tables(patients: Path, new_patients: Path, force: bool = False) -> None:
     from sklearn.datasets import load_breast_cancer
 
     records = load_breast_cancer(as_frame=True)
     table = records.data.assign(diagnosis=records.target_names[records.target]).sample(frac=1, random_state=0)
-    with staged(patients, new_patients) as drafts:
+    files = (Output(path, "table", force, columns=list(table)) for path in (patients, new_patients))
+    with writing(*files) as drafts:
         table[100:].to_csv(drafts[0], index=False)
         table[:100].to_csv(drafts[1], index=False)

@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from veilfit.cli.terminal import reporting
-from veilfit.errors import InputError, flag
+from veilfit.errors import flag
 from veilfit.releases.registry import METHODS
 
 Data = Annotated[
@@ -20,7 +20,7 @@ Person = Annotated[
     str | None,
     typer.Option(metavar="COL", help="Rows with one value here are one person. It is never released."),
 ]
-Force = Annotated[bool, typer.Option("--force", help="Replace existing output.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace veilfit's earlier output.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[
     int | None, typer.Option(help="Makes the run repeatable, except for noise that a guarantee rests on.")
@@ -31,10 +31,13 @@ Sensitive = Annotated[
     list[str] | None, typer.Option(metavar="COL", help="A column to keep secret; repeat for more.")
 ]
 Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS|local", help="Process the batches on a Dask cluster.")
+    str | None,
+    typer.Option(
+        metavar="ADDRESS|local", help="Process the batches on a Dask cluster, or on this machine's cores."
+    ),
 ]
 OutputFile = Annotated[
-    Path, typer.Option("--output", "-o", help="The file to write: CSV, or Parquet if named .parquet.")
+    Path, typer.Option("--output", "-o", help="The file to write: .csv, .tsv, .csv.gz, .parquet or .feather.")
 ]
 OutputFolder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")]
 
@@ -82,12 +85,3 @@ def command(*shared: inspect.Parameter) -> Callable[[Callable[..., None]], Calla
         return run
 
     return register
-
-
-def keep_apart(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse output that would take the place of an input, or land among its parts, even with --force."""
-    read = [path.resolve() for path in inputs if path is not None]
-    for output in filter(None, outputs):
-        written = output.resolve()
-        if any(written.is_relative_to(path) or path.is_relative_to(written) for path in read):
-            raise InputError(f"{output} is, holds or lies inside one of the inputs. Write somewhere else.")

@@ -19,10 +19,10 @@ from veilfit.leakage.people import People, Prints, choose_panel, fingerprints
 from veilfit.leakage.score_threats import holds
 from veilfit.releases.forms import NEW_ROWS, RowMap
 from veilfit.releases.key import Key, open_key
-from veilfit.releases.manifest import MANIFEST
 from veilfit.releases.release import Release, read_release, release_dataset
 from veilfit.report.report import Report
 from veilfit.storage.atomic import PathName
+from veilfit.storage.recognition import MANIFEST
 from veilfit.study.bench import (
     Bench,
     baseline,

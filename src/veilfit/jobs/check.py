@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from veilfit.errors import InputError, warn
-from veilfit.releases.manifest import MANIFEST
 from veilfit.releases.methods.anonymize.anonymity import Anonymity, measure
 from veilfit.releases.release import Release, read_release
+from veilfit.storage.recognition import MANIFEST
 from veilfit.tables.reading import infer
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import open_source

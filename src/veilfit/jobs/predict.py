@@ -13,7 +13,7 @@ from veilfit.models.ids import copied_column
 from veilfit.models.model import Model, Scores, decide, evaluated, predictions
 from veilfit.models.results import Evaluation
 from veilfit.releases.key import open_key, transformed
-from veilfit.storage.atomic import check_output, staged
+from veilfit.storage.outputs import Output, check, input_paths, writing
 from veilfit.tables.formats.writing import output_format, to_arrow, write_table
 from veilfit.tables.source import open_source
 
@@ -22,10 +22,10 @@ def transform_file(
     data: Path, key: Path, output: Path, *, force: bool, scheduler: str | None, **reading: Any
 ) -> int:
     """Write the rows in the release's columns, and return how many there are."""
-    check_output(output, force)
     opened = open_key(key)
     with connected(open_source(data, **reading).with_blank_rows(), scheduler) as source:
-        return _write(map(to_arrow, transformed(opened, source)), output)
+        file = Output(output, "table", force, (*source.paths, key), (opened.mapping or opened).schema.names)
+        return _write(map(to_arrow, transformed(opened, source)), file)
 
 
 def predict_file(
@@ -44,13 +44,14 @@ def predict_file(
     **reading: Any,
 ) -> int:
     """Write each row's prediction, with probabilities where the model has them, and return how many there are."""
-    check_output(output, force)
     opened = open_model(model)
     decision = decide(opened, positive, threshold)
     with connected(open_source(data, **reading).with_blank_rows(), scheduler) as source:
+        file = Output(output, "table", force, (*source.paths, *input_paths(model, key, counts)))
+        check(file)
         batches = predictions(opened, source, key, decision, group_by, counts, reading.get("encoding"))
         tables = (_prediction_table(opened, *batch) for batch in batches)
-        return _write(tables if id is None else copied_column(source, id).before(tables), output)
+        return _write(tables if id is None else copied_column(source, id).before(tables), file)
 
 
 def evaluate_file(
@@ -78,7 +79,7 @@ def _prediction_table(model: Model, codes: Any, scores: Scores) -> pa.Table:
     return to_arrow(pd.DataFrame(columns))
 
 
-def _write(tables: Iterable[pa.Table], output: Path) -> int:
-    format = output_format(output)
-    with staged(output) as (draft,):
+def _write(tables: Iterable[pa.Table], output: Output) -> int:
+    format = output_format(Path(output.path))
+    with writing(output) as (draft,):
         return write_table(draft, tables, format)

@@ -10,8 +10,8 @@ from veilfit.models import choice
 from veilfit.models.from_counts import train_on_counts
 from veilfit.models.model import Model
 from veilfit.models.training import train_on_release, train_on_table
-from veilfit.releases.manifest import MANIFEST
 from veilfit.releases.release import Release, read_release
+from veilfit.storage.recognition import MANIFEST
 from veilfit.tables.reading import training_rows
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import open_labelled

@@ -23,8 +23,9 @@ from veilfit.releases.forms import ROWS, Decoder, RowMap
 from veilfit.releases.key import Key, open_key
 from veilfit.releases.registry import METHODS
 from veilfit.storage.archive import write_archive
-from veilfit.storage.atomic import PathName, check_output, staged
+from veilfit.storage.atomic import PathName
 from veilfit.storage.columns import column_state, read_column, read_columns, schema_state
+from veilfit.storage.outputs import Output, writing
 from veilfit.storage.state import Stored
 from veilfit.tables.reading import conform
 from veilfit.tables.schema import Column, Schema
@@ -166,7 +167,7 @@ class Model:
             "input": self.input.to_state(),
             "predictor": self.predictor.to_state(),
         }
-        with staged(check_output(path, force)) as (draft,):
+        with writing(Output(path, "model", force)) as (draft,):
             write_archive(draft, "model", state)
 
 

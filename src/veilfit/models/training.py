@@ -14,8 +14,8 @@ from veilfit.models.choice import Learner
 from veilfit.models.inputs import CodedInput, Input, ScaledInput
 from veilfit.models.model import Model
 from veilfit.releases.forms import Decoder
-from veilfit.releases.manifest import MANIFEST
 from veilfit.releases.release import Release, release_dataset
+from veilfit.storage.recognition import MANIFEST
 from veilfit.storage.state import Stored
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset

@@ -11,8 +11,9 @@ import pandas as pd
 from veilfit.releases.forms import RowMap, with_label
 from veilfit.releases.registry import METHODS
 from veilfit.storage.archive import read_archive, write_archive
-from veilfit.storage.atomic import PathName, check_output, staged
+from veilfit.storage.atomic import PathName
 from veilfit.storage.columns import column_state, read_column, read_columns, schema_state
+from veilfit.storage.outputs import Output, writing
 from veilfit.storage.state import Stored
 from veilfit.tables.dataset import concatenate
 from veilfit.tables.reading import conform
@@ -41,6 +42,8 @@ class Key:
     label: Column
     mapping: RowMap | None
     covered: bool = False
+    inputs: tuple[Path, ...] = ()
+    """The files that it was made from, which it may not replace. They are not saved."""
 
     def __repr__(self) -> str:
         return f"<veilfit key to the {self.method} release {self.release_id}>"
@@ -54,7 +57,7 @@ class Key:
 
     def save(self, path: PathName, *, force: bool = False) -> None:
         """Write the key to a file that only its owner can read."""
-        with staged(check_output(path, force)) as (draft,):
+        with writing(Output(path, "key", force, self.inputs)) as (draft,):
             write_key(self, draft)
 
 

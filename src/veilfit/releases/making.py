@@ -4,51 +4,48 @@ import hashlib
 import json
 import secrets
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from veilfit.releases.key import Key
 from veilfit.releases.manifest import Manifest
 from veilfit.releases.method import Method
 from veilfit.releases.registry import METHODS
 from veilfit.releases.release import Release
+from veilfit.storage.order import CanonicalRows
+from veilfit.storage.outputs import input_paths
 from veilfit.storage.shuffle import ShuffledRows
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.formats.writing import to_arrow
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source
 
-_SALT_ROWS = 256
-
 
 def make_release(source: Source, label_name: str | None, method: Method, seed: int | None) -> Release:
     """Protect a labelled table."""
     dataset = method.read(source, label_name)
-    options = json.loads(json.dumps(asdict(method), default=lambda value: value.tolist()))
-    for option in METHODS[method.name].options:
-        if option.type is dict and options.get(option.name):
-            # The owner's folders are no part of a release.
-            options[option.name] = {
-                name: Path(file).name for name, file in dict(options[option.name]).items()
-            }
-    for_method, for_order, for_id = _generator(dataset, method, options, seed).spawn(3)
-    protected = method.protect(dataset, for_method)
+    options, files = _public_options(method)
+    seed = seed if method.takes_seed else None
+    # Whoever guesses the seed has these two, so nothing private may rest on them.
+    for_order, for_id = np.random.default_rng(seed).spawn(2)
+    protected = method.protect(dataset, _generator(dataset, method, options, seed))
     label = protected.label
-    rows = ShuffledRows(
-        (to_arrow(label.restored(frame)) for frame in protected.rows), protected.n_rows, for_order
-    )
-    # A repeated run gives the same id only if it gives the same key. Noisy runs never repeat, and a random
-    # id keeps their seed out of the release.
-    noisy = protected.guarantee.epsilon is not None
-    identity = [
-        method.name,
-        options,
-        protected.mapping and protected.mapping.to_state(),
-        for_id.bytes(32).hex(),
-    ]
-    release_id = secrets.token_hex(12) if noisy else _digest(identity).hex()[:24]
+    batches = (to_arrow(label.restored(frame)) for frame in protected.rows)
+    rows: CanonicalRows | ShuffledRows
+    release_id = secrets.token_hex(12)
+    if seed is not None and method.form.one_row_each:
+        rows = CanonicalRows(batches, protected.n_rows, for_order, computed=not method.form.named_columns)
+        if protected.guarantee.epsilon is None:
+            # A repeated run gives the same id only if it gives the same rows and the same key.
+            mapping = protected.mapping and protected.mapping.to_state()
+            identity = [method.name, options, mapping, rows.fingerprint, for_id.bytes(32).hex()]
+            release_id = _digest(identity).hex()[:24]
+    else:
+        rows = ShuffledRows(batches, protected.n_rows, for_order)
     manifest = Manifest(
         method=method.name,
         options=options,
@@ -56,11 +53,12 @@ def make_release(source: Source, label_name: str | None, method: Method, seed: i
         statement=protected.guarantee.statement,
         release_id=release_id,
         n_rows=rows.n_rows,
-        schema=Schema(tuple(Column(column.name, column.kind) for column in protected.schema)),
+        schema=Schema(tuple(map(_published, protected.schema))),
         label=Column(label.name, "category", label.categories, coded_as=label.coded_as),
         group_column=None if protected.counts is None else protected.counts.index.name,
         details=protected.details,
     )
+    inputs = (*source.paths, *input_paths(files))
     key = Key(
         method.name,
         release_id,
@@ -68,8 +66,27 @@ def make_release(source: Source, label_name: str | None, method: Method, seed: i
         manifest.label,
         protected.mapping,
         protected.key_is_covered,
+        inputs,
     )
-    return Release(manifest, rows, protected.counts, key, protected.notes)
+    return Release(manifest, rows, protected.counts, key, protected.notes, inputs)
+
+
+def _public_options(method: Method) -> tuple[dict[str, Any], list[str]]:
+    """Return a method's options as JSON, and the files that they name. The owner's folders are left out."""
+    options, files = json.loads(json.dumps(asdict(method), default=lambda value: value.tolist())), []
+    for option in METHODS[method.name].options:
+        if option.type is dict and options.get(option.name):
+            paths = dict(options[option.name])
+            options[option.name] = {name: Path(path).name for name, path in paths.items()}
+            files += list(paths.values())
+    return options, files
+
+
+def _published(column: Column) -> Column:
+    """Keep of a column what a recipient needs to read it, and nothing that was measured on the private rows."""
+    if column.ordered:
+        return Column(column.name, column.kind, column.categories, ordered=True)
+    return Column(column.name, column.kind)
 
 
 def _digest(state: Any) -> bytes:
@@ -82,24 +99,22 @@ def _digest(state: Any) -> bytes:
 def _generator(
     dataset: Dataset, method: Method, options: dict[str, Any], seed: int | None
 ) -> np.random.Generator:
-    """Return a generator that a recipient cannot rebuild by guessing the seed.
+    """Return a generator for the method that a recipient cannot rebuild by guessing the seed.
 
-    People choose seeds such as 0 and 42, and whoever had the generator could undo the shuffle and subtract
-    the noise of `noise`. So the table's first attributes, in their private order, are mixed in. The label
-    never is; nor is anything for new rows, which may depend on the table only through private queries.
+    People choose seeds such as 0 and 42, and whoever had the generator could subtract the noise of `noise`.
+    So every row's attributes, in their private order, are mixed in. The label never is; nor is anything for
+    new rows, which may depend on the table only through private queries.
 
-    The method and its options are mixed in too, or two releases made with one seed could be joined row by row.
+    The method and its options are mixed in too, or the noise of two releases with one seed would cancel.
     """
-    if not method.takes_seed:
-        return np.random.default_rng()
-    if seed is None or not method.form.one_row_each:
+    if seed is None or not (method.draws and method.form.one_row_each):
         return np.random.default_rng(seed)
     schema = Schema(tuple(c for c in dataset.schema if not c.is_category or c.categories is not None))
     salt = hashlib.sha256(_digest([method.name, options]))
-    left = _SALT_ROWS
-    for frame in dataset.batches_here():
-        head = schema.numbers(frame[:left])
-        salt.update(np.nan_to_num(head + 0.0).tobytes())
-        if not (left := left - len(head)):
-            break
+    for values in dataset.map(partial(_as_bytes, schema), "Seeding"):
+        salt.update(values)
     return np.random.default_rng([seed, int.from_bytes(salt.digest())])
+
+
+def _as_bytes(schema: Schema, frame: pd.DataFrame) -> bytes:
+    return np.nan_to_num(schema.numbers(frame) + 0.0).tobytes()

@@ -12,11 +12,10 @@ from veilfit.releases.forms import Form
 from veilfit.releases.registry import METHODS
 from veilfit.storage.archive import DOCUMENT_BYTES, FORMAT, parse_document
 from veilfit.storage.columns import column_state, read_column, read_columns, schema_state
+from veilfit.storage.recognition import MANIFEST
 from veilfit.storage.state import State, Stored
 from veilfit.tables import limits
 from veilfit.tables.schema import Column, Schema
-
-MANIFEST = "release.json"
 
 
 @dataclass(frozen=True)

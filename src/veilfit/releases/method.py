@@ -89,6 +89,8 @@ class Method(ABC):
     form: ClassVar[Form]
     trials: ClassVar[tuple[Mapping[str, Any], ...]] = ({},)
     """The options with which `compare` tries the method."""
+    draws: ClassVar[bool] = True
+    """Whether `protect` uses its generator. If not, a seeded run is spared a pass over the table."""
 
     def promise(self, unit: Unit) -> Guarantee | None:
         """Return the differential privacy that the options promise, if any. A budget is charged this.

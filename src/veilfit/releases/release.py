@@ -1,5 +1,6 @@
 """A release, in memory and as a folder."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +11,11 @@ import pyarrow as pa
 from veilfit import progress
 from veilfit.errors import InputError, listing
 from veilfit.releases.key import Key, write_key
-from veilfit.releases.manifest import MANIFEST, Manifest, read_manifest
-from veilfit.storage.atomic import PathName, check_output, staged
+from veilfit.releases.manifest import Manifest, read_manifest
+from veilfit.releases.sheet import sheet
+from veilfit.storage.atomic import PathName
+from veilfit.storage.outputs import Output, check, writing
+from veilfit.storage.recognition import COUNTS, MANIFEST, SHEET
 from veilfit.storage.state import Stored
 from veilfit.tables.cells import Part
 from veilfit.tables.dataset import Dataset
@@ -19,10 +23,7 @@ from veilfit.tables.formats.parquet import ParquetPart
 from veilfit.tables.formats.writing import FORMATS, check_format, to_arrow, write_table
 from veilfit.tables.reading import infer
 from veilfit.tables.schema import Declared, Schema
-from veilfit.tables.source import Source, open_source
-
-_COUNTS = "groups.csv"
-_FILES = (MANIFEST, _COUNTS, *(f"data.{format}" for format in FORMATS))
+from veilfit.tables.source import Source, open_written
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +49,8 @@ class Release:
     groups: pd.DataFrame | None = None
     key: Key | None = None
     notes: tuple[str, ...] = ()
+    inputs: tuple[Path, ...] = ()
+    """The files that it was made from, which it may not replace. They are not saved."""
 
     def __repr__(self) -> str:
         return (
@@ -83,10 +86,10 @@ class Release:
             The key's file; by default `path` with ".key" added. It may not be inside the folder.
         format : {"csv", "parquet"}
         force : bool
-            Whether to replace an earlier release and key.
+            Whether to replace an earlier release and key. Nothing else is ever replaced.
         """
-        folder, key_path = check_destination(path, key, format, force)
-        with staged(*([key_path] if self.key else []), folder) as drafts:
+        folder, key_file = _outputs(path, key, format, force, self.inputs)
+        with writing(*([key_file] if self.key else []), folder) as drafts:
             if self.key:
                 write_key(self.key, drafts[0])
             draft = drafts[-1]
@@ -95,33 +98,44 @@ class Release:
                 batches = (pa.table(dict(cells.columns)) for cells in self.rows.batches())
                 write_table(draft / f"data.{format}", batches, format, advance)
             if self.groups is not None:
-                write_table(
-                    draft / _COUNTS, [to_arrow(self.groups.reset_index(allow_duplicates=True))], "csv"
-                )
+                write_table(draft / COUNTS, [to_arrow(self.groups.reset_index(allow_duplicates=True))], "csv")
             (draft / MANIFEST).write_text(self.manifest.to_json(), encoding="utf-8")
+            (draft / SHEET).write_text(sheet(self.manifest, format), encoding="utf-8")
 
 
-def check_destination(path: PathName, key: PathName | None, format: str, force: bool) -> tuple[Path, Path]:
-    """Return where a release and its key go, or refuse."""
+def _outputs(
+    path: PathName, key: PathName | None, format: str, force: bool, inputs: Collection[Path]
+) -> tuple[Output, Output]:
     check_format(format)
-    folder = check_output(path, force, holding=_FILES)
-    whole = folder.resolve()
-    if whole == Path.cwd().resolve() or not whole.name:
+    folder = Output(path, "release", force, inputs)
+    if folder.target == Path.cwd().resolve() or not folder.target.name:
         raise InputError("A release needs a folder of its own, not the current one.")
-    named = folder if folder.name not in ("", "..") else whole
-    key_path = named.with_name(named.name + ".key") if key is None else Path(key)
-    if key_path.resolve().is_relative_to(whole):
+    named = Path(path) if Path(path).name not in ("", "..") else folder.target
+    key_file = Output(named.with_name(named.name + ".key") if key is None else key, "key", force, inputs)
+    if key_file.target.is_relative_to(folder.target) or folder.target.is_relative_to(key_file.target):
         raise InputError(
             "The key must not be inside the release, which is handed over. Choose another --key."
         )
-    return folder, check_output(key_path, force)
+    return folder, key_file
+
+
+def check_destination(
+    path: PathName, key: PathName | None, format: str, force: bool, inputs: Collection[Path] = ()
+) -> tuple[Path, Path]:
+    """Return where a release and its key go, or refuse."""
+    folder, key_file = _outputs(path, key, format, force, inputs)
+    check(folder, key_file)
+    return Path(folder.path), Path(key_file.path)
 
 
 def release_dataset(release: Release) -> Dataset:
     """Type a release's rows as its manifest says. A group column comes last among the attributes."""
     manifest = release.manifest
     declared = {
-        column.name: Declared(column.kind, decimal=".", as_spelled=True) for column in manifest.schema
+        column.name: Declared(
+            column.kind, column.categories, decimal=".", as_spelled=True, ordered=column.ordered
+        )
+        for column in manifest.schema
     }
     if manifest.group_column is None:
         declared[manifest.label.name] = Declared("category", manifest.label.categories)
@@ -151,16 +165,16 @@ def read_release(folder: Path) -> Release:
     manifest, file = read_manifest(folder), Stored({}, f"The release {folder}")
     found = [path for format in FORMATS if (path := folder / f"data.{format}").is_file()]
     file.require(len(found) == 1, "it must hold either data.csv or data.parquet")
-    (rows,) = open_source(found[0]).parts
+    (rows,) = open_written(found[0]).parts
     if isinstance(rows, ParquetPart):
         # A few bytes of Parquet can stand for billions of rows, so do not wait to count them.
         _require_rows(file, rows.n_rows, manifest)
     if manifest.group_column is None:
         return Release(manifest, rows)
     classes = manifest.label.categories or ()
-    file.require((folder / _COUNTS).is_file(), f"it has no {_COUNTS}")
-    source = open_source(folder / _COUNTS)
-    file.require(source.names[1:] == list(classes), f"{_COUNTS} does not have one column for each class")
+    file.require((folder / COUNTS).is_file(), f"it has no {COUNTS}")
+    source = open_written(folder / COUNTS)
+    file.require(source.names[1:] == list(classes), f"{COUNTS} does not have one column for each class")
     declared = {source.names[0]: Declared("category", as_spelled=True)} | dict.fromkeys(
         classes, Declared("integer")
     )

@@ -2,30 +2,25 @@
 
 import html
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from veilfit.errors import InputError
-from veilfit.releases.manifest import MANIFEST
 from veilfit.report.document import to_document
 from veilfit.report.text import to_text
-from veilfit.storage.atomic import PathName, check_output, staged_files
+from veilfit.storage.atomic import PathName
+from veilfit.storage.outputs import Output, check, writing
 from veilfit.study.summary import Summary
 
 _PAGE, _DOCUMENT = "report.html", "report.json"
 
 
-def check_destination(folder: PathName, force: bool) -> Path:
-    """Return the folder for a report, or refuse it. Other files may be there, and they stay."""
-    for name in (_PAGE, _DOCUMENT):
-        check_output(Path(folder) / name, force)
-    whole = Path(folder).resolve()
-    if any((place / MANIFEST).is_file() for place in (whole, whole.parent)):
-        raise InputError(
-            f"{folder} is in a release, and a report must not be handed over. Choose another folder."
-        )
-    return Path(folder)
+def check_destination(folder: PathName, force: bool, inputs: Collection[Path] = ()) -> list[Output]:
+    """Return a report's files, or refuse their folder. Other files may be there, and they stay."""
+    outputs = [Output(Path(folder) / name, "report", force, inputs) for name in (_PAGE, _DOCUMENT)]
+    check(*outputs)
+    return outputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,10 +50,10 @@ class Report:
     def save(self, folder: PathName, *, force: bool = False) -> None:
         """Write report.html and report.json, which only their owner can read, into a folder."""
         document = json.dumps(self.to_dict(), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
-        with staged_files(check_destination(folder, force)) as draft:
-            for name, text in ((_PAGE, self.to_html()), (_DOCUMENT, document)):
-                (draft / name).write_text(text, encoding="utf-8", errors="replace")
-                (draft / name).chmod(0o600)
+        with writing(*check_destination(folder, force)) as drafts:
+            for draft, text in zip(drafts, (self.to_html(), document), strict=True):
+                draft.write_text(text, encoding="utf-8", errors="replace")
+                draft.chmod(0o600)
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and the notebook's apart.

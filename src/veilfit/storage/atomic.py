@@ -1,90 +1,82 @@
-"""Writing output so that a failure leaves what was there before."""
+"""Putting finished files in place, so that a failure leaves what was there before."""
 
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+import stat
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
 
-from veilfit.errors import InputError, listing
+import filelock
+
+from veilfit.errors import InputError
 
 PathName = str | PathLike[str]
 
-
-def check_output(path: PathName, force: bool, *, holding: Sequence[str] | None = None) -> Path:
-    """Refuse a place that cannot or must not be written. Call it before long work, too.
-
-    `holding` marks the output as a folder, and names all the files that one may hold to be replaced.
-    """
-    target = Path(path)
-    if file := next((parent for parent in target.parents if parent.is_file()), None):
-        raise InputError(f"Cannot write {target}: {file} is a file, not a folder.")
-    if target.is_dir():
-        if holding is None:
-            raise InputError(f"{target} is a folder. Name a file to write.")
-        entries = {entry.name for entry in target.iterdir()} - {".DS_Store"}
-        if foreign := sorted(entries - set(holding)):
-            raise InputError(
-                f"The folder {target} holds {listing(foreign)}, which would be lost. Choose another."
-            )
-        if not entries:
-            return target
-    elif target.exists() and (holding is not None or not target.is_file()):
-        raise InputError(
-            f"{target} exists and is not {'an ordinary file' if holding is None else 'a folder'}."
-        )
-    if target.exists() and not force:
-        raise InputError(f"{target} exists already. Pass --force to replace it.")
-    return target
+LOCK = ".veilfit.lock"
+_LOCK_SECONDS = 30
+"""The lock is held only for checks and renames, which take far less even on a network disk."""
 
 
 @contextmanager
-def _scratch(parent: Path) -> Iterator[Path]:
-    """Give a private folder on the same file system as `parent`, so that renaming out of it is atomic."""
-    folder = parent / f".veilfit-{secrets.token_hex(6)}.partial"
-    try:
-        folder.mkdir(mode=0o700, parents=True)
-    except OSError as error:
-        raise InputError(f"Cannot write in {parent}: {error.strerror}.") from None
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-@contextmanager
-def staged(*targets: Path) -> Iterator[list[Path]]:
-    """Give a path to write for each target, and move them all into place if the block succeeds.
-
-    The first target appears first and leaves last, so a key listed before its release is there whenever
-    the release is.
-    """
-    resolved = [target.resolve() for target in targets]
+def locked(folders: Iterable[Path]) -> Iterator[None]:
+    """Wait until no other run is replacing output in these folders, and hold them."""
     with ExitStack() as stack:
-        drafts = [stack.enter_context(_scratch(target.parent)) / target.name for target in resolved]
-        yield drafts
-        _commit(drafts, resolved)
+        # Every run takes its locks in one order, so two cannot wait for each other.
+        for folder in sorted({folder for folder in folders if folder.is_dir()}):
+            try:
+                # This kind of lock leaves no file behind, and holds across machines that share the folder.
+                stack.enter_context(filelock.SoftFileLock(folder / LOCK, timeout=_LOCK_SECONDS))
+            except filelock.Timeout:
+                raise InputError(
+                    f"Another run is writing in {folder}. If none is, delete {folder / LOCK} and try again."
+                ) from None
+            except OSError as error:
+                raise InputError(f"Cannot write in {folder}: {error.strerror}.") from None
+        yield
 
 
 @contextmanager
-def staged_files(folder: Path) -> Iterator[Path]:
-    """Give an empty folder whose entries move into `folder` if the block succeeds. Other files there stay."""
-    folder = folder.resolve()
-    with _scratch(folder if folder.is_dir() else folder.parent) as scratch:
-        yield scratch
-        drafts = sorted(scratch.iterdir())
-        folder.mkdir(exist_ok=True)
-        _commit(drafts, [folder / draft.name for draft in drafts])
+def scratch(*parents: Path) -> Iterator[list[Path]]:
+    """Give a private folder on the file system of each parent, so that renaming out of it is atomic."""
+    existing = [next(place for place in (parent, *parent.parents) if place.is_dir()) for parent in parents]
+    folders = [place / f".veilfit-{secrets.token_hex(6)}.partial" for place in existing]
+    try:
+        for folder in folders:
+            try:
+                folder.mkdir(mode=0o700)
+            except OSError as error:
+                raise InputError(f"Cannot write in {folder.parent}: {error.strerror}.") from None
+        yield folders
+    finally:
+        for folder in folders:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
-def _commit(drafts: Sequence[Path], targets: Sequence[Path]) -> None:
-    for draft in drafts:
-        for file in draft.rglob("*") if draft.is_dir() else [draft]:
-            if file.is_file():
-                with file.open("r+b") as stream:
-                    os.fsync(stream.fileno())
+def _narrow(draft: Path, earlier: Sequence[Path]) -> None:
+    """Let no one open `draft` who could not open all of `earlier`."""
+    for old in map(Path.stat, earlier):
+        mode = stat.S_IMODE(draft.stat().st_mode) & (old.st_mode | stat.S_ISGID)
+        if old.st_gid != draft.stat().st_gid:
+            try:
+                os.chown(draft, -1, old.st_gid)
+            except OSError:
+                mode &= ~stat.S_IRWXG
+        if mode != stat.S_IMODE(draft.stat().st_mode):
+            draft.chmod(mode)
+
+
+def commit(drafts: Sequence[Path], targets: Sequence[Path]) -> None:
+    """Rename each draft to its target, all or none, with no wider mode than what it replaces."""
+    for draft, target in zip(drafts, targets, strict=True):
+        if target.is_dir():
+            for file in draft.iterdir():
+                # A new name, such as data.parquet after data.csv, takes the narrowest mode of the old files.
+                _narrow(file, [same] if (same := target / file.name).exists() else list(target.iterdir()))
+        if target.exists():
+            _narrow(draft, [target])
     if len(drafts) == 1 and drafts[0].is_file():
         os.replace(drafts[0], targets[0])
         return

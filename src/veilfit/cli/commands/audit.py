@@ -14,7 +14,6 @@ from veilfit.cli.options import (
     Seed,
     Sensitive,
     command,
-    keep_apart,
 )
 from veilfit.cli.terminal import say
 
@@ -38,9 +37,7 @@ def audit(
     from veilfit.jobs.audit import audit
     from veilfit.report.report import check_destination
 
-    check_destination(output, force)
-    if output.resolve().is_relative_to(release.resolve()):
-        keep_apart([output], [release])
+    check_destination(output, force, [release, original, control])
     report = audit(
         release,
         original=original,

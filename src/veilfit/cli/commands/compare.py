@@ -35,7 +35,7 @@ def compare(
     from veilfit.jobs.compare import compare
     from veilfit.report.report import check_destination
 
-    check_destination(output, force)
+    check_destination(output, force, [data])
     chosen: dict[str, Any] = {"hide": hide} if hide else {}
     report = compare(
         data, label=label, method=method or (), sensitive=sensitive or (), seed=seed, **chosen, **reading

@@ -16,7 +16,6 @@ from veilfit.cli.options import (
     OutputFile,
     Scheduler,
     command,
-    keep_apart,
 )
 from veilfit.cli.terminal import say
 from veilfit.errors import counted, warn
@@ -39,7 +38,6 @@ def transform(
     """Map new rows into a release's columns."""
     from veilfit.jobs.predict import transform_file
 
-    keep_apart([output], [data, key, reading.get("schema")])
     n_rows = transform_file(data, key, output, force=force, scheduler=scheduler, **reading)
     warn(
         "These rows have no noise and no guarantee, and whoever also knows them can work out the key from them."
@@ -71,7 +69,6 @@ def predict(
     """Predict the class of each new row, in order."""
     from veilfit.jobs.predict import predict_file
 
-    keep_apart([output], [model, data, key, counts, reading.get("schema")])
     options: dict[str, Any] = {
         "id": id,
         "positive": positive,

@@ -15,7 +15,6 @@ from veilfit.cli.options import (
     Scheduler,
     Seed,
     command,
-    keep_apart,
 )
 from veilfit.cli.terminal import say
 from veilfit.errors import counted
@@ -43,9 +42,9 @@ def protect(
     """Turn a private table into a release and a key."""
     from veilfit.jobs.protect import protect
     from veilfit.releases.release import check_destination
+    from veilfit.storage.outputs import input_paths
 
-    folder, key = check_destination(output, key, format, force)
-    keep_apart([folder, key], [data, options.get("schema")])
+    folder, key = check_destination(output, key, format, force, input_paths(data, options.get("schema")))
     release = protect(
         data, label=label, method=method, person=person, seed=seed, scheduler=scheduler, **options
     )

@@ -29,11 +29,11 @@ def reproduce(
     """Rerun the two papers' experiments."""
     from veilfit.errors import check_seed
     from veilfit.papers.run import reproduce
-    from veilfit.storage.atomic import check_output, staged_files
+    from veilfit.storage.outputs import Output, check, writing_files
 
     check_seed(seed)
-    check_output(output / "results.json", force)
-    with staged_files(output) as folder:
+    check(Output(output / "results.json", "results", force))
+    with writing_files(output, "results", force) as folder:
         results = reproduce(experiment, folder, data=data, quick=quick, seed=seed)
         for page in sorted(folder.glob("*.md")):
             say(page.read_text(encoding="utf-8"))

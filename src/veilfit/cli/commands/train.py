@@ -10,7 +10,6 @@ from veilfit.cli.options import (
     Force,
     Seed,
     command,
-    keep_apart,
 )
 from veilfit.cli.terminal import say
 
@@ -33,9 +32,9 @@ def train(
 ) -> None:
     """Train on a release, a labelled table, or rows with counts."""
     from veilfit.jobs.train import train
-    from veilfit.storage.atomic import check_output
+    from veilfit.storage.outputs import Output, check, input_paths
 
-    keep_apart([check_output(output, force)], [data, counts, reading.get("schema")])
+    check(Output(output, "model", force, input_paths(data, counts, reading.get("schema"))))
     model = train(
         data, classifier=classifier, label=label, group_by=group_by, counts=counts, seed=seed, **reading
     )

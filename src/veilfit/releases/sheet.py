@@ -1,0 +1,145 @@
+"""The README.md in a release. It is made from the manifest alone, so it tells nothing that the manifest does not."""
+
+import re
+
+from veilfit.errors import counted
+from veilfit.releases.manifest import Manifest
+from veilfit.storage.recognition import COUNTS, MANIFEST, SHEET_TITLE
+
+_MOST_LISTED = 60
+"""More columns or classes than fill a page are left to the manifest."""
+
+
+def sheet(manifest: Manifest, format: str) -> str:
+    """Return the page that tells a recipient what a release is, and how far to trust it."""
+    sections = {
+        "The guarantee": _guarantee(manifest),
+        "What is not protected": _bullets(_unprotected(manifest)),
+        "What it cannot support": _bullets(_unsupported(manifest)),
+        "Columns": _columns(manifest),
+        "Train on it": _training(manifest),
+    }
+    parts = [SHEET_TITLE, _contents(manifest, format), *(f"## {k}\n\n{text}" for k, text in sections.items())]
+    return "\n\n".join(parts) + "\n"
+
+
+def _code(name: str) -> str:
+    r"""Quote a user's text so that Markdown shows it as it is: no markup, no link and no new line.
+
+    >>> print(_code("<b>a`b</b>\n# c"))
+    `` <b>a`b</b>\n# c ``
+    """
+    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in name)
+    fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
+    return f"{fence} {shown} {fence}" if "`" in shown or shown != shown.strip() or not shown else f"`{shown}`"
+
+
+def _prose(text: str) -> str:
+    """Keep a statement, which may name the user's columns, from being read as markup."""
+    return re.sub(r"[\\`*_\[\]<>&|~$@]|:(?=/)|(?<=www)\.", r"\\\g<0>", " ".join(text.split()))
+
+
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _contents(manifest: Manifest, format: str) -> str:
+    form = manifest.form
+    rows = (
+        "Each stands for one row of a private table"
+        if form.one_row_each
+        else "They are drawn from a model of a private table"
+    )
+    columns = "in its own columns" if form.named_columns else "with scores in place of its attributes"
+    counts = "" if manifest.group_column is None else f" `{COUNTS}` holds each group's count of each class."
+    return (
+        f"`data.{format}` holds {counted(manifest.n_rows, 'row')}, made by veilfit's `{manifest.method}` method for "
+        f"training a classifier. {rows}, {columns}. Their order means nothing.{counts} `{MANIFEST}` has the "
+        f"options and the details. The release's id is {_code(manifest.release_id)}."
+    )
+
+
+def _guarantee(manifest: Manifest) -> str:
+    guarantee = manifest.guarantee
+    headline = (
+        guarantee.kind[0].upper() + guarantee.kind[1:] if guarantee.kind != "k-anonymity" else guarantee.kind
+    )
+    if guarantee.epsilon is not None:
+        headline += f", with ε = {guarantee.epsilon:g} and δ = {guarantee.delta:g}"
+    if guarantee.kind != "none":
+        headline += f". Its unit is one {guarantee.unit}"
+    return f"**{headline}.**\n\n{_prose(manifest.statement)}"
+
+
+def _unprotected(manifest: Manifest) -> list[str]:
+    guarantee = manifest.guarantee
+    lines = {
+        "none": [
+            "Anything about anyone in the table may be recoverable. Treat these files as personal data."
+        ],
+        "k-anonymity": [
+            "Every column that is not a quasi-identifier is published as it is. Whoever knows such a value may "
+            "find the person's row.",
+            "What the rows of a cell have in common is disclosed for all of them, and a second release of the same "
+            "people can break the cells apart.",
+        ],
+        "label differential privacy": [
+            "Every attribute is published as it is, so the rows show who is in the table. Treat them as personal data.",
+            "A label can still be guessed from the attributes.",
+        ],
+        "differential privacy": [
+            "The columns' names, the options and whatever the owner declared in a schema are treated as public.",
+            "Patterns in the population are kept on purpose. They allow guesses about anyone, in the table or not.",
+        ],
+    }[guarantee.kind]
+    if guarantee.kind != "none" and guarantee.unit == "row":
+        lines.append("A person with several rows has less protection than is stated for one row.")
+    if guarantee.epsilon is not None:
+        lines.append("Each further release about the same people adds to the privacy loss.")
+    return lines
+
+
+def _unsupported(manifest: Manifest) -> list[str]:
+    form, lines = manifest.form, []
+    if not form.one_row_each:
+        lines += [
+            "Confidence intervals and tests. Computed as if the rows were real, intervals are too narrow and "
+            "p-values too small.",
+            "Counts of cases, rare values, small subgroups and one person's history. The rows are no one's, and "
+            "relations among many columns may be missing.",
+        ]
+    if not form.named_columns:
+        lines.append("Statements about an original column, such as its mean or its effect on the label.")
+    if form.decoder is not None:
+        lines.append("Exact values of the quasi-identifiers, or effects within one of their ranges or sets.")
+    if manifest.group_column is not None:
+        lines.append("Scoring a model row by row. A relation between groups need not hold between people.")
+    if manifest.guarantee.kind == "label differential privacy":
+        lines.append("Rates and error rates taken from the labels as they stand, which have noise in them.")
+    return [*lines, "A final measure of a model's accuracy. The owner should take that on real rows."]
+
+
+def _columns(manifest: Manifest) -> str:
+    columns, label = list(manifest.schema), manifest.label
+    lines = [f"{_code(column.name)}: {column.kind}" for column in columns[:_MOST_LISTED]]
+    if len(columns) > _MOST_LISTED:
+        lines.append(f"{len(columns) - _MOST_LISTED:,} more, listed in `{MANIFEST}`")
+    classes = label.categories or ()
+    named = ", ".join(map(_code, classes)) if len(classes) <= _MOST_LISTED else f"listed in `{MANIFEST}`"
+    if manifest.group_column is None:
+        return _bullets([*lines, f"{_code(label.name)}: the label. Its classes are {named}."])
+    group = f"{_code(manifest.group_column)}: the row's group. The label {_code(label.name)} is given only as counts"
+    return _bullets([*lines, f"{group}. Its classes are {named}."])
+
+
+def _training(manifest: Manifest) -> str:
+    use = (
+        "New rows must go through the release's key, which the owner has. Send the model to the owner, who runs:"
+        if manifest.form.needs_key
+        else "The model takes new rows in the original columns:"
+    )
+    key = " --key KEY" if manifest.form.needs_key else ""
+    return (
+        "With this folder as `RELEASE`:\n\n```sh\nveilfit train RELEASE -o model.veilfit\n```\n\n"
+        f"{use}\n\n```sh\nveilfit predict model.veilfit new-rows.csv{key} -o predictions.csv\n```"
+    )
