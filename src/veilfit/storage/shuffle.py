@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from veilfit.tables.cells import Cells, batch_rows
-from veilfit.tables.formats.memory import arrow_cells
+from veilfit.tables.formats.arrays import arrow_cells
 
 RUN_BYTES = 48_000_000
 MOST_RANGES = 128

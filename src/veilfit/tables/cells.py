@@ -9,6 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from veilfit.errors import InputError
+
 
 def batch_rows(width: int) -> int:
     """Return how many rows of this width make a batch of a few tens of megabytes."""
@@ -32,7 +34,13 @@ class Cells:
     def column(self, name: str) -> Any:
         """Return a column. One that a sparse file never mentions is all zeros."""
         if name in self.columns:
-            return self.columns[name]
+            values = self.columns[name]
+            if isinstance(values, pa.Array) and (values.type.num_fields or "binary" in str(values.type)):
+                raise InputError(
+                    f'Column "{name}" has the type {values.type}, but a column must hold numbers, text, booleans '
+                    "or dates. Leave it out with --drop."
+                )
+            return values
         return pd.arrays.SparseArray(np.zeros(len(self.lines)), fill_value=0.0)
 
     def take(self, rows: NDArray[np.int64]) -> "Cells":

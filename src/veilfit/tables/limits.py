@@ -12,6 +12,8 @@ LINE_LENGTH = 4_000_000
 UNPACKED_BYTES = 2_000_000_000
 """For what must be unpacked whole: a workbook, a Parquet row group, a key or a model."""
 WORKBOOK_CELLS = 50_000_000
+STATS_CELLS = 250_000_000
+"""For a Stata, SPSS or SAS file, which is read whole."""
 CELLS_IN_MEMORY = 1_000_000_000
 GZIP_RATIO = 300
 """How far a gzipped file may expand, once it is past `GZIP_ALLOWANCE` characters."""

@@ -11,7 +11,6 @@ from veilfit import progress
 from veilfit.errors import InputError, counted, listing, warn
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
-from veilfit.tables.formats.grid import INDEX_NAME
 from veilfit.tables.rules import check_rules, resolve_rules
 from veilfit.tables.schema import Column, Declared, Schema, class_column
 from veilfit.tables.schema_file import SchemaLike
@@ -52,8 +51,8 @@ def read_table(
     Parameters
     ----------
     path : path or table
-        A CSV or TSV file (gzipped or not), a Parquet, xlsx or svmlight file, a folder of parts, or a
-        table in memory.
+        A CSV or TSV file (gzipped or not), a Parquet, Feather, xlsx, svmlight, Stata, SPSS or SAS
+        file, a folder of parts, or a table in memory.
     drop : list of str
         Columns to leave out.
     columns : list of str, optional
@@ -63,7 +62,7 @@ def read_table(
     sheet : str, optional
         The sheet of a workbook that has several.
     encoding : str, optional
-        The text encoding, if it is not UTF-8.
+        The text encoding, if it is not UTF-8 and no byte-order mark gives it.
 
     Returns
     -------
@@ -151,9 +150,7 @@ def for_training(
     filled in for some rows only, and all rows stay.
     """
     name = None if label is None else find_name(label, source.names, "--label")
-    if INDEX_NAME in source.names and INDEX_NAME not in (name, *keep, *source.declared):
-        warn("The first column has no name, so it is taken for row numbers and left out.")
-        source = replace(source, names=[other for other in source.names if other != INDEX_NAME])
+    source = source.without_indexes(name, *keep)
     dataset, surveys = _infer(source, name)
     if not len(dataset.schema.without(*keep)):
         raise InputError(f"{source.origin} has no attribute to learn from.")
@@ -200,6 +197,7 @@ def conform(source: Source, schema: Schema, label: Column | None = None) -> Data
 
     The label's classes are left open, so that the caller can tell which are new.
     """
+    source = source.typed_as({column.name: column for column in [*schema, *([label] if label else [])]})
     wanted = [*schema.names, *([label.name] if label else [])]
     names = dict(zip(wanted, _locate(source, wanted), strict=True))
     stored = [*schema, *([replace(label, categories=None, coded_as="category")] if label else [])]

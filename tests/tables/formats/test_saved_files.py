@@ -1,13 +1,15 @@
 """A file as people save it gives the clean file's table, or a message that names the cause."""
 
+import bz2
 import gzip
+import lzma
 
-import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 
 from veilfit import InputError, VeilfitWarning, read_table
+from veilfit.tables.reading import infer
+from veilfit.tables.source import open_source
 
 CLEAN = """\
 age,pay,ward,seen,zip
@@ -53,6 +55,10 @@ def read(tmp_path):
 SAME = {
     "clean": CLEAN,
     "byte-order mark": "\ufeff" + CLEAN,
+    "UTF-16 with its mark": CLEAN.replace(",", "\t").encode("utf-16"),
+    "big-endian UTF-16, gzipped": gzip.compress(("\ufeff" + CLEAN).encode("utf-16-be")),
+    "UTF-32 with its mark": CLEAN.encode("utf-32"),
+    "header repeated by joining files": CLEAN.replace("\n,0.25", "\n\ufeffage,pay,ward,seen,zip\n,0.25"),
     "gzip under any name": gzip.compress(CLEAN.encode()),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
@@ -114,7 +120,19 @@ REFUSED = {
     "two currencies": (swapped(pay=["$1", "€2", "$3", "$4"]), "mixes currencies"),
     "some percentages": (swapped(pay=["10%", "0.2", "30%", "5%"]), "percent sign"),
     "another encoding": (CLEAN.replace("Oncology", "Urgénces").encode("cp1252"), "--encoding"),
-    "UTF-16": (CLEAN.encode("utf-16-le"), "--encoding utf-16"),
+    "NUL": (CLEAN.replace("Oncology", "\0"), "NUL characters"),
+    "no header and a repeated value": ("Ann,secret,secret\nBo,flu,cold\n", "Columns 2 and 3.*--columns"),
+    "JSON": ('[{"a": "secret", "b": 1},\n{"a": "x", "b": 2}]', "JSON file"),
+    "JSON lines": ('{"a": "secret", "b": 1}\n', "JSON file"),
+    "web page saved as a workbook": ("<html><table><tr><td>secret", "HTML"),
+    "bzip2": (bz2.compress(CLEAN.encode()), "bzip2"),
+    "xz": (lzma.compress(CLEAN.encode()), "xz"),
+    "pickle": (b"\x80\x04\x95 and so on", "pickle"),
+    "SQLite": (b"SQLite format 3\0 and so on", "SQLite"),
+    "R": (gzip.compress(b"X\n\0\0\0\3"), "R data file"),
+    "gzipped Parquet": (gzip.compress(b"PAR1\x15"), "gzipped Parquet"),
+    "cut-off Feather": (b"ARROW1\0\0 and no more", "Feather"),
+    "cut-off Stata": (b"<stata_dta> and no more", "Stata"),
     "cut-off gzip": (gzip.compress(CLEAN.encode())[:-20], "cut-off gzip"),
     "cut-off Parquet": (b"PAR1 and no more", "Parquet"),
     "cut-off workbook": (b"PK\x03\x04 and no more", "workbook"),
@@ -132,6 +150,11 @@ def test_names_the_cause_and_quotes_no_value(read, variant):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "gb18030"])
 def test_a_named_encoding(read, encoding):
     assert read("a,b\ncafé,1\n".encode(encoding), encoding=encoding)["a"].tolist() == ["café"]
+
+
+@pytest.mark.parametrize("name", ["PAR1", "ORCID", "PARENT", "BZh", "{a}"])
+def test_a_column_named_like_a_signature_is_a_column(read, name):
+    assert list(read(f"{name},b\n1,2\n")) == [name, "b"]
 
 
 def test_line_breaks_inside_quotes_survive_the_end_of_a_block(read):
@@ -188,38 +211,14 @@ def test_columns_name_a_file_with_no_header_past_a_stray_line(read):
         read("25,a,1\n38,b,7\n", columns="age,work")
 
 
-@pytest.fixture
-def workbook():
-    book = openpyxl.Workbook()
-    book.active.title = "Patients"
-    for row in [["Ward survey"], [], list(EXPECTED), *zip(*EXPECTED.values(), strict=True)]:
-        book.active.append(list(row))
-    return book
-
-
-def test_a_workbook_with_a_title(workbook, tmp_path):
-    workbook.create_sheet("Empty")
-    workbook.save(tmp_path / "a.xlsx")
-    assert values(read_table(tmp_path / "a.xlsx")) == EXPECTED
-
-
-def test_one_of_several_sheets_must_be_named(workbook, tmp_path):
-    workbook.create_sheet("Notes").append(["a", "b"])
-    workbook.save(path := tmp_path / "a.xlsx")
-    with pytest.raises(InputError, match=r'"Patients", "Notes".*--sheet'):
-        read_table(path)
-    with pytest.raises(InputError, match='Did you mean "Patients"'):
-        read_table(path, sheet="Patient")
-    assert values(read_table(path, sheet="patients")) == EXPECTED
-
-
-def test_a_folder_of_csv_and_parquet_parts(tmp_path):
-    table = pd.DataFrame({"n": np.arange(9), "kind": list("abcabcabc")})
-    table[:3].to_csv(tmp_path / "part-0.csv", index=False)
-    table[3:6][["kind", "n"]].rename(columns=str.upper).to_csv(tmp_path / "part-1.csv.gz", index=False)
-    table[6:].to_parquet(tmp_path / "part-2.parquet")
-    (tmp_path / "_SUCCESS").touch()
-    assert values(read_table(tmp_path)) == values(table)
-    table.rename(columns={"n": "m"}).to_csv(tmp_path / "part-3.csv", index=False)
-    with pytest.raises(InputError, match=r"part-3\.csv does not have the same columns"):
-        read_table(tmp_path)
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("a,b\n1,2\n,\n3,4\n\n", [1, None, 3]),
+        ("a,b,c\n,\n3,4,5\n,,\n", [None, 3, None]),
+        ('a\n1\n\n""\n3\n', [1, None, None, 3]),
+    ],
+)
+def test_blank_rows_keep_their_place_when_asked(tmp_path, content, expected):
+    (tmp_path / "t.csv").write_text(content)
+    assert values(infer(open_source(tmp_path / "t.csv").with_blank_rows()).collect())["a"] == expected

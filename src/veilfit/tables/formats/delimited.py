@@ -18,14 +18,13 @@ import pyarrow.csv
 from veilfit.errors import InputError, counted, warn
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells
-from veilfit.tables.formats.grid import Header, find_header, names_label
+from veilfit.tables.formats.grid import HEAD_RECORDS, Header, find_header, names_label
 from veilfit.tables.formats.options import ReadOptions
 from veilfit.tables.formats.text import Lines, TextFile
 from veilfit.tables.formats.writing import unescape
 
 _SEPARATORS = "\t;|,"
 """In order of preference: where two fit alike, the commas are decimal marks or text."""
-_HEAD_RECORDS = 200
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Dialect:
         """Return the first records that are not empty lines, and the line on which each ends."""
         if self.by_line:
             lines = islice(
-                ((n, line) for n, line in enumerate(io.StringIO(text), 1) if line != "\n"), _HEAD_RECORDS
+                ((n, line) for n, line in enumerate(io.StringIO(text), 1) if line != "\n"), HEAD_RECORDS
             )
             alone = replace(self, by_line=False)
             found = [(record, number) for number, line in lines for record in alone.head(line)[0]]
@@ -60,7 +59,7 @@ class Dialect:
         reader = self.reader(io.StringIO(text))
         records, ends = [], []
         with suppress(csv.Error):  # The full read reports it, with its line.
-            for record in islice(filter(None, reader), _HEAD_RECORDS):
+            for record in islice(filter(None, reader), HEAD_RECORDS):
                 records.append(record)
                 ends.append(reader.line_num)
         return records, ends
@@ -76,7 +75,7 @@ def _strict_dialect(head: str, options: ReadOptions, origin: str) -> Dialect:
         if len(fitting) > 1 and len(options.columns) > 1:
             raise InputError(f"The lines of {origin} fit more than one separator. Add a header line.")
         return fitting[-1] if fitting else dialects[-1]
-    lines = list(islice(filter(str.strip, io.StringIO(head)), _HEAD_RECORDS))
+    lines = list(islice(filter(str.strip, io.StringIO(head)), HEAD_RECORDS))
     for is_header in (lambda cells: names_label(cells, options.label), lambda cells: len(cells) > 1):
         for line in lines:
             widths = {d: len(cells) for d in dialects for cells in d.head(line)[0] if is_header(cells)}
@@ -103,7 +102,7 @@ def _likely_dialect(head: str, n_columns: int) -> Dialect:
             list(
                 islice(
                     Dialect(best).reader(io.StringIO(head), strict=True),
-                    head.count("\n") // 2 + _HEAD_RECORDS,
+                    head.count("\n") // 2 + HEAD_RECORDS,
                 )
             )
         except csv.Error:

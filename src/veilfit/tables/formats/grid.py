@@ -20,9 +20,15 @@ from veilfit.tables.spelling import ALWAYS_MISSING, MISSING_UNLESS_CATEGORY, fol
 
 INDEX_NAME = "Unnamed: 0"
 """What pandas, too, calls a first column with no name: the row numbers that it and R save."""
+HEAD_RECORDS = 200
+"""The header is looked for among so many records."""
 
 _NUMERIC = re.compile(r"[-+(]?\W?\d[\d.,' ]*(e[+-]?\d+)?\W{0,2}")
 _TOTAL = re.compile(r"((grand|overall) )?(totals?|sum)( ?\(.*\))? ?:?|合计|总计|gesamt|summe")
+
+
+class EmptyFileError(InputError):
+    """A file with no header and no rows. As one part of a folder, it is no mistake."""
 
 
 def check_names(names: Sequence[str], origin: str) -> None:
@@ -70,7 +76,12 @@ class Header:
         # In a lone column, the name may well be one of the values.
         heading = {name: name for name in judged if name != INDEX_NAME}
         if len(columns) > 1 and len(repeats := _records_of(judged, heading, len(lines))):
-            warn(f"{place} {lines[repeats[0]]:,} repeats the header. Such lines are left out.")
+            where = f"{place} {lines[repeats[0]]:,}"
+            if self.keeps_blank_rows:
+                raise InputError(
+                    f"{where} repeats the header. Delete it, so that the output lines up with the rows."
+                )
+            warn(f"{where} repeats the header. Such lines are left out.")
             unwanted[repeats] = True
         cells = Cells(columns, lines, place)
         return cells.take(np.flatnonzero(~unwanted)) if unwanted.any() else cells
@@ -114,7 +125,7 @@ def find_header(records: Sequence[Sequence[str]], options: ReadOptions, origin: 
     """Find the header among a grid's first records, or the first row of data if the options name the columns."""
     records = [[cell.strip() for cell in record] for record in records]
     if not any(map(any, records)):
-        raise InputError(f"{origin} is empty.")
+        raise EmptyFileError(f"{origin} is empty.")
     columns = options.columns
     start = _strict_start(records, options) if options.strict else _likely_start(records, columns)
     if skipped := sum(map(any, records[:start])):

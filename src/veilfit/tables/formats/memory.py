@@ -12,6 +12,7 @@ from scipy import sparse
 from veilfit.errors import InputError
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells, batch_rows
+from veilfit.tables.formats.arrays import arrow_cells
 from veilfit.tables.formats.grid import check_names
 from veilfit.tables.spelling import spell
 
@@ -56,16 +57,19 @@ def _zero_filled(values: pd.arrays.SparseArray) -> pd.arrays.SparseArray:
     )
 
 
-def load_table(table: Any, labels: Any = None) -> LoadedPart:
+def load_table(table: Any, labels: Any = None, *, strict: bool = False) -> LoadedPart:
     """Take a table's columns, and a separate label if given. An array's columns are x1, x2 and so on."""
-    names, columns = _columns(table)
+    names, columns = _columns(table, strict)
     if not columns:
         raise InputError("The table has no columns.")
     n_rows = len(columns[0])
     if labels is not None:
         if np.ndim(labels) != 1 or len(labels) != n_rows:
             raise InputError(f"The table has {n_rows:,} rows, but the labels have shape {np.shape(labels)}.")
-        names, columns = [*names, LABEL_NAME], [*columns, _array(pd.Series(np.asarray(labels, dtype=object)))]
+        names, columns = (
+            [*names, LABEL_NAME],
+            [*columns, _array(pd.Series(np.asarray(labels, dtype=object)), strict)],
+        )
     is_sparse = any(isinstance(values, pd.arrays.SparseArray) for values in columns)
     limits.check(len(names), limits.SPARSE_COLUMNS if is_sparse else limits.COLUMNS, "The table", "columns")
     check_names(names, "The table")
@@ -79,11 +83,11 @@ def load_table(table: Any, labels: Any = None) -> LoadedPart:
     return LoadedPart(names, tuple(batches))
 
 
-def _columns(table: Any) -> tuple[list[str], list[Any]]:
+def _columns(table: Any, strict: bool) -> tuple[list[str], list[Any]]:
     if isinstance(table, Mapping) and has_names(table):
         table = pd.DataFrame(table)
     if isinstance(table, pd.DataFrame):
-        return [str(name) for name in table.columns], [_array(values) for _, values in table.items()]
+        return [str(name) for name in table.columns], [_array(values, strict) for _, values in table.items()]
     if has_names(table):
         # Polars' own export gives types that every Arrow kernel takes.
         table = table.to_arrow() if hasattr(table, "to_arrow") else pa.table(table)
@@ -97,11 +101,11 @@ def _columns(table: Any) -> tuple[list[str], list[Any]]:
         limits.check(table.shape[1], limits.SPARSE_COLUMNS, "The table", "columns")
         columns = sparse_columns(table)
     else:
-        columns = [_array(values) for _, values in pd.DataFrame(table).items()]
+        columns = [_array(values, strict) for _, values in pd.DataFrame(table).items()]
     return [f"x{index + 1}" for index in range(len(columns))], columns
 
 
-def _array(values: pd.Series) -> Any:
+def _array(values: pd.Series, strict: bool) -> Any:
     if isinstance(values.dtype, pd.SparseDtype):
         if values.dtype.fill_value == 0:
             return _zero_filled(values.array)
@@ -109,39 +113,10 @@ def _array(values: pd.Series) -> Any:
     if values.dtype.kind == "c":
         raise InputError(f'Complex data not supported: column "{values.name}" holds complex numbers.')
     try:
-        return pa.array(values, from_pandas=True)
+        # Left to itself, Arrow would choose one type for Python objects by looking at all of them.
+        return pa.array(values, pa.string() if strict and values.dtype == object else None, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError):
         # Mixed Python objects are typed as their texts would be in a file.
         return pa.array(
             [None if gone else spell(v) for v, gone in zip(values, values.isna(), strict=True)], pa.string()
         )
-
-
-def arrow_cells(columns: Mapping[str, Any], rows_before: int, place: str) -> Cells:
-    """Make a batch, with each column in one of the few Arrow types that the rules know."""
-    plain = {name: _plain(name, values) for name, values in columns.items()}
-    return Cells(plain, rows_before + 1 + np.arange(len(next(iter(plain.values())))), place)
-
-
-def _plain(name: str, values: Any) -> Any:
-    if isinstance(values, pa.ChunkedArray):
-        values = values.combine_chunks()
-    if not isinstance(values, pa.Array):
-        return values
-    kind, types = values.type, pa.types
-    if types.is_dictionary(kind):
-        return _plain(name, values.dictionary_decode()).dictionary_encode()
-    if types.is_integer(kind) or types.is_boolean(kind):
-        return values
-    if types.is_floating(kind) or types.is_decimal(kind) or types.is_null(kind):
-        return values.cast(pa.float64())
-    if types.is_timestamp(kind) or types.is_date(kind):
-        return values.cast(pa.timestamp("us"), safe=False)
-    if types.is_duration(kind):
-        return pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"), from_pandas=True)
-    try:
-        return values.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise InputError(
-            f'Column "{name}" has the type {kind}, but a column must hold numbers, text, booleans or dates.'
-        ) from None

@@ -1,7 +1,11 @@
 """What a caller has said about how to read a file."""
 
+import codecs
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+from veilfit.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -14,3 +18,11 @@ class ReadOptions:
     strict: bool = False
     label: str | None = None
     public_attributes: bool = False
+
+    def __post_init__(self) -> None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), codecs.lookup(self.encoding or "utf-8").name)
+        except LookupError:
+            raise InputError(
+                f'"{self.encoding}" is not a text encoding. Try utf-8, cp1252, gb18030 or utf-16.'
+            ) from None

@@ -11,15 +11,19 @@ import pyarrow.parquet as pq
 from veilfit.errors import InputError
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells, batch_rows
-from veilfit.tables.formats.grid import check_names
-from veilfit.tables.formats.memory import arrow_cells
+from veilfit.tables.formats.arrays import arrow_cells, column_names, stored_indexes
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(
-            path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+            path,
+            buffer_size=1 << 20,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            # In nanoseconds, the old timestamps of Spark and Hive wrap round outside 1677 to 2262.
+            coerce_int96_timestamp_unit="us",
         ) as file:
             yield file
     except (pa.ArrowException, OSError, UnicodeError):
@@ -32,24 +36,23 @@ class ParquetPart:
     names: list[str]
     size: int
     n_rows: int
+    indexes: tuple[str, ...]
 
     @classmethod
     def open(cls, path: Path) -> "ParquetPart":
         with _opened(path) as file:
-            # pandas saves a table's row numbers under such names.
-            names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+            schema = file.schema_arrow
             groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
             sizes, n_rows = (
                 [group.total_byte_size for group in groups],
                 sum(group.num_rows for group in groups),
             )
-        limits.check(len(names), limits.COLUMNS, path.name, "columns")
+        names = column_names(schema, path.name)
         remedy = "Save it with smaller row groups."
         limits.check(
             max(sizes, default=0), limits.UNPACKED_BYTES, f"A row group of {path.name}", "bytes", remedy
         )
-        check_names(names, path.name)
-        return cls(path, names, max(sum(sizes), 8 * n_rows * len(names)), n_rows)
+        return cls(path, names, max(sum(sizes), 8 * n_rows * len(names)), n_rows, stored_indexes(schema))
 
     def batches(self) -> Iterator[Cells]:
         with _opened(self.path) as file:

@@ -1,12 +1,14 @@
 """Text files, gzipped or not, read in blocks of whole lines."""
 
 import gzip
+import io
+import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from veilfit.errors import InputError
 from veilfit.tables import limits
@@ -53,24 +55,41 @@ class Lines:
 @dataclass(frozen=True)
 class TextFile:
     path: Path
-    encoding: str
+    encoding: str | None
+    """None for UTF-8, or for what a byte-order mark says."""
     gzipped: bool
+
+    @classmethod
+    def at(cls, path: Path, encoding: str | None) -> "TextFile":
+        with path.open("rb") as stream:
+            return cls(path, encoding, stream.read(2) == b"\x1f\x8b")
 
     @property
     def size(self) -> int:
         return self.path.stat().st_size * (10 if self.gzipped else 1)
 
+    def first_bytes(self, count: int) -> bytes:
+        """Return the start of the file, unpacked."""
+        with self._bytes() as stream:
+            return stream.read(count)
+
     @contextmanager
     def open(self) -> Iterator[Lines]:
-        name = self.path.name
         most = max(limits.GZIP_ALLOWANCE, limits.GZIP_RATIO * self.path.stat().st_size)
+        encoding = self.encoding or json.detect_encoding(self.first_bytes(4))
         try:
-            with (gzip.open if self.gzipped else open)(self.path, "rt", encoding=self.encoding) as stream:
-                yield Lines(stream, name, most)
+            with self._bytes() as stream, io.TextIOWrapper(stream, encoding) as text:
+                yield Lines(text, self.path.name, most)
         except UnicodeError:
             raise InputError(
-                f"{name} is not {self.encoding} text. Name its encoding with --encoding (such as cp1252, gb18030 "
-                "or utf-16), or save it as UTF-8."
+                f"{self.path.name} is not {encoding} text. Name its encoding with --encoding (such as cp1252, "
+                "gb18030 or utf-16), or save it as UTF-8."
             ) from None
+
+    @contextmanager
+    def _bytes(self) -> Iterator[Any]:
+        try:
+            with (gzip.open if self.gzipped else open)(self.path, "rb") as stream:
+                yield stream
         except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise InputError(f"{name} is a damaged or cut-off gzip file.") from None
+            raise InputError(f"{self.path.name} is a damaged or cut-off gzip file.") from None

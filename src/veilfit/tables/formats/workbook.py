@@ -4,67 +4,93 @@ import datetime
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from veilfit.errors import InputError, listing, suggestion
-from veilfit.tables import limits
-from veilfit.tables.formats.grid import find_header
-from veilfit.tables.formats.memory import LoadedPart
+from veilfit.errors import InputError, listing, suggestion, warn
+from veilfit.tables.cells import Cells
+from veilfit.tables.formats.grid import HEAD_RECORDS, EmptyFileError, Header, find_header
 from veilfit.tables.formats.options import ReadOptions
+from veilfit.tables.formats.sheet_xml import check_size, warn_of_unseen
 from veilfit.tables.spelling import name_positions, spell
 
-_CELL_REFERENCE = re.compile(rb"""\br\s*=\s*["']([A-Za-z]{1,7})(\d{1,10})["']""")
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+Merged = tuple[tuple[int, int], tuple[int, int]]
+"""The row and column, from 0, of a merged range's first and last cells."""
 
 
-def read_workbook(path: Path, options: ReadOptions) -> LoadedPart:
+@dataclass(frozen=True)
+class SheetPart:
+    origin: str
+    header: Header
+    arrays: list[pa.Array]
+    """The text of each cell below the header, column by column."""
+    first_row: int
+
+    @property
+    def names(self) -> list[str]:
+        return self.header.names
+
+    @property
+    def size(self) -> int:
+        return sum(values.nbytes for values in self.arrays)
+
+    def with_blank_rows(self) -> "SheetPart":
+        return replace(self, header=replace(self.header, keeps_blank_rows=True))
+
+    def batches(self) -> Iterator[Cells]:
+        if self.arrays:
+            rows = self.first_row + np.arange(len(self.arrays[0]))
+            yield from self.header.rows([self.header.cells(self.arrays, rows, f"{self.origin} row")])
+
+
+def read_workbook(path: Path, options: ReadOptions) -> SheetPart:
     """Read one sheet, which must be named if several hold cells."""
     try:
-        _check_size(path)
-        with path.open("rb") as stream:
+        with zipfile.ZipFile(path) as archive, path.open("rb") as stream:
+            if not any(name.startswith("xl/") or name == "content.xml" for name in archive.namelist()):
+                raise InputError(f"{path.name} is a zip archive, and not a workbook. Unpack it first.")
+            check_size(archive, path.name)
             workbook = CalamineWorkbook.from_filelike(stream)
-        grid = workbook.get_sheet_by_name(_choose(workbook, options.sheet, path.name)).to_python(
-            skip_empty_area=False
-        )
+            sheet = workbook.get_sheet_by_name(_choose(workbook, options.sheet, path.name))
+            warn_of_unseen(archive, sheet.name, path.name)
+        grid = [[*map(_text, row)] for row in sheet.to_python(skip_empty_area=False)]
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError):
         raise InputError(
             f"{path.name} is not an Excel workbook that can be read. Save it as .xlsx or CSV."
         ) from None
-    rows = [
-        (number, [_text(cell) for cell in row])
-        for number, row in enumerate(grid, 1)
-        if any(c != "" for c in row)
-    ]
-    header = find_header([cells for _, cells in rows[:200]], options, path.name)
-    rows = rows[header.records_before_data :]
-    arrays = [pa.array(column, pa.string()) for column in zip(*(cells for _, cells in rows), strict=True)]
-    cells = header.cells(arrays, np.array([number for number, _ in rows], dtype=np.int64), f"{path.name} row")
-    return LoadedPart(header.names, tuple(header.rows([cells])))
+    filled = [index for index, row in enumerate(grid) if any(row)]
+    header = find_header([grid[index] for index in filled[:HEAD_RECORDS]], options, path.name)
+    start = filled[header.records_before_data - 1] + 1 if header.records_before_data else filled[0]
+    for merged in sheet.merged_cell_ranges or ():
+        _fill_merged(grid, merged, start, header, path.name)
+    arrays = [pa.array(column, pa.string()) for column in zip(*grid[start : filled[-1] + 1], strict=True)]
+    return SheetPart(path.name, header, arrays, start + 1)
 
 
-def _check_size(path: Path) -> None:
-    """Refuse before reading, since a sheet is laid out whole, up to its farthest cell."""
-    with zipfile.ZipFile(path) as archive:
-        unpacked = sum(member.file_size for member in archive.infolist())
-        limits.check(unpacked, limits.UNPACKED_BYTES, path.name, "bytes when unpacked", "Save it as CSV.")
-        for member in archive.infolist():
-            height, width, tail = 0, 0, b""
-            with archive.open(member) as stream:
-                while block := stream.read(1 << 22):
-                    found = _CELL_REFERENCE.findall(tail + block)
-                    height = max([height, *(int(row) for _, row in found)])
-                    width = max([width, *map(_column_number, {letters for letters, _ in found})])
-                    tail = block[-64:]
-            remedy = "Clear the cells outside the table, or save it as CSV."
-            limits.check(height * width, limits.WORKBOOK_CELLS, f"A sheet of {path.name}", "cells", remedy)
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters.upper())))
+def _fill_merged(grid: list[list[str]], merged: Merged, start: int, header: Header, origin: str) -> None:
+    """Copy a cell to each row that it spans. The rows of the table begin at `start`."""
+    (top, left), (bottom, right) = merged
+    if bottom < start - 1 or top >= len(grid) or left >= len(grid[top]) or not grid[top][left]:
+        return
+    where = f"{origin} has merged cells in row {top + 1:,}"
+    if top < start:
+        if bottom >= start or (right > left and len(header.slots) > right + 1):
+            raise InputError(f"{where}, in the header. Give each column one name, all in one row.")
+        return
+    if header.strict and bottom > top:
+        raise InputError(f"{where}. Under a guarantee no two rows may share a cell: unmerge and fill them.")
+    if right > left:
+        warn(
+            f"{origin} has merged cells that span columns. The value counts for the first, and the others are missing."
+        )
+    for row in grid[top + 1 : bottom + 1]:
+        row[left] = grid[top][left]
 
 
 def _choose(workbook: CalamineWorkbook, sheet: str | None, origin: str) -> str:
@@ -74,24 +100,35 @@ def _choose(workbook: CalamineWorkbook, sheet: str | None, origin: str) -> str:
         if position < 0:
             raise InputError(f'{origin} has no sheet "{sheet}". {suggestion(sheet, names)}')
         return names[position]
-    filled = [
-        entry.name
+    filled = {
+        entry.name: entry.visible == SheetVisibleEnum.Visible
         for entry in workbook.sheets_metadata
-        if entry.typ == SheetTypeEnum.WorkSheet
-        and entry.visible == SheetVisibleEnum.Visible
-        and workbook.get_sheet_by_name(entry.name).height
-    ]
+        if entry.typ == SheetTypeEnum.WorkSheet and workbook.get_sheet_by_name(entry.name).height
+    }
+    shown, hidden = ([name for name in filled if filled[name] == visible] for visible in (True, False))
     if not filled:
-        raise InputError(f"{origin} is empty.")
-    if len(filled) > 1:
+        raise EmptyFileError(f"{origin} is empty.")
+    if not shown:
+        raise InputError(
+            f"The only filled sheets of {origin} are hidden: {listing(hidden)}. Choose one with --sheet."
+        )
+    if len(shown) > 1:
         raise InputError(f"{origin} has several sheets: {listing(filled)}. Choose one with --sheet.")
-    return filled[0]
+    if hidden:
+        warn(
+            f'{origin} has hidden sheets: {listing(hidden)}. "{shown[0]}" is read; choose another with --sheet.'
+        )
+    return shown[0]
 
 
 def _text(cell: object) -> str:
     """Write a cell as text, so that a sheet is typed by the same rules as a CSV file."""
+    if isinstance(cell, str):
+        return cell
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
+    if isinstance(cell, datetime.timedelta):
+        cell = round(cell.total_seconds(), 3)
     text = spell(cell)
     # A stored number is never in doubt, so keep its point from looking like a thousands separator.
     return f"{text}0" if isinstance(cell, float) and _LIKE_THOUSANDS.fullmatch(text) else text
