@@ -9,7 +9,8 @@ import pytest
 import veilfit
 from veilfit import InputError
 from veilfit.jobs import cluster as cluster_module
-from veilfit.releases.methods.groups import method as groups
+from veilfit.privacy import labels
+from veilfit.privacy.accountant import LabelAccountant
 
 distributed = pytest.importorskip("distributed")
 
@@ -71,20 +72,19 @@ def test_a_cluster(cli, address, parts, tmp_path, monkeypatch):
         return work(function, part)
 
     # A worker dies in the pass that counts the labels: its task runs again, and noise is still drawn once.
-    count, draw, draws = groups._count, groups.noisy_counts, []
+    gather, draw, draws = labels.concatenate, LabelAccountant.laplace, []
 
-    def count_with_a_death(*arguments):
+    def gather_with_a_death(batches):
         with monkeypatch.context() as patch:
             patch.setattr(
                 cluster_module, "_work", partial(dying_once, tmp_path / "died", cluster_module._work)
             )
-            return count(*arguments)
+            return gather(batches)
 
-    monkeypatch.setattr(groups, "_count", count_with_a_death)
-    monkeypatch.setattr(
-        groups, "noisy_counts", lambda exact, epsilon: draws.append(exact) or draw(exact, epsilon)
-    )
-    veilfit.protect(parts, label="outcome", method="groups", epsilon=1, scheduler=address)
+    monkeypatch.setattr(labels, "concatenate", gather_with_a_death)
+    monkeypatch.setattr(LabelAccountant, "laplace", lambda *given: draws.append(given[2]) or draw(*given))
+    classes = {"columns": {"outcome": {"categories": ["ill", "well"]}}}
+    veilfit.protect(parts, label="outcome", method="groups", epsilon=1, schema=classes, scheduler=address)
     assert (tmp_path / "died").exists()
     (exact,) = draws
     assert (

@@ -36,7 +36,7 @@ def protect(
         Anything that `read_table` takes. A file is read in batches.
     label : str or array
         The label's column, or the labels themselves.
-    method : {"pca", "noise", "wavelet", "anonymize", "groups", "synthetic"}
+    method : {"pca", "noise", "wavelet", "anonymize", "groups", "labels", "synthetic"}
     person : str, optional
         Rows with one value in this column are one person, whom the guarantee then protects as a whole. The
         column is never released.
@@ -60,9 +60,8 @@ def protect(
     """
     chosen = create(method, options)
     check_seed(seed)
-    source, name = open_labelled(
-        table, label, person=person, drop=drop, columns=columns, schema=schema, sheet=sheet, encoding=encoding
-    )
+    reading = {"drop": drop, "columns": columns, "schema": schema, "sheet": sheet, "encoding": encoding}
+    source, name = open_labelled(table, label, person=person, **reading, **chosen.strictness())
     if name is not None and source.person is not None and name_positions([name], [source.person]) == [0]:
         raise InputError("--person cannot be the label. Name the column that tells whose row each is.")
     with connected(source, scheduler) as source:

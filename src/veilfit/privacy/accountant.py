@@ -1,8 +1,8 @@
 """The one place where a release's budget is split and spent.
 
-Charges are in zero-concentrated differential privacy (rho), with a delta where a threshold is used. They add
-up, also when a query depends on earlier answers. Each comes from the privacy map of the OpenDP mechanism that
-runs, and one that does not fit is refused before any noise is drawn.
+`Accountant` charges in zero-concentrated differential privacy (rho), and `LabelAccountant` in epsilon; both add
+a delta where a threshold is used. Charges add up, also when a query depends on earlier answers. Each comes from
+the privacy map of the OpenDP mechanism that runs, and one that does not fit is refused before any noise is drawn.
 """
 
 import math
@@ -10,20 +10,24 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from veilfit import progress
 from veilfit.privacy import mechanisms
 from veilfit.privacy.guarantee import Guarantee
+
+_CHUNK = 20_000
 
 
 @dataclass(frozen=True)
 class Charge:
     purpose: str
     mechanism: str
-    rho: float
+    loss: float
+    """Rho or epsilon, as the account measures it."""
     delta: float
 
 
@@ -34,22 +38,63 @@ class Noisy:
     """Of the noise in each value."""
 
 
-class Accountant:
-    """Runs mechanisms on exact integers, at a total cost within a guarantee. Callers state the sensitivity."""
+def threshold_delta(delta: float) -> float:
+    """Return the part of a guarantee's delta that pays for thresholds. The rest converts rho to epsilon."""
+    return delta / 2
 
-    def __init__(self, guarantee: Guarantee) -> None:
-        assert guarantee.epsilon is not None
-        self.guarantee = guarantee
-        # Half of delta pays for the thresholds, and half for the conversion from rho to epsilon.
-        self.delta = guarantee.delta / 2
-        self.rho = mechanisms.rho_for(guarantee.epsilon, guarantee.delta / 2)
+
+def total_rho(epsilon: float, delta: float) -> float:
+    """Return the rho that a guarantee allows."""
+    return mechanisms.rho_for(epsilon, delta - threshold_delta(delta))
+
+
+class _Account:
+    """Charges, within a total privacy loss and a total delta."""
+
+    _measure: ClassVar[str]
+
+    def __init__(self, guarantee: Guarantee, loss: float) -> None:
+        self.guarantee, self.delta = guarantee, threshold_delta(guarantee.delta)
         self.charges: list[Charge] = []
-        self._rho_left, self._delta_left = Fraction(self.rho), Fraction(self.delta)
+        self._loss_left, self._delta_left = Fraction(loss), Fraction(self.delta)
 
     @property
     def left(self) -> float:
-        """The rho that is not spent yet."""
-        return float(self._rho_left)
+        """The privacy loss that is not spent yet."""
+        return float(self._loss_left)
+
+    def _charge(self, purpose: str, mechanism: str, loss: float, delta: float = 0.0) -> None:
+        if not (0 <= loss <= self._loss_left and 0 <= delta <= self._delta_left):
+            raise RuntimeError(f"The privacy budget does not cover the {purpose}.")
+        self._loss_left -= Fraction(loss)
+        self._delta_left -= Fraction(delta)
+        self.charges.append(Charge(purpose, mechanism, loss, delta))
+
+    def _summary(self) -> list[dict[str, Any]]:
+        alike: dict[tuple[str, str], list[Charge]] = defaultdict(list)
+        for charge in self.charges:
+            alike[charge.purpose, charge.mechanism].append(charge)
+        return [
+            {
+                "for": purpose,
+                "mechanism": mechanism,
+                "queries": len(charges),
+                self._measure: math.fsum(charge.loss for charge in charges),
+                "delta": math.fsum(charge.delta for charge in charges),
+            }
+            for (purpose, mechanism), charges in alike.items()
+        ]
+
+
+class Accountant(_Account):
+    """Runs mechanisms on exact integers, at a total cost within a guarantee. Callers state the sensitivity."""
+
+    _measure = "rho"
+
+    def __init__(self, guarantee: Guarantee) -> None:
+        assert guarantee.epsilon is not None
+        self.rho = total_rho(guarantee.epsilon, guarantee.delta)
+        super().__init__(guarantee, self.rho)
 
     def gaussian(self, purpose: str, exact: NDArray[np.int64], squared_sensitivity: int, rho: float) -> Noisy:
         """Add discrete Gaussian noise to an array, given the square of its L2 sensitivity."""
@@ -89,30 +134,66 @@ class Accountant:
         # OpenDP keeps a count that equals the threshold, but its delta covers only those above it.
         return dict(sorted((values[key], n + floor) for key, n in noisy.items() if n > threshold))
 
-    def _charge(self, purpose: str, mechanism: str, rho: float, delta: float = 0.0) -> None:
-        if not (0 <= rho <= self._rho_left and 0 <= delta <= self._delta_left):
-            raise RuntimeError(f"The privacy budget does not cover the {purpose}.")
-        self._rho_left -= Fraction(rho)
-        self._delta_left -= Fraction(delta)
-        self.charges.append(Charge(purpose, mechanism, rho, delta))
-
     def details(self) -> dict[str, Any]:
         """Return the account, for release.json."""
-        alike: dict[tuple[str, str], list[Charge]] = defaultdict(list)
-        for charge in self.charges:
-            alike[charge.purpose, charge.mechanism].append(charge)
         return {
             "neighbours": f"one {self.guarantee.unit} added or removed",
             "rho": self.rho,
             "delta_of_conversion": self.guarantee.delta - self.delta,
-            "charges": [
-                {
-                    "for": purpose,
-                    "mechanism": mechanism,
-                    "queries": len(charges),
-                    "rho": math.fsum(charge.rho for charge in charges),
-                    "delta": math.fsum(charge.delta for charge in charges),
-                }
-                for (purpose, mechanism), charges in alike.items()
-            ],
+            "charges": self._summary(),
         }
+
+
+class LabelAccountant(_Account):
+    """The same for label privacy, whose few queries cost less when their epsilons are simply added."""
+
+    _measure = "epsilon"
+
+    def __init__(self, guarantee: Guarantee) -> None:
+        assert guarantee.epsilon is not None
+        self.epsilon = guarantee.epsilon
+        super().__init__(guarantee, self.epsilon)
+
+    def laplace(self, purpose: str, exact: NDArray[np.int64], sensitivity: int, epsilon: float) -> Noisy:
+        """Add discrete Laplace noise to an array, given its L1 sensitivity."""
+        scale = mechanisms.laplace_scale(epsilon, sensitivity)
+        mechanism = mechanisms.laplace(scale)
+        self._charge(purpose, "Laplace", mechanism.map(sensitivity))
+        noisy = _in_chunks(mechanism, exact.ravel()).reshape(exact.shape)
+        return Noisy(noisy.astype(float), math.sqrt(2 * math.exp(-1 / scale)) / -math.expm1(-1 / scale))
+
+    def frequent(
+        self, purpose: str, counts: Mapping[str, int], epsilon: float, delta: float
+    ) -> dict[str, int]:
+        """Return the values whose noisy count passes a threshold, with that count, in order of value.
+
+        A neighbour takes 1 from one count and adds 1 to another, and may bring a value that no one else has.
+        """
+        mechanism, threshold = mechanisms.laplace_thresholded(mechanisms.laplace_scale(epsilon, 2), delta)
+        self._charge(purpose, "Laplace threshold", *mechanism.map((2, 2, 1)))
+        # As in `Accountant.frequent`: 1 comes off every count, and a count must exceed the threshold.
+        values = {ascii(value): value for value, count in counts.items() if count > 1}
+        noisy = mechanism({key: int(counts[value]) - 1 for key, value in values.items()})
+        return dict(sorted((values[key], n + 1) for key, n in noisy.items() if n > threshold))
+
+    def randomise(
+        self, purpose: str, labels: NDArray[np.int64], n_classes: int, changed: int, epsilon: float
+    ) -> tuple[NDArray[np.int64], float]:
+        """Return labels by randomised response, and the chance that one is kept.
+
+        `changed` is the most labels in which a neighbour differs.
+        """
+        keep = mechanisms.keep_probability(epsilon / changed, n_classes)
+        mechanism = mechanisms.RandomisedResponse(n_classes, keep)
+        self._charge(purpose, "randomised response", mechanism.map(changed))
+        return _in_chunks(mechanism, labels), keep
+
+    def details(self) -> dict[str, Any]:
+        """Return the account, for release.json."""
+        return {"neighbours": f"the labels of one {self.guarantee.unit} changed", "charges": self._summary()}
+
+
+def _in_chunks(mechanism: Any, exact: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Each value gets a draw of its own, so drawing in chunks is the same mechanism."""
+    starts = progress.track(range(0, len(exact), _CHUNK), "Adding noise")
+    return np.concatenate([mechanism(exact[start : start + _CHUNK].astype(np.int64)) for start in starts])

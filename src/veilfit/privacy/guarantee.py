@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from veilfit.errors import warn
+
 GuaranteeKind = Literal["none", "k-anonymity", "label differential privacy", "differential privacy"]
 Unit = Literal["row", "person"]
+
+_SMALL_DELTA = 0.1
+"""Delta times the number of units, above which the owner is warned. At 1, a release could publish someone."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,15 @@ class Guarantee:
     def statement(self) -> str:
         """The guarantee in plain words."""
         return " ".join(filter(None, [self._claim(), self.terms]))
+
+    def warn_of_large_delta(self, n_units: int) -> None:
+        """Warn the owner if delta is too large for a table of this many rows or people."""
+        if self.delta * n_units > _SMALL_DELTA * (1 + 1e-9):
+            warn(
+                f"--delta should be well below one over the number of {'rows' if self.unit == 'row' else 'people'}, "
+                f"which is {1 / n_units:.1g} here. At {self.delta:g}, the guarantee allows too high a chance that "
+                "someone is exposed."
+            )
 
     def _claim(self) -> str:
         if self.kind == "none":

@@ -5,11 +5,15 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
 import opendp.prelude as dp
+from numpy.typing import NDArray
 from scipy import special
 
 _MARGIN = 1 + 1e-9
 """Keeps a cost within what was asked although OpenDP rounds it up."""
+_DRAWS = 2_000
+"""Responses to ask of OpenDP in one call."""
 
 
 def _vectors() -> Any:
@@ -57,6 +61,56 @@ def thresholded(scale: float, delta: float) -> tuple[Any, int]:
             break
         threshold += 1 + threshold // 100
     return mechanism, threshold
+
+
+def laplace_scale(epsilon: float, sensitivity: int) -> float:
+    """Return the scale of the Laplace noise that costs `epsilon`."""
+    return sensitivity / epsilon * _MARGIN
+
+
+def laplace(scale: float) -> Any:
+    """Discrete Laplace noise on a vector of integers. Its map takes the L1 sensitivity."""
+    return dp.m.make_laplace(_vectors(), dp.l1_distance(T="i64"), scale)
+
+
+def laplace_thresholded(scale: float, delta: float) -> tuple[Any, int]:
+    """Laplace noise on counts by name, and a threshold that either of two counts of 1 passes within `delta`."""
+    dp.enable_features("contrib")
+    domain = dp.map_domain(dp.atom_domain(T=str), dp.atom_domain(T="i64"))
+    metric, threshold = dp.l01inf_distance(dp.absolute_distance(T="i64")), 2 + int(-scale * math.log(delta))
+    return dp.m.make_laplace_threshold(domain, metric, scale, threshold), threshold
+
+
+def keep_probability(epsilon: float, n_classes: int) -> float:
+    """Return the chance that randomised response keeps a label, at a cost of `epsilon`."""
+    # Past 15, a float is too coarse for the chance of a change, which is below one in a million.
+    return 1 / (1 + (n_classes - 1) * math.exp(-min(epsilon, 15) / _MARGIN + 1e-9))
+
+
+class RandomisedResponse:
+    """OpenDP's randomised response on each of many labels. Its map takes the number of labels that change."""
+
+    def __init__(self, n_classes: int, keep: float) -> None:
+        dp.enable_features("contrib")
+        self._n_classes, self._keep = n_classes, keep
+        self._one = dp.m.make_randomized_response(list(range(n_classes)), keep)
+
+    def map(self, changed: int) -> float:
+        return dp.c.make_composition([self._one] * changed).map(1)
+
+    def __call__(self, labels: NDArray[np.int64]) -> NDArray[np.int64]:
+        if self._n_classes == 2:
+            # The same mechanism on packed bits, a hundred times as fast. It flips each with a chance of f / 2.
+            space = dp.bitvector_domain(max_weight=len(labels)), dp.discrete_distance()
+            flip = dp.m.make_randomized_response_bitvec(*space, f=2 * (1 - self._keep))
+            bits = np.frombuffer(flip(np.packbits(labels).tobytes()), dtype=np.uint8)
+            return np.unpackbits(bits, count=len(labels)).astype(np.int64)
+        responses = np.empty_like(labels)
+        for label in np.unique(labels).tolist():
+            rows = np.flatnonzero(labels == label)
+            for some in np.split(rows, range(_DRAWS, len(rows), _DRAWS)):
+                responses[some] = dp.c.make_composition([self._one] * len(some))(label)
+        return responses
 
 
 @cache

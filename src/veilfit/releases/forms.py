@@ -52,6 +52,8 @@ class Form:
     decoder: type[Decoder] | None = None
     classifier: str = "boost"
     """What `auto` prefers, where the number of rows allows it."""
+    randomised_labels: bool = False
+    """Whether each label was changed with the chance that the manifest's details give as `flip_rate`."""
 
     @property
     def needs_key(self) -> bool:
@@ -65,6 +67,8 @@ CELLS = Form("read cells", decoder=CellDecoder)
 """The cell of ranges and sets that holds each row."""
 ROWS = Form("read labels")
 """Each row's own attributes, with its label hidden."""
+RANDOMISED_ROWS = Form("read labels", randomised_labels=True)
+"""Each row's own attributes, with a label that may have been changed."""
 NEW_ROWS = Form("find copies", one_row_each=False)
 """No one's rows, in the original columns."""
 NEW_SCORES = Form("find copies among scores", one_row_each=False, named_columns=False, classifier="svm")

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from veilfit.errors import InputError, flag, warn
+from veilfit.errors import InputError, flag
 from veilfit.privacy.accountant import Accountant
 from veilfit.privacy.guarantee import Guarantee, Unit
 from veilfit.releases.forms import Form, RowMap
@@ -18,9 +18,6 @@ from veilfit.tables.dataset import Dataset
 from veilfit.tables.reading import training_rows
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source
-
-_SMALL_DELTA = 0.1
-"""Delta times the number of units, above which the owner is warned. At 1, a release could publish someone."""
 
 
 @dataclass(frozen=True)
@@ -58,12 +55,7 @@ class Metered(Dataset):
 
 def metered(dataset: Dataset, accountant: Accountant) -> Metered:
     """Pair a table with its accountant, and warn the owner if delta is too large for a table of its size."""
-    delta, unit = accountant.guarantee.delta, accountant.guarantee.unit
-    if delta * dataset.n_rows > _SMALL_DELTA and delta * (n := dataset.people().max() + 1) > _SMALL_DELTA:
-        warn(
-            f"--delta should be well below one over the number of {'rows' if unit == 'row' else 'people'}, which "
-            f"is {1 / n:.1g} here. At {delta:g}, the guarantee allows too high a chance that someone is exposed."
-        )
+    accountant.guarantee.warn_of_large_delta(int(dataset.people().max(initial=0)) + 1)
     return Metered(**{f.name: getattr(dataset, f.name) for f in fields(Dataset)}, accountant=accountant)
 
 
@@ -93,11 +85,18 @@ class Method(ABC):
     """Whether `protect` uses its generator. If not, a seeded run is spared a pass over the table."""
 
     def promise(self, unit: Unit) -> Guarantee | None:
-        """Return the differential privacy that the options promise, if any. A budget is charged this.
+        """Return the differential privacy that the options promise, if any.
 
-        `Protected.guarantee` is the same but for its terms.
+        `Protected.guarantee` adds its terms, and may need less delta. A budget is charged that.
         """
         return None
+
+    def strictness(self) -> dict[str, bool]:
+        """Return the keywords of `open_source` under which no private cell decides how other lines are read."""
+        promised = self.promise("row")
+        if promised is None:
+            return {}
+        return {"public_attributes" if promised.kind == "label differential privacy" else "strict": True}
 
     def read(self, source: Source, label: str | None) -> Dataset:
         """Type the table, for `protect`.

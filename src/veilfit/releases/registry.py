@@ -134,7 +134,13 @@ METHODS = {
             Option("grouping", str, "random or similar (random)."),
             Option("group_by", str, "Use this column's values as the groups."),
             _EPSILON,
+            _DELTA,
         ),
+    ),
+    "labels": Entry(
+        "labels:Labels",
+        "attributes as they are, each label by randomised response; label privacy",
+        (_EPSILON, _DELTA),
     ),
     "synthetic": Entry(
         "synthetic.method:Synthetic",

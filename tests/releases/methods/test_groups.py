@@ -9,7 +9,6 @@ from scipy import stats
 
 import veilfit
 from veilfit import VeilfitWarning
-from veilfit.privacy.labels import SENSITIVITY, noisy_counts
 
 
 def protect(table, **options):
@@ -42,7 +41,7 @@ def test_changing_one_label_moves_only_two_counts(make_people, grouping, row):
     neighbour.loc[row, "outcome"] = {"ill": "well", "well": "ill"}[table.loc[row, "outcome"]]
     one, other = (protect(rows, grouping=grouping, group_size=8, seed=3) for rows in (table, neighbour))
     pd.testing.assert_frame_equal(one.table, other.table)
-    assert (one.groups - other.groups).abs().sum().sum() == SENSITIVITY
+    assert (one.groups - other.groups).abs().sum().sum() == 2
 
 
 def test_the_groups_of_a_column_keep_their_ids(people, tmp_path):
@@ -65,18 +64,22 @@ def test_people_in_one_class_groups_are_counted():
         protect(table, group_by="site")
 
 
+CLASSES = {"columns": {"outcome": {"categories": ["ill", "well"]}}}
+
+
 @pytest.mark.parametrize("epsilon", [0.3, 2.0])
 def test_noise_is_discrete_laplace_for_sensitivity_two(epsilon):
-    noisy, scale = noisy_counts(np.full((3000, 2), 5), epsilon)
-    assert 2 / epsilon <= scale == pytest.approx(2 / epsilon)
+    table = {"x": np.arange(3000) % 7, "outcome": ["ill"] * 3000}
+    release = protect(table, group_size=1, epsilon=epsilon, schema=CLASSES)
+    assert 2 / epsilon <= release.manifest.details["laplace_scale"] == pytest.approx(2 / epsilon)
     # The noise takes no seed. By the Dvoretzky-Kiefer-Wolfowitz bound, this fails once in 10^8 runs.
     points = np.arange(-30, 31)
-    found = (noisy.reshape(-1, 1) - 5 <= points).mean(axis=0)
+    found = ((release.groups.to_numpy() - [1, 0]).reshape(-1, 1) <= points).mean(axis=0)
     assert np.abs(found - stats.dlaplace(epsilon / 2).cdf(points)).max() < 0.04
 
 
 def test_noisy_counts_ignore_the_seed_and_record_their_scale(people):
-    one, other = (protect(people, epsilon=0.5, group_size=8, seed=0) for _ in range(2))
+    one, other = (protect(people, epsilon=0.5, group_size=8, seed=0, schema=CLASSES) for _ in range(2))
     assert one.guarantee == "label differential privacy"
     assert not one.groups.equals(other.groups)
     # Were the groups or the order seeded, a guess at the seed would tell the order of a file sorted by label.
@@ -88,9 +91,3 @@ def test_noisy_counts_ignore_the_seed_and_record_their_scale(people):
     )
     assert one.manifest.details["noise_scale"] == pytest.approx(math.sqrt(stats.dlaplace(0.25).var()))
     assert "Every attribute is published" in one.statement
-
-
-def test_a_rare_class_is_pointed_out_since_its_name_is_public(people):
-    people.loc[0, "outcome"] = "rare"
-    with pytest.warns(VeilfitWarning, match="List all possible classes in --schema"):
-        protect(people, epsilon=1)

@@ -1,7 +1,5 @@
 """The `groups` release: attributes as they are, and labels only as counts per group."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,20 +9,25 @@ from numpy.typing import NDArray
 
 from veilfit.errors import InputError, counted, warn
 from veilfit.learners.pca.eigen import principal_axes
-from veilfit.privacy.guarantee import Guarantee
-from veilfit.privacy.labels import noisy_counts
+from veilfit.privacy.guarantee import Guarantee, Unit
+from veilfit.privacy.labels import PrivateLabels, count_information, label_guarantee
+from veilfit.privacy.reading import read_with_private_labels
 from veilfit.releases import forms
 from veilfit.releases.method import Method, Protected, check_option
 from veilfit.releases.methods.groups.grouping import random_groups, similar_groups
+from veilfit.releases.methods.labels import check_budget, copied_rows
 from veilfit.releases.methods.pca import ComponentMap
 from veilfit.releases.methods.scores import fit_moments
 from veilfit.tables.dataset import Dataset
-from veilfit.tables.schema import Column, Schema
+from veilfit.tables.schema import Column
+from veilfit.tables.source import Source
 
 _SIZE = 32
 _SIMILARITY_AXES = 8
-_RARE_CLASS = 10
-_ATTRIBUTES = "Every attribute is published as it is, so the release shows who is in the table."
+_EXACT_TERMS = (
+    "Every attribute is published as it is, so the release shows who is in the table. Exact counts disclose the "
+    "label of everyone in a group with one class, and of anyone whose fellow members' labels are known."
+)
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,13 @@ class Groups(Method):
     grouping: str | None = None
     group_by: str | None = None
     epsilon: float | None = None
+    delta: float | None = None
 
     def __post_init__(self) -> None:
         if self.epsilon is not None:
-            check_option("epsilon", self.epsilon, 1e-6, 1e6)
+            check_budget(self.epsilon, self.delta)
+        elif self.delta is not None:
+            raise InputError("--delta applies to groups only with --epsilon.")
         if self.group_by is not None:
             if self.group_size is not None or self.grouping is not None:
                 raise InputError(
@@ -61,97 +67,97 @@ class Groups(Method):
     def identifiers(self) -> tuple[str, ...]:
         return () if self.group_by is None else (self.group_by,)
 
-    def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
-        label = dataset.target
-        # Whatever forms the groups is given the attributes alone.
-        attributes = replace(dataset, hidden_label=True)
-        ids, groups = (
-            self._formed(attributes, rng) if self.group_by is None else _of_column(attributes, self.group_by)
-        )
-        schema = dataset.schema.without(ids.name)
-        exact = _count(dataset, groups, len(ids))
+    def promise(self, unit: Unit) -> Guarantee | None:
+        return None if self.epsilon is None else label_guarantee(self.epsilon, self.delta, unit)
+
+    def read(self, source: Source, label: str | None) -> Dataset:
         if self.epsilon is None:
-            counts, details = exact, {}
+            return super().read(source, label)
+        return read_with_private_labels(source, label, self.identifiers())
+
+    def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
+        if self.epsilon is None:
+            return self._exact(dataset, rng)
+        labels = PrivateLabels(dataset, self.epsilon, self.delta, rng)
+        attributes = replace(dataset, label=None)
+        if self.group_by is None:
+            kept = labels.limit_rows(partial(count_information, self.group_size or _SIZE))
+            ids, groups = self._formed(attributes, labels.column, kept, rng)
         else:
-            counts, scale = noisy_counts(exact, self.epsilon)
-            details = {"noise": "discrete Laplace", "laplace_scale": scale, "noise_scale": _deviation(scale)}
-            self._check_classes(dataset, exact)
-
-        def rows() -> Iterator[pd.DataFrame]:
-            start = 0
-            for frame in attributes.select(schema.names).map(pd.DataFrame, "Copying the attributes"):
-                own = groups[start : (start := start + len(frame))]
-                yield pd.concat([frame, pd.Series(ids[own], name=ids.name)], axis=1)
-
-        return Protected(
-            rows=rows(),
-            n_rows=dataset.n_rows,
-            schema=schema,
-            label=label,
-            guarantee=self._guarantee(),
-            key_schema=schema,
-            details=details,
-            counts=pd.DataFrame(counts, index=ids.astype(str).astype(object), columns=label.classes()),
-            notes=(self._disclosure(exact),),
+            ids, groups = _of_column(attributes, self.group_by)
+            kept = labels.limit_rows(partial(count_information, dataset.n_rows / len(ids)))
+            used, groups = np.unique(groups[kept], return_inverse=True)
+            ids = ids[used]
+        counts, scale = labels.counts(groups, len(ids))
+        return replace(
+            _release(attributes, labels.column, kept, ids, groups, counts.values.astype(np.int64)),
+            guarantee=labels.guarantee,
+            details={"noise": "discrete Laplace", "laplace_scale": scale, "noise_scale": counts.deviation}
+            | labels.details(),
+            notes=labels.notes(),
         )
 
-    def _formed(self, attributes: Dataset, rng: np.random.Generator) -> tuple[pd.Index, NDArray[np.int32]]:
-        n_groups = attributes.n_rows // (self.group_size or _SIZE)
+    def _exact(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
+        # Whatever forms the groups is given the attributes alone.
+        label, attributes = dataset.target, replace(dataset, hidden_label=True)
+        kept = np.ones(dataset.n_rows, dtype=bool)
+        if self.group_by is None:
+            ids, groups = self._formed(attributes, label, kept, rng)
+        else:
+            ids, groups = _of_column(attributes, self.group_by)
+        counts = np.zeros((len(ids), len(label.categories or ())), dtype=np.int64)
+        np.add.at(counts, (groups, np.concatenate(list(dataset.select([]).map(label.codes, "Counting")))), 1)
+        return replace(_release(attributes, label, kept, ids, groups, counts), notes=(_disclosure(counts),))
+
+    def _formed(
+        self, attributes: Dataset, label: Column, kept: NDArray[np.bool_], rng: np.random.Generator
+    ) -> tuple[pd.Index, NDArray[np.int32]]:
+        """Return the groups' ids, and the group of each row that is kept."""
+        n_rows = int(kept.sum())
+        n_groups = n_rows // (self.group_size or _SIZE)
         if n_groups == 0:
             raise InputError(
-                f"The table has {counted(attributes.n_rows, 'row')}, so --group-size can be at most that."
+                f"The release has {counted(n_rows, 'row')}, so --group-size can be at most that."
             )
         name = "group"
-        while name in (
-            *attributes.schema.names,
-            attributes.target.name,
-            *(attributes.target.categories or ()),
-        ):
+        while name in (*attributes.schema.names, label.name, *(label.categories or ())):
             name += "_"
         ids = pd.Index(np.arange(1, n_groups + 1), name=name)
         if self.grouping == "random":
-            return ids, random_groups(attributes.n_rows, n_groups, rng)
+            return ids, random_groups(n_rows, n_groups, rng)
         encoding, moments = fit_moments(attributes)
         mapping = ComponentMap(encoding, principal_axes(moments, 1.0, _SIMILARITY_AXES))
         points = np.concatenate(list(attributes.map(partial(_points, mapping), "Placing the rows")))
-        return ids, similar_groups(points, n_groups, rng)
-
-    def _check_classes(self, dataset: Dataset, exact: NDArray[np.int64]) -> None:
-        known = dataset.source.declared.get(dataset.target.name)
-        if (known is None or known.categories is None) and exact.sum(axis=0).min() < _RARE_CLASS:
-            warn(
-                f"A class has fewer than {_RARE_CLASS} people, and its name in the release shows that someone has "
-                "it. List all possible classes in --schema, so that the list says nothing about anyone."
-            )
-
-    def _disclosure(self, exact: NDArray[np.int64]) -> str:
-        people = int(exact[(exact > 0).sum(axis=1) == 1].sum())
-        found = f"{people:,} of {exact.sum():,} people are in groups with only one class"
-        if self.epsilon is not None:
-            return f"{found}. Exact counts would disclose their label; these have noise."
-        if people:
-            warn(f"{found}, so the counts disclose their label. Use larger groups, or --epsilon.")
-        return f"{counted(len(exact), 'group')}; {found}."
-
-    def _guarantee(self) -> Guarantee:
-        if self.epsilon is None:
-            return Guarantee(
-                "none",
-                terms=f"{_ATTRIBUTES} Exact counts disclose the label of "
-                "everyone in a group with one class, and of anyone whose fellow members' labels are known.",
-            )
-        return Guarantee(
-            "label differential privacy",
-            float(self.epsilon),
-            terms=f"{_ATTRIBUTES} The list of classes and which rows have a label are "
-            "treated as public, and one row as one person. A label can still be guessed from the attributes, and "
-            "the epsilons of repeated releases add up.",
-        )
+        return ids, similar_groups(points[kept], n_groups, rng)
 
 
-def _deviation(scale: float) -> float:
-    """Return the standard deviation of the discrete Laplace distribution."""
-    return math.sqrt(2 * math.exp(-1 / scale)) / -math.expm1(-1 / scale)
+def _release(
+    attributes: Dataset,
+    label: Column,
+    kept: NDArray[np.bool_],
+    ids: pd.Index,
+    groups: NDArray[np.int32],
+    counts: NDArray[np.int64],
+) -> Protected:
+    """Return the rows that are kept with their groups, and the counts, as a release with no guarantee."""
+    schema = attributes.schema.without(ids.name)
+    return Protected(
+        rows=copied_rows(attributes.select(schema.names), kept, pd.Series(ids[groups], name=ids.name)),
+        n_rows=len(groups),
+        schema=schema,
+        label=label,
+        guarantee=Guarantee("none", terms=_EXACT_TERMS),
+        key_schema=schema,
+        counts=pd.DataFrame(counts, index=ids.astype(str).astype(object), columns=label.classes()),
+    )
+
+
+def _disclosure(counts: NDArray[np.int64]) -> str:
+    people = int(counts[(counts > 0).sum(axis=1) == 1].sum())
+    found = f"{people:,} of {counts.sum():,} people are in groups with only one class"
+    if people:
+        warn(f"{found}, so the counts disclose their label. Use larger groups, or --epsilon.")
+    return f"{counted(len(counts), 'group')}; {found}."
 
 
 def _points(mapping: ComponentMap, frame: pd.DataFrame) -> NDArray[np.float32]:
@@ -168,11 +174,3 @@ def _of_column(attributes: Dataset, name: str) -> tuple[pd.Index, NDArray[np.int
     return pd.Index(values.cat.categories, dtype=object, name=column.name), values.cat.codes.to_numpy(
         np.int32
     )
-
-
-def _count(dataset: Dataset, groups: NDArray[np.int32], n_groups: int) -> NDArray[np.int64]:
-    label: Column = dataset.target
-    counts, start = np.zeros((n_groups, len(label.categories or ())), dtype=np.int64), 0
-    for codes in replace(dataset, schema=Schema(())).map(label.codes, "Counting"):
-        np.add.at(counts, (groups[start : (start := start + len(codes))], codes), 1)
-    return counts

@@ -1,0 +1,76 @@
+"""The `labels` release: attributes as they are, and each label by randomised response."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from veilfit.privacy.guarantee import Guarantee, Unit
+from veilfit.privacy.labels import PrivateLabels, label_guarantee, response_information
+from veilfit.privacy.reading import read_with_private_labels
+from veilfit.releases import forms
+from veilfit.releases.method import Method, Protected, check_option
+from veilfit.tables.dataset import Dataset
+from veilfit.tables.source import Source
+
+
+@dataclass(frozen=True)
+class Labels(Method):
+    name = "labels"
+    form = forms.RANDOMISED_ROWS
+    trials = ({"epsilon": 1.0}, {"epsilon": 3.0}, {"epsilon": 0.3})
+
+    epsilon: float = 1.0
+    delta: float | None = None
+
+    def __post_init__(self) -> None:
+        check_budget(self.epsilon, self.delta)
+
+    @property
+    def takes_seed(self) -> bool:
+        # A file's order may follow the label, so the guarantee rests on the shuffle too.
+        return False
+
+    def promise(self, unit: Unit) -> Guarantee:
+        return label_guarantee(self.epsilon, self.delta, unit)
+
+    def read(self, source: Source, label: str | None) -> Dataset:
+        return read_with_private_labels(source, label)
+
+    def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
+        labels = PrivateLabels(dataset, self.epsilon, self.delta, rng)
+        kept = labels.limit_rows(response_information)
+        codes, keep = labels.randomised()
+        released = pd.Series(labels.column.from_numbers(codes), name=labels.column.name)
+        order = dataset.columns.names
+        return Protected(
+            rows=(frame[order] for frame in copied_rows(replace(dataset, label=None), kept, released)),
+            n_rows=len(codes),
+            schema=dataset.schema,
+            label=labels.column,
+            guarantee=labels.guarantee,
+            key_schema=dataset.schema,
+            details={"flip_rate": 1 - keep} | labels.details(),
+            notes=(
+                f"Each label was changed to another class with a chance of {1 - keep:.1%}.",
+                *labels.notes(),
+            ),
+        )
+
+
+def check_budget(epsilon: float, delta: float | None) -> None:
+    check_option("epsilon", epsilon, 1e-6, 1e6)
+    if delta is not None:
+        check_option("delta", delta, 1e-12, 0.01)
+
+
+def copied_rows(attributes: Dataset, kept: NDArray[np.bool_], added: pd.Series) -> Iterator[pd.DataFrame]:
+    """Yield the rows that are kept, as they are, with a column that has one value for each of them."""
+    read = written = 0
+    for frame in attributes.map(pd.DataFrame, "Copying the attributes"):
+        own = kept[read : (read := read + len(frame))]
+        if own.any():
+            parts = frame if own.all() else frame[own], added[written : (written := written + own.sum())]
+            yield pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
