@@ -175,7 +175,8 @@ def test_reading_options_apply_where_they_are_needed(tmp_path):
 
 
 def test_every_released_row_is_searched_when_the_original_is_sampled(monkeypatch):
-    monkeypatch.setattr("veilfit.jobs.audit.MOST_ROWS", 100)
+    monkeypatch.setattr("veilfit.study.audited._MOST_ROWS", 100)
+    monkeypatch.setattr("veilfit.study.audited._CENSUS_CELLS", 500)
     attacks = found(pd.concat([FRESH, ORIGINAL]))["attacks"]
     assert [a["success"] for a in attacks if a["measure"] == "whole row copied"] == [1]
 

@@ -87,7 +87,7 @@ def test_an_attack_that_fails_is_inconclusive(monkeypatch):
         raise ValueError("a private value")
 
     monkeypatch.delenv("VEILFIT_DEBUG", raising=False)
-    monkeypatch.setattr("veilfit.leakage.row_threats._rescaled", failing)
+    monkeypatch.setattr("veilfit.leakage.new_row_threats.restore", failing)
     rng = np.random.default_rng(0)
     assert verdicts(*(people(rng, 1000) for _ in range(3)), rng) == ["inconclusive"] * 3
     assert "private" not in assessment.failure(ValueError("a private value"))

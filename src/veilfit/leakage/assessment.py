@@ -20,9 +20,10 @@ from veilfit.leakage.evidence import (
     Subject,
     Width,
 )
+from veilfit.leakage.new_row_threats import attack_new_rows
 from veilfit.leakage.people import Panel
 from veilfit.leakage.risks import measure
-from veilfit.leakage.row_threats import attack_new_rows, attack_rows
+from veilfit.leakage.row_threats import attack_rows
 from veilfit.leakage.score_threats import attack_scores
 from veilfit.leakage.verdicts import Attack, Proof, Verdict, corrected, judge
 
@@ -33,6 +34,10 @@ _THREATS: Mapping[str, Callable[[Subject, Panel, np.random.Generator], Iterator[
     "find copies": attack_new_rows,
 }
 _SEARCH_CELLS, _FEWEST_TARGETS = 5_000_000_000, 1_000
+_FOR_A_ROW = (
+    "Its guarantee is for one row, and people here have several, so the verdicts rest on the attacks alone. "
+    "Make the release with --person."
+)
 
 
 @dataclass(frozen=True)
@@ -73,9 +78,18 @@ def assess(subject: Subject, panel: Panel, proof: Proof | None, rng: np.random.G
     attacks = corrected([each for each in found if isinstance(each, Check)])
     gaps = [each.reason for each in found if isinstance(each, Gap)]
     disclosures = [each for each in found if isinstance(each, Disclosure)]
+    if proof is not None and proof.unit == "row" and panel.by_person and panel.census.has_repeats:
+        found += [Caveat(secret, _FOR_A_ROW) for secret in proof.covers]
+        proof = None
     verdicts, notes = judge(attacks, disclosures, [*gaps, *panel.limitations], proof, alike=panel.alike)
+    attacks = tuple(attack for attack in attacks if attack.check.among is None or attack.least > 0)
     widths = tuple(each for each in found if isinstance(each, Width))
     caveats = tuple(each for each in found if isinstance(each, Caveat))
     return Assessment(
-        verdicts, attacks, widths, (*notes, *gaps, *(c.reason for c in caveats)), proof, caveats
+        verdicts,
+        attacks,
+        widths,
+        tuple(dict.fromkeys([*notes, *gaps, *(c.reason for c in caveats)])),
+        proof,
+        caveats,
     )

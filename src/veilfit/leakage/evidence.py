@@ -71,6 +71,10 @@ class Check:
     measure: str
     outcome: Rates | Ranking
     known_rows: int | None = None
+    among: str | None = None
+    """The kind of target, if it is aimed at a few. They are too few to rule a leak out, so it can only show one."""
+    by_design: bool = False
+    """Whether the mechanism's noise was measured and fits its ε, so that a small gain is no sign of a false claim."""
 
     @property
     def secret(self) -> Secret:

@@ -1,6 +1,6 @@
 """The people whom the attacks aim at: members of the table, and a control who are not."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -23,15 +23,21 @@ CLOSE = 0.1
 
 _FEWEST_SINGLES = 30
 _UNLIKELY = 1e-4
+_OUTLIERS = 0.1
+_MOST_CANDIDATES = 200_000
 
 
 def fingerprints(values: Floats) -> Prints:
-    """Hash each row. Ten digits count, so that a row survives being written as text."""
-    fraction, exponent = np.frexp(values)
-    whole = values == np.floor(values)
-    rounded = np.where(whole, values, np.ldexp(np.rint(fraction * 2.0**34), exponent - 34))
-    plain = np.where(np.isnan(values), np.inf, rounded + 0.0)
-    return pd.util.hash_pandas_object(pd.DataFrame(plain), index=False).to_numpy()
+    """Hash each row. Fractions count to float32's precision, so that a row survives any way of saving it."""
+    prints = np.zeros(len(values), np.uint64)
+    for column in values.T:
+        fraction, exponent = np.frexp(column)
+        rounded = np.where(
+            column == np.floor(column), column, np.ldexp(np.float32(fraction), exponent, dtype=float)
+        )
+        plain = np.where(np.isnan(column), np.inf, rounded + 0.0)
+        prints = pd.util.hash_array(prints ^ pd.util.hash_array(plain))
+    return prints
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +54,10 @@ class People:
     ) -> "People":
         return cls(schema.numbers(frame), label.codes(frame), persons)
 
+    @classmethod
+    def joined(cls, *parts: "People") -> "People":
+        return cls(np.vstack([p.values for p in parts]), np.concatenate([p.labels for p in parts]))
+
     def __len__(self) -> int:
         return len(self.labels)
 
@@ -56,14 +66,76 @@ class People:
             self.values[rows], self.labels[rows], None if self.persons is None else self.persons[rows]
         )
 
+    @property
+    def owners(self) -> Integers:
+        """Each row's person, numbered from 0 in the order in which they first appear."""
+        return np.arange(len(self)) if self.persons is None else pd.factorize(self.persons)[0]
+
     def digest(self) -> int:
         """Hash the rows with their labels. The digests of batches add up, modulo 2**64, in any order."""
         return int(fingerprints(np.column_stack([self.values, self.labels])).sum())
 
 
 @dataclass(frozen=True, eq=False)
+class Original:
+    """What is kept of every row of the original, however large it is."""
+
+    prints: Prints
+    persons: Integers
+    digest: int
+
+    @classmethod
+    def of(cls, members: People) -> "Original":
+        return cls(fingerprints(members.values), members.owners, members.digest())
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """Every row of both kinds, for the search for copies."""
+
+    members: People
+    outsiders: People
+    digest: int
+    """`People.digest` of the whole table."""
+    without_doubles: tuple[tuple[Prints, Integers], ...]
+    """For members and for outsiders, the fingerprint and the person of each row that no other member has."""
+
+    @cached_property
+    def everyone(self) -> People:
+        """The members, and then the outsiders."""
+        return People.joined(self.members, self.outsiders)
+
+    @cached_property
+    def n_members(self) -> int:
+        return int(self.members.owners.max()) + 1
+
+    @cached_property
+    def persons(self) -> Integers:
+        return np.append(self.members.owners, self.outsiders.owners + self.n_members)
+
+    @property
+    def n_people(self) -> int:
+        return int(self.persons.max()) + 1
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether some member has several rows."""
+        return self.n_members < len(self.members)
+
+    @cached_property
+    def units(self) -> Integers:
+        """Number the rows so that one person's share a number. Where people are not named, equal rows do."""
+        if self.members.persons is not None:
+            return self.persons
+        return pd.factorize(fingerprints(self.everyone.values))[0]
+
+
+@dataclass(frozen=True, eq=False)
 class Panel:
-    """Targets of both kinds, in random order. A release that ignored its table could not tell them apart."""
+    """Targets of both kinds, in random order. A release that ignored its table could not tell them apart.
+
+    Each target is one row of one person, so that every rate and interval counts people.
+    """
 
     schema: Schema
     label: Column
@@ -74,8 +146,7 @@ class Panel:
     """The outsiders who may serve as the control."""
     columns: tuple[int, ...]
     """The attributes whose recovery is measured."""
-    digest: int
-    """`People.digest` of the whole table."""
+    census: Census
     most: int = MOST_TARGETS
     notes: tuple[str, ...] = ()
     limitations: tuple[str, ...] = ()
@@ -89,6 +160,10 @@ class Panel:
     def doubts(self) -> tuple[str, ...]:
         return self.limitations
 
+    @property
+    def by_person(self) -> bool:
+        return self.members.persons is not None
+
     @cached_property
     def control(self) -> People:
         return self.outsiders[np.flatnonzero(self.eligible)[: self.most]]
@@ -96,8 +171,32 @@ class Panel:
     @cached_property
     def targets(self) -> People:
         """The members, and then the control."""
-        both = (self.members, self.control)
-        return People(np.vstack([p.values for p in both]), np.concatenate([p.labels for p in both]))
+        return People.joined(self.members, self.control)
+
+    @cached_property
+    def at_risk(self) -> dict[str, Mask]:
+        """Kinds of target on whom a leak may show that an average over everyone would hide."""
+        rarity = np.zeros(len(self.targets))
+        for values, categorical in zip(self.targets.values.T, self.categorical, strict=True):
+            distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+            if not categorical:
+                present = np.where(np.isnan(distinct), 0, counts)
+                tails = np.minimum(np.cumsum(present), np.cumsum(present[::-1])[::-1])
+                counts = np.maximum(tails, counts)
+            rarity -= np.log(counts[codes])
+        labels = self.targets.labels
+        classes, sizes = np.unique(labels, return_counts=True)
+        kinds = {
+            "outliers": rarity > np.quantile(rarity, 1 - _OUTLIERS),
+            "the rarest class": labels == classes[sizes.argmin()],
+        }
+        if self.members.persons is not None and self.control.persons is not None:
+            sides = ((self.members, self.census.members), (self.control, self.census.outsiders))
+            n_rows = np.concatenate(
+                [pd.Series(all_.persons).value_counts()[some.persons] for some, all_ in sides]
+            )
+            kinds["people with the most rows"] = n_rows >= max(np.quantile(n_rows, 1 - _OUTLIERS), 2)
+        return {name: kind for name, kind in kinds.items() if all(side.any() for side in self.sides(kind))}
 
     @cached_property
     def centre(self) -> Floats:
@@ -129,6 +228,15 @@ class Panel:
     def limited(self, most: int) -> "Panel":
         return replace(self, members=self.members[:most], most=min(most, self.most))
 
+    def rounded(self, precision: Callable[[Floats], Floats]) -> "Panel":
+        def each(people: People) -> People:
+            return replace(people, values=precision(people.values))
+
+        census = replace(
+            self.census, members=each(self.census.members), outsiders=each(self.census.outsiders)
+        )
+        return replace(self, members=each(self.members), outsiders=each(self.outsiders), census=census)
+
     def lending(self) -> tuple["Panel", People]:
         """Give half of the outsiders to the attacker. Those can no longer be in the control."""
         chosen = np.flatnonzero(self.eligible)
@@ -146,18 +254,29 @@ def choose_panel(
     sensitive: Sequence[str],
     rng: np.random.Generator,
     *,
-    whole: tuple[Prints, int] | None = None,
+    whole: Original | None = None,
 ) -> Panel:
-    """Choose the targets. If `members` is a sample, `whole` has the fingerprints and digest of every row.
+    """Choose the targets. `whole` says that the outsiders come from elsewhere, and `members` may be a sample.
 
     A person with a double in the table is in it and out of it at once, which would hide a leak. So a target
     has no double among the other members: the same rule for both kinds, which keeps them alike.
     """
+    original = whole or Original.of(members)
     members, outsiders = members[rng.permutation(len(members))], outsiders[rng.permutation(len(outsiders))]
-    own = fingerprints(members.values)
-    prints, digest = whole or (own, members.digest())
-    distinct, counts = np.unique(prints, return_counts=True)
-    single, eligible = np.isin(own, distinct[counts == 1]), ~np.isin(fingerprints(outsiders.values), distinct)
+    pairs = pd.DataFrame({"print": original.prints, "person": original.persons}).drop_duplicates()
+    alone = pairs[~pairs["print"].duplicated(keep=False)]
+    prints = fingerprints(outsiders.values)
+    apart = ~pd.Series(prints).isin(original.prints).to_numpy()
+    without_doubles = (
+        (alone["print"].to_numpy(), alone["person"].to_numpy()),
+        (prints[apart], outsiders.owners[apart]),
+    )
+    census = Census(members, outsiders, original.digest, without_doubles)
+    inside, outside = (np.unique(side.owners, return_index=True)[1] for side in (members, outsiders))
+    # Someone with many rows tends to appear early, so the people are shuffled again.
+    inside, outside = rng.permutation(inside)[:_MOST_CANDIDATES], rng.permutation(outside)
+    members, outsiders, eligible = members[inside], outsiders[outside], apart[outside]
+    single = pd.Series(fingerprints(members.values)).isin(alone["print"]).to_numpy()
     notes, limitations, overlap = [], [], None
     if whole is not None and Rates.of(single, eligible).interval(_UNLIKELY)[0] > 0:
         overlap = (
@@ -170,8 +289,8 @@ def choose_panel(
         single, eligible = np.ones_like(single), np.ones_like(eligible)
     elif (left_out := max(np.mean(~single), np.mean(~eligible))) >= 0.01:
         notes.append(
-            f"Up to {left_out:.0%} of the rows have a double in the table. The attacks aim at the others, who are "
-            "most at risk."
+            f"Up to {left_out:.0%} of the rows have a double in the table. The search for copies covers "
+            "them, and the other attacks aim at the rest."
         )
     named = {schema.names.index(name) for name in sensitive}
     others = [int(place) for place in rng.permutation(len(schema)) if place not in named]
@@ -182,7 +301,7 @@ def choose_panel(
             "--sensitive, and others at random."
         )
     targets = members[np.flatnonzero(single)[:MOST_TARGETS]]
-    panel = Panel(schema, label, targets, outsiders, eligible, tuple(columns), digest)
+    panel = Panel(schema, label, targets, outsiders, eligible, tuple(columns), census)
     if unlike := _unlike(panel) if whole is not None else []:
         limitations.append(
             f"The control differs from the original in {listing(unlike)}, so it is not from the same population. "

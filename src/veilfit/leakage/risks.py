@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from veilfit.leakage.evidence import Check, Estimate, Risk, Width
+from veilfit.leakage.evidence import Check, Estimate, Risk, Threat, Width
+from veilfit.leakage.people import Panel
 from veilfit.leakage.search import match_rows
 from veilfit.leakage.statistics import Floats, Ranking, Rates, confident, interval_width
 
@@ -40,13 +41,23 @@ def measure(estimate: Estimate) -> Iterator[Check | Width]:
         if estimate.own is None:
             yield from _widths(estimate, panel.sides(guesses)[0])
     if estimate.links is not None:
-        closeness = panel.sides(estimate.links.closeness)
-        yield check("membership", None, "AUC", Ranking.of(*closeness))
-        yield check(
-            "membership", None, "true positives at 1% false positives", Rates.of(*confident(*closeness))
-        )
+        yield from membership(estimate.threat, panel, estimate.links.closeness, estimate.known_rows)
         right = estimate.links.labels == panel.targets.labels
         yield check("label", panel.label.name, "inferred from the attributes", Rates.of(*panel.sides(right)))
+
+
+def membership(
+    threat: Threat, panel: Panel, scores: Floats, known_rows: int | None = None
+) -> Iterator[Check]:
+    """Measure how well scores, which are higher for likely members, tell the targets apart."""
+    members, control = panel.sides(scores)
+    yield Check(threat, "membership", None, "AUC", Ranking.of(members, control), known_rows)
+    sure = Rates.of(*confident(members, control))
+    yield Check(threat, "membership", None, "true positives at 1% false positives", sure, known_rows)
+    for name, kind in panel.at_risk.items():
+        inside, outside = panel.sides(kind)
+        ranking = Ranking.of(members[inside], control[outside])
+        yield Check(threat, "membership", None, f"AUC among {name}", ranking, known_rows, among=name)
 
 
 def _widths(estimate: Estimate, guesses: Floats) -> Iterator[Width]:

@@ -1,4 +1,4 @@
-"""Attacks on rows in the original columns: people's own with counts for labels, or rows said to be new."""
+"""Attacks on rows in the original columns: people's own, with their labels hidden."""
 
 from collections.abc import Iterator
 
@@ -18,66 +18,14 @@ from veilfit.leakage.evidence import (
     Gap,
     Links,
     Subject,
-    Threat,
 )
-from veilfit.leakage.people import Integers, Panel, People, fingerprints
+from veilfit.leakage.people import Integers, Panel
 from veilfit.leakage.search import match_rows
-from veilfit.leakage.statistics import Floats, Ranking, Rates, confident
+from veilfit.leakage.statistics import Floats, Rates
 from veilfit.tables.spelling import spell
 
-_FAITHFUL, _FEW_GROUPS, _SHIFT = 0.95, 20, 0.3
+_FEW_GROUPS = 20
 _GIVEN_AWAY, _FEWEST_GUESSES = 0.9, 30
-
-
-def attack_new_rows(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:
-    """Take the rows as they stand, and look for the people that they were made from."""
-    released = People.of(panel.schema, panel.label, subject.table)
-    if released.digest() == panel.digest:
-        for secret in ("attributes", "label", "membership"):
-            yield Disclosure(secret, "The release is a copy of the original table.")
-    yield from _search_for_people("release_only", panel, released)
-    if (rescaled := _rescaled(panel, released.values)) is not None:
-        yield from _search_for_people("population", panel, People(rescaled, released.labels))
-    # A tool that draws each column from the real values copies no row, yet a rare value marks its owner.
-    seen = np.sum(
-        [np.isin(*pair) for pair in zip(panel.targets.values.T, released.values.T, strict=True)], axis=0
-    )
-    yield Check("release_only", "membership", None, "AUC by exact values", Ranking.of(*panel.sides(seen)))
-
-
-def _search_for_people(threat: Threat, panel: Panel, released: People) -> Iterator[Evidence]:
-    targets, matches = panel.targets, match_rows(panel, released.values)
-    labels = released.labels[matches.rows]
-    yield Estimate(threat, panel, links=Links(matches.closeness, labels), guesses=matches.guesses)
-    copied = np.isin(fingerprints(targets.values), fingerprints(released.values))
-    close = np.asarray(panel.recovered(released.values[matches.rows], targets.values).all(axis=1))
-    for what, hits in (("whole row copied", copied), ("whole row nearly copied", close)):
-        yield Check(threat, "reconstruction", None, what, Rates.of(*panel.sides(hits)))
-    # Where the label is easy to predict, inferring it shows no excess even from a copy. Rows that can be
-    # traced to their owners, and carry their labels in every class, still publish them.
-    traced = copied | np.concatenate(confident(*panel.sides(matches.closeness)))
-    right, found = labels == targets.labels, np.flatnonzero(panel.sides(traced)[0])
-    classes = targets.labels[found]
-    if len(found) and np.mean([right[found[classes == c]].mean() for c in np.unique(classes)]) >= _FAITHFUL:
-        outcome = Rates.of(*panel.sides(traced & right))
-        yield Check(threat, "label", panel.label.name, "read from a traced row", outcome)
-
-
-def _rescaled(panel: Panel, rows: Floats) -> Floats | None:
-    """Give the population's distribution back to numbers that were shifted or scaled. None if none were."""
-    restored = None
-    for place in np.flatnonzero(~panel.categorical):
-        present = ~np.isnan(rows[:, place])
-        given, usual = rows[present, place], panel.targets.values[:, place]
-        usual = usual[~np.isnan(usual)]
-        if not (len(given) and len(usual) and given.std() > 0):
-            continue
-        spread = panel.spread[place]
-        if abs(given.mean() - usual.mean()) > _SHIFT * spread or abs(np.log(given.std() / spread)) > _SHIFT:
-            restored = rows.copy() if restored is None else restored
-            shares = (stats.rankdata(given) - 0.5) / len(given)
-            restored[present, place] = np.sort(usual)[(shares * len(usual)).astype(np.int64)]
-    return restored
 
 
 def attack_rows(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:

@@ -114,7 +114,7 @@ def judge(
 ) -> tuple[dict[Secret, Verdict], tuple[str, ...]]:
     """Return the verdicts, and what else the owner should know. `alike` says that the control is a fair one."""
     alpha, notes, limitations = ALPHA / max(len(attacks), 1), [], list(limitations)
-    if any(attack.check.secret == "membership" and attack.most < _REVERSED for attack in attacks):
+    if any(a.check.secret == "membership" and a.check.among is None and a.most < _REVERSED for a in attacks):
         notes.append("The release is closer to the control than to the original. Are the two swapped?")
         limitations.append(notes[-1])
     if not alike:
@@ -129,6 +129,13 @@ def judge(
     elif proof is not None and _is_refuted(proof, attacks, disclosures, alpha):
         notes.append(
             f"The release gives away more than its stated guarantee ({proof}) allows, so that is void."
+        )
+        limitations.insert(0, notes[-1])
+        proof = None
+    elif proof is not None and proof.claimed and _is_doubted(proof, attacks):
+        notes.append(
+            f"The guarantee ({proof}) is only a claim in release.json, and an attack succeeds, so the verdicts "
+            "rest on the attacks alone."
         )
         limitations.insert(0, notes[-1])
         proof = None
@@ -149,6 +156,12 @@ def judge(
     return verdicts, tuple(notes)
 
 
+def _succeeds(attack: Attack, proof: Proof | None) -> bool:
+    """A mechanism that ran here is not overturned by a small excess that it allows. A file's word is."""
+    trusted = proof is not None and (not proof.claimed or attack.check.by_design)
+    return attack.least > (PLAIN_LEAK if trusted else 0)
+
+
 def _finds_whole_rows(check: Check) -> bool:
     return check.risk == "reconstruction" and check.column is None and isinstance(check.outcome, Rates)
 
@@ -160,23 +173,26 @@ def _is_refuted(proof: Proof, attacks: Sequence[Attack], shown: Sequence[Disclos
     )
 
 
+def _is_doubted(proof: Proof, attacks: Sequence[Attack]) -> bool:
+    return any(a.least > 0 and not a.check.by_design for a in attacks if a.check.secret in proof.covers)
+
+
 def _verdict(
     attacks: list[Attack], shown: list[str], limitations: Sequence[str], proof: Proof | None
 ) -> Verdict:
     if shown:
         return Verdict("exposed", shown[0])
-    best = max(attacks, key=lambda attack: attack.least, default=None)
-    # A proof is not overturned by the small excess that it allows, or by one check's bad luck.
-    if best is not None and best.least > (0 if proof is None else PLAIN_LEAK):
+    if successful := [attack for attack in attacks if _succeeds(attack, proof)]:
+        best = max(successful, key=lambda attack: attack.least)
         allowed = "" if proof is None else f"Its guarantee ({proof}) is loose enough to allow this."
         # A named column says more to a reader than the whole row's AUC does.
-        named = [a for a in attacks if a.check.column is not None and a.least > best.least / 2]
+        named = [a for a in successful if a.check.column is not None and a.least > best.least / 2]
         return Verdict("exposed", allowed, max(named, key=lambda attack: attack.least, default=best))
     if proof is not None and not proof.claimed:
         return Verdict("guaranteed", f"Differential privacy ({proof}) bounds what any attack can learn.")
     if limitations or not attacks:
         return Verdict("inconclusive", limitations[0] if limitations else "No attack on it could be run.")
-    most = max(0.01, *(attack.most for attack in attacks))
+    most = max(0.01, *(attack.most for attack in attacks if attack.check.among is None))
     points = f"{math.ceil(100 * most)} points"
     if most > max(TOLERANCE, proof.advantage if proof else 0):
         return Verdict("inconclusive", f"There are too few rows to rule out a leak of up to {points}.")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -9,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from veilfit.errors import InputError, counted, listing
+from veilfit.errors import InputError, counted, listing, warn
+from veilfit.leakage.people import Integers
 from veilfit.study.bench import noting
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.reading import conform, infer
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source, open_source
-from veilfit.tables.spelling import category_positions, name_positions
+from veilfit.tables.spelling import category_positions, fold, name_positions
 
 _NUMBER = re.compile(r"(?<![\d.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 _BAND = re.compile(r"\*+|[\[(<>≤≥].*|.*\d\s*(\+|\*+|(-|–|to)\s*-?[\d.]+)")
@@ -23,29 +25,43 @@ _STRANGE = 0.2
 
 
 def open_alike(table: Any, original: Dataset, reading: Mapping[str, Any]) -> Source:
-    """Open a second table. It may have been saved as the original was, or plainly, in UTF-8 with a header."""
-    if isinstance(table, str | PathLike) and any(value is not None for value in reading.values()):
-        for left_out in (("columns", "sheet", "encoding"), ("columns", "sheet"), ("columns",)):
-            try:
+    """Open a second table. It needs the original's --columns and --sheet only if it has no header of its own."""
+    if isinstance(table, str | PathLike) and (reading["columns"] or reading["sheet"]):
+        for left_out in (("columns", "sheet"), ("columns",)):
+            with suppress(InputError):
                 source = open_source(table, **{**reading, **dict.fromkeys(left_out)})
-                if -1 in name_positions(original.columns.names, source.names):
-                    continue
-                if "encoding" in left_out and reading["encoding"]:
-                    # Only reading it all shows that it is UTF-8.
-                    sum(1 for part in source.parts for _ in part.batches())
-            except InputError:
-                continue
-            return source
+                if -1 not in name_positions(original.columns.names, source.names):
+                    return source
     return open_source(table, **reading)
 
 
-def read_control(source: Source, original: Dataset) -> tuple[pd.DataFrame, Schema]:
-    """Return the labelled rows, and the original's columns with the categories that only the control has.
+def open_foreign(table: Any, original: Dataset, reading: Mapping[str, Any]) -> Source:
+    """Open another tool's table. The owner did not save it, so it is UTF-8 whatever the original is."""
+    return open_alike(table, original, {**reading, "encoding": None, "person": None})
+
+
+def read_control(source: Source, original: Dataset) -> tuple[pd.DataFrame, Integers | None, Schema]:
+    """Return the labelled rows, their persons, and the original's columns with the control's own categories.
 
     As missing values, those would set the control apart from the members.
     """
-    frame = _read(source, original, "the control")
-    frame = frame[frame[original.target.name].notna()].reset_index(drop=True)
+    frame, persons = _read(source, original, "the control"), None
+    kept = frame[original.target.name].notna().to_numpy()
+    if source.person is not None:
+        ids = _ids(Dataset(source, Schema(()), None, len(frame)))
+        shared = (ids.isin(_ids(original)) & (ids != "")).to_numpy()
+        if not (kept := kept & ~shared).any():
+            raise InputError(
+                f'Every "{source.person}" of the control is also in the original. The control must hold other '
+                "people, under ids of their own."
+            )
+        if shared.any():
+            people = counted(ids[shared].nunique(), "id")
+            warn(
+                f"The control shares {people} with the original. Those people were taken out of the control."
+            )
+        persons = pd.factorize(ids[kept])[0]
+    frame = frame[kept].reset_index(drop=True)
 
     def widened(column: Column) -> Column:
         if not column.is_category:
@@ -55,7 +71,15 @@ def read_control(source: Source, original: Dataset) -> tuple[pd.DataFrame, Schem
         return replace(column, categories=(*known, *new))
 
     schema = Schema(tuple(map(widened, original.schema)))
-    return _recoded(frame, schema), schema
+    return _recoded(frame, schema), persons, schema
+
+
+def _ids(dataset: Dataset) -> pd.Series:
+    """Return each row's person, spelled so that two tables can be compared."""
+    name = dataset.source.person
+    assert name is not None
+    ids = replace(dataset, schema=Schema((Column(name, "category"),))).collect()[name].array
+    return pd.Series(np.array([*map(fold, ids.categories), ""], dtype=object)[ids.codes])
 
 
 def read_foreign(

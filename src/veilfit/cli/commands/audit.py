@@ -11,6 +11,7 @@ from veilfit.cli.options import (
     KeyFile,
     Label,
     OutputFolder,
+    Person,
     Seed,
     Sensitive,
     command,
@@ -29,6 +30,7 @@ def audit(
     output: OutputFolder,
     key: KeyFile = None,
     sensitive: Sensitive = None,
+    person: Person = None,
     seed: Seed = None,
     force: Force = False,
     **reading: Any,
@@ -45,6 +47,7 @@ def audit(
         label=label,
         key=key,
         sensitive=sensitive or (),
+        person=person,
         seed=seed,
         **reading,
     )

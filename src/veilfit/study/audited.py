@@ -1,0 +1,185 @@
+"""The original table of an audit: typed as the release had it, and made into targets beside the control."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from veilfit.errors import InputError, counted, listing, warn
+from veilfit.leakage.people import Integers, Original, Panel, People, Prints, choose_panel, fingerprints
+from veilfit.leakage.score_threats import holds
+from veilfit.releases.forms import RowMap
+from veilfit.releases.key import Key, open_key
+from veilfit.releases.release import Release, release_dataset
+from veilfit.storage.atomic import PathName
+from veilfit.study.bench import method_of, noting
+from veilfit.study.outside_tables import read_control
+from veilfit.study.sampling import draw, standing_in
+from veilfit.tables.dataset import Dataset, concatenate
+from veilfit.tables.reading import training_rows
+from veilfit.tables.schema import Declared, Schema
+from veilfit.tables.source import Source
+from veilfit.tables.spelling import name_positions
+
+_MOST_ROWS, _MOST_CELLS, _SMALLEST_SAMPLE = 40_000, 10_000_000, 2_000
+"""Limits on the control, and on the rows that the baseline is trained on."""
+_CENSUS_CELLS = 30_000_000
+"""A larger original is searched whole for exact copies, and by a sample for near ones."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sides:
+    """The members and the control."""
+
+    panel: Panel
+    training: pd.DataFrame
+    """The original's typed rows, or a sample of its people."""
+    training_persons: Integers | None
+    test: pd.DataFrame
+    test_persons: Integers | None
+    notes: tuple[str, ...]
+
+
+def read_sides(
+    dataset: Dataset,
+    control: Source,
+    sensitive: Sequence[str],
+    release: Release | None,
+    rng: np.random.Generator,
+) -> Sides:
+    """Read both tables and choose the targets. Warn of whatever would make a pass mean little."""
+    for_original, for_control, for_panel = rng.spawn(3)
+    most = int(np.clip(_MOST_CELLS // len(dataset.schema), _SMALLEST_SAMPLE, _MOST_ROWS))
+    test, persons, schema = read_control(standing_in(control, draw(control, most, for_control)[0]), dataset)
+    training, training_persons, members, whole = _scan(dataset, most, for_original)
+    outsiders = People.of(schema, dataset.target, test, persons)
+    panel = choose_panel(schema, dataset.target, members, outsiders, sensitive, for_panel, whole=whole)
+    panel = replace(panel, limitations=(*panel.limitations, *_mismatches(dataset, release)))
+    for remark in filter(None, [panel.overlap, *panel.limitations]):
+        warn(remark)
+    notes = [*panel.notes, *panel.limitations]
+    if len(training) < dataset.n_rows:
+        notes.append(f"The baseline comes from a random {len(training):,} of the original's rows.")
+    if len(members) < dataset.n_rows:
+        notes.append(
+            f"Exact copies were sought for every row of the original, and near copies for a random {len(members):,}."
+        )
+    return Sides(panel, training, training_persons, test, persons, tuple(notes))
+
+
+def _mismatches(dataset: Dataset, release: Release | None) -> list[str]:
+    if release and release.manifest.form.one_row_each and release.manifest.n_rows != dataset.n_rows:
+        sizes = (
+            f"The release has {counted(release.manifest.n_rows, 'row')} and the original {dataset.n_rows:,}"
+        )
+        return [f"{sizes}, so it was made from another table."]
+    # veilfit's own methods leave such rows out, but another tool may have copied them.
+    if release is None and (unlabelled := _unlabelled(dataset)):
+        return [
+            f"The original has {counted(unlabelled, 'row')} with no label, which the attacks do not aim at."
+        ]
+    return []
+
+
+def _unlabelled(dataset: Dataset) -> int:
+    if not dataset.target.has_missing:
+        return 0
+    return sum(replace(dataset.select([]), labelled_only=False).map(len)) - dataset.n_rows
+
+
+def _summarised(dataset: Dataset, frame: pd.DataFrame) -> tuple[pd.DataFrame, People, Prints, int]:
+    people = People.of(dataset.schema, dataset.target, frame)
+    return frame, people, fingerprints(people.values), people.digest()
+
+
+def _scan(
+    dataset: Dataset, most: int, rng: np.random.Generator
+) -> tuple[pd.DataFrame, Integers | None, People, Original]:
+    """Return about `most` typed rows and their persons, the members to search for, and a trace of every row."""
+    persons, named = dataset.people(), dataset.source.person is not None
+    lots = rng.random(persons.max() + 1)[persons]
+    sizes = np.minimum([most, max(_CENSUS_CELLS // len(dataset.schema), most)], len(lots))
+    typed, searched = (lots <= limit for limit in np.partition(lots, sizes - 1)[sizes - 1])
+    frames, parts, prints, digest, start = [], [], [], 0, 0
+    for frame, people, some, part in dataset.map(partial(_summarised, dataset), "Reading the original"):
+        batch = slice(start, start + len(frame))
+        frames.append(frame[typed[batch]])
+        parts.append(people[searched[batch]])
+        prints.append(some)
+        digest, start = (digest + part) % 2**64, batch.stop
+    members = replace(People.joined(*parts), persons=persons[searched] if named else None)
+    whole = Original(np.concatenate(prints), persons, digest)
+    return concatenate(frames), persons[typed] if named else None, members, whole
+
+
+def key_of(release: Release | None, given: Key | PathName | None) -> Key | None:
+    """Return the key that was given, or the one that a release in memory has."""
+    if given is None:
+        return release.key if release else None
+    if release is None:
+        raise InputError(
+            "--key goes with a release's folder. A table from another tool is audited without one."
+        )
+    key = open_key(given)
+    if (key.release_id, key.method) != (release.manifest.release_id, release.method):
+        raise InputError("This key does not belong to the release. Pass that release's key.")
+    return key
+
+
+def read_original(source: Source, label: str, release: Release | None, key: Key | None) -> Dataset:
+    """Type the original table, in the columns that the release was made from."""
+    if release is None:
+        return training_rows(source, label)
+    manifest, form = release.manifest, release.manifest.form
+    if name_positions([manifest.label.name], [label])[0] < 0:
+        raise InputError(f'The release\'s label is "{manifest.label.name}", not "{label}". Check --label.')
+    if key is None and not form.named_columns:
+        return training_rows(source, label)
+    stored = key.schema if key else manifest.schema
+    if absent := [name for name in stored.names if name not in source.names]:
+        raise InputError(
+            f"The release was made from {listing(absent)}, which the original lacks. An audit must cover all that "
+            "is released, so check --original and --drop."
+        )
+    kinds = {column.name: column.kind for column in stored}
+    if key is None and form.decoder:
+        kinds |= manifest.details.get("quasi_identifiers", {})
+    # A column that was declared a category when the release was made must be read as one again.
+    categories = {
+        name: replace(source.declared.get(name, Declared()), kind="category")
+        for name in stored.names
+        if kinds[name] == "category"
+    }
+    names = [name for name in source.names if name in kinds or name == label]
+    dataset = training_rows(replace(source, names=names, declared=source.declared | categories), label)
+    if key is not None and key.mapping is not None:
+        # The key's map counts categories in its own order.
+        columns = (replace(dataset.schema[c.name], categories=c.categories) for c in key.schema)
+        return replace(dataset, schema=Schema(tuple(columns)))
+    return dataset
+
+
+def rebuilt_map(release: Release, dataset: Dataset, rows: pd.DataFrame, notes: list[str]) -> RowMap | None:
+    """Run the method on the original again for its key's map, and keep that if it gives the released rows."""
+    manifest, form = release.manifest, release.manifest.form
+    if not form.needs_key:
+        return None
+    try:
+        with noting([]):
+            mapping = method_of(release).protect(dataset, np.random.default_rng(0)).mapping
+    except InputError:
+        return None
+    if mapping is None or mapping.schema.names != manifest.schema.names:
+        return None
+    expected, table = mapping.apply(rows[:200]), release_dataset(release).collect()[manifest.schema.names]
+    if not form.named_columns:
+        fits = holds(table.to_numpy(float), expected.to_numpy(float), manifest.details.get("noise_scale", 0))
+    else:
+        fits = all(
+            expected[name].isin([*table[name].unique(), np.nan]).all() for name in manifest.schema.names
+        )
+    if fits:
+        notes.append("No key was given, so it was rebuilt from the original and the options in release.json.")
+    return mapping if fits else None
