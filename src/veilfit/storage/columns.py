@@ -25,7 +25,7 @@ def read_column(stored: Stored) -> Column:
     found: State = {"name": stored.text("name"), "kind": stored.text("type", KINDS)}
     found |= {
         name: stored.flag(name)
-        for name in ("has_missing", "sparse", "day_first", "percent", "ordered")
+        for name in ("has_missing", "sparse", "day_first", "grouped", "percent", "ordered")
         if stored.has(name)
     }
     found |= {name: tuple(stored.items(name, str)) for name in ("categories", "missing") if stored.has(name)}
@@ -33,6 +33,8 @@ def read_column(stored: Stored) -> Column:
         found["coded_as"] = stored.text("coded_as", ("integer", "number", "boolean"))
     if stored.has("decimal"):
         found["decimal"] = stored.text("decimal", (".", ","))
+    if stored.has("zone"):
+        found["zone"] = stored.text("zone")
     if stored.has("bounds"):
         pair = stored.items("bounds", int, float)
         stored.require(len(pair) == 2, "a column's bounds are not a pair")

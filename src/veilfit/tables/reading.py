@@ -25,13 +25,13 @@ from veilfit.tables.spelling import (
 )
 from veilfit.tables.types.identifiers import refuse_identifier
 from veilfit.tables.types.inference import (
-    Habits,
     category_counts,
     conform_column,
     infer_column,
     warn_of_doubtful_categories,
     with_categories,
 )
+from veilfit.tables.types.notation import Habits
 from veilfit.tables.types.survey import BOOLEAN, Survey, survey
 
 _SELDOM_A_CLASS = MISSING_UNLESS_CATEGORY - {"none", "nil"}
@@ -136,8 +136,10 @@ def _label(name: str, found: Survey, known: Declared, habits: Habits) -> Column:
         signs = {
             sign: place for sign, place in found.signs.items() if sign not in ("sparse", "typed as category")
         }
-        natural = infer_column(name, replace(found, signs=signs), replace(known, bounds=None), habits)
-        column = replace(column, coded_as=natural.kind, decimal=natural.decimal)
+        as_numbers = replace(known, bounds=None, implied="number")
+        natural = infer_column(name, replace(found, signs=signs), as_numbers, habits)
+        if natural.kind in ("integer", "number", "boolean"):
+            column = replace(column, coded_as=natural.kind, decimal=natural.decimal)
     return with_categories(column, found, known)
 
 
@@ -208,7 +210,7 @@ def conform(source: Source, schema: Schema, label: Column | None = None) -> Data
         columns[column.name] = replace(column, missing=(*column.missing, *known.missing))
         declared[names[column.name]] = replace(known, kind=column.kind, missing=columns[column.name].missing)
     surveys, n_rows = _survey(source, declared, None)
-    habits = Habits.of(surveys.values(), source.separator)
+    habits = Habits.unlike(((c, surveys[names[name]]) for name, c in columns.items()), source.separator)
     read = [
         conform_column(c, surveys[names[name]], declared[names[name]], habits) for name, c in columns.items()
     ]

@@ -65,7 +65,11 @@ class Column:
     """What the categories were before they became text: a label's classes may be integers."""
     decimal: str | None = None
     day_first: bool | None = None
+    grouped: bool = False
+    """Whether the numbers have the other mark between their thousands."""
     percent: bool = False
+    zone: str | None = None
+    """The zone that the times came in. The values are in UTC all the same."""
     missing: tuple[str, ...] = ()
     """Declared spellings of a missing value, beyond the usual ones."""
     ordered: bool = False

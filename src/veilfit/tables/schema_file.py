@@ -128,6 +128,8 @@ def _texts(entry: Mapping[str, Any], key: str, where: str) -> tuple[str, ...] | 
 def _bounds(pair: Any, kind: Kind | None, where: str) -> tuple[Kind | None, tuple[float, float]]:
     """Return the column's type, which bounds that are times imply, and the bounds in the units of its numbers."""
     try:
+        if kind in ("date", "datetime"):
+            pair = [str(end) if isinstance(end, int) and end >= 10**7 else end for end in pair]
         (scale, low), (other_scale, high) = map(_bound, pair)
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{where}: bounds must be two numbers, dates or times, as [low, high].") from None

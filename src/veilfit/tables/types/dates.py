@@ -1,7 +1,6 @@
 """Dates as people write them."""
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -47,18 +46,17 @@ def parse_dates(text: pa.Array, day_first: bool, *, compact: bool = False) -> ND
     [1.0, 2.5, 1.0, nan]
     """
     days = np.full(len(text), np.nan)
-    if not pc.any(pc.match_substring_regex(text, r"\d{4}")).as_py():
-        return days
-    text = pc.utf8_lower(text)
-    if compact:
+    left = np.flatnonzero(mask(pc.match_substring_regex(text, r"\d{4}")))
+    text = pc.utf8_lower(text.take(left))
+    if compact and pc.any(pc.match_substring_regex(text, _COMPACT)).as_py():
         text = pc.replace_substring_regex(text, _COMPACT + r"t(\d\d)(\d\d)(\d\d)", r"\1\2\3t\4:\5:\6")
         text = pc.replace_substring_regex(text, _COMPACT + r"t(\d\d)(\d\d)", r"\1\2\3t\4:\5")
         text = pc.replace_substring_regex(text, _COMPACT + r"(?:\.0$|$|([t ]))", r"\1-\2-\3\4")
-    for pattern in (*_UNAMBIGUOUS, _BY_ORDER[day_first]):
-        fields = pc.extract_regex(text, f"^{pattern}{_TIME}$")
-        matched = fields.is_valid().to_numpy(zero_copy_only=False)
-        if matched.any():
-            days[matched] = _days(fields.drop_null())
+    # Matching is far cheaper than extracting, and no text matches two of the patterns.
+    for pattern in (*_UNAMBIGUOUS, _BY_ORDER[day_first]) if len(left) else ():
+        if (matched := mask(pc.match_substring_regex(text, f"^{pattern}"))).any():
+            fields = pc.extract_regex(text.filter(matched), f"^{pattern}{_TIME}$")
+            days[left[matched][mask(fields.is_valid())]] = _days(fields.drop_null())
     return days
 
 
@@ -90,7 +88,8 @@ def _days(fields: pa.StructArray) -> NDArray[np.float64]:
     def equals(name: str, value: str) -> NDArray[np.bool_]:
         return pc.equal(fields.field(name), value).to_numpy(zero_copy_only=False)
 
-    month = pd.Series(fields.field("m").to_pylist()).map(_MONTH_NUMBERS).to_numpy(dtype=float)
+    places = pc.index_in(fields.field("m"), pa.array(list(_MONTH_NUMBERS)))
+    month = pa.array(list(_MONTH_NUMBERS.values()), pa.float64()).take(places).to_numpy(zero_copy_only=False)
     months = ((number("y") - 1970) * 12 + np.nan_to_num(month) - 1).astype(np.int64).astype("datetime64[M]")
     starts = (months, months + np.timedelta64(1, "M"))
     first, following = (start.astype("datetime64[D]").astype(np.int64) for start in starts)

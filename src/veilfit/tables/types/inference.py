@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,36 +12,13 @@ from veilfit.errors import InputError, counted, warn
 from veilfit.tables.schema import Column, Declared, Kind
 from veilfit.tables.spelling import MISSING_UNLESS_CATEGORY, category_positions, fold
 from veilfit.tables.types.conversion import Spellings, category_names
-from veilfit.tables.types.survey import ANY_DATE, ANY_NUMBER, BOOLEAN, DATES, NUMBERS, TIME, Survey
+from veilfit.tables.types.notation import Habits, first_notation, stored_notation
+from veilfit.tables.types.numbers import EXACT
+from veilfit.tables.types.survey import ANY_DATE, ANY_NUMBER, BOOLEAN, DATES, TIME, Survey
 
 _FEW = 10
 """A column with no more distinct values than this is at home as a category."""
 _WITH_UNIT = re.compile(r"[+-]?\d[\d.,]* ?[^\W\d_]{1,8}(/\w{1,3})?")
-
-
-@dataclass(frozen=True)
-class Habits:
-    """What the rest of a file says about a cell that can be read in two ways."""
-
-    decimal: str | None
-    day_first: bool | None
-    separator: str | None
-
-    @classmethod
-    def of(cls, surveys: Iterable[Survey], separator: str | None) -> "Habits":
-        marks, orders = set(), set()
-        for found in surveys:
-            marks.add(_only_fit(found, NUMBERS))
-            orders.add(_only_fit(found, DATES))
-        marks.discard(None)
-        orders.discard(None)
-        day_first = orders.pop() == DATES[0] if len(orders) == 1 else None
-        return cls(marks.pop() if len(marks) == 1 else None, day_first, separator)
-
-
-def _only_fit(found: Survey, ways: tuple[str, str]) -> str | None:
-    fitting = [way for way in ways if found.reading(way).fits == found.present]
-    return fitting[0] if len(fitting) == 1 else None
 
 
 def infer_column(name: str, found: Survey, known: Declared, habits: Habits) -> Column:
@@ -51,9 +28,14 @@ def infer_column(name: str, found: Survey, known: Declared, habits: Habits) -> C
         listed = Column(name, kind, known.categories, missing=known.missing, ordered=known.ordered)
         return with_categories(listed, found, known)
     start = Column(name, kind, bounds=known.bounds, missing=known.missing, sparse="sparse" in found.signs)
-    column, way = _readable(start, found, known, habits)
+    column, way = _readable(first_notation(start, found, known, habits), found)
     reading = found.reading(way)
-    whole = reading.whole and max(-reading.low, reading.high) < 2**53
+    whole = reading.whole and max(-reading.low, reading.high) < EXACT
+    if known.kind == "integer" and reading.whole and not whole:
+        raise InputError(
+            f'Column "{name}" is declared integer, but holds integers past 2^53, which would be rounded. Declare it '
+            "a category to keep every digit, or a number."
+        )
     if known.kind in ("integer", "date") and not whole:
         wider = "number" if kind == "integer" else "datetime"
         raise InputError(
@@ -64,7 +46,11 @@ def infer_column(name: str, found: Survey, known: Declared, habits: Habits) -> C
         column = replace(column, kind=narrower.get(kind, kind))
     if known.bounds and (reading.low < known.bounds[0] or reading.high > known.bounds[1]):
         warn(f'Column "{name}" has values outside its declared bounds. They are clipped to the bounds.')
-    return replace(column, has_missing=found.present < found.rows)
+    return replace(
+        column,
+        has_missing=found.present < found.rows,
+        zone=found.zone if kind in ("date", "datetime") else None,
+    )
 
 
 def conform_column(stored: Column, found: Survey, known: Declared, habits: Habits) -> Column:
@@ -79,7 +65,8 @@ def conform_column(stored: Column, found: Survey, known: Declared, habits: Habit
             )
         return stored
     wider: dict[Kind, Kind] = {"integer": "number", "date": "datetime"}
-    column, _ = _readable(replace(stored, kind=wider.get(stored.kind, stored.kind)), found, known, habits)
+    widened = replace(stored, kind=wider.get(stored.kind, stored.kind))
+    column, _ = _readable(stored_notation(widened, found, known, habits), found)
     if ("no percent sign" in found.signs) if stored.percent else column.percent:
         warn(
             f'Column "{stored.name}" has percent signs here or in training, but not in both. '
@@ -92,7 +79,7 @@ def _kind(name: str, found: Survey, known: Declared) -> Kind:
     """Choose the widest kind of the family that the cells belong to."""
     numbers, dates = found.reading(ANY_NUMBER).fits, found.reading(ANY_DATE).fits
     if known.bounds is not None:
-        return "datetime" if dates > numbers else "number"
+        return "datetime" if dates > numbers or known.implied == "datetime" else "number"
     if "typed as category" in found.signs:
         return "category"
     if not found.present:
@@ -101,6 +88,8 @@ def _kind(name: str, found: Survey, known: Declared) -> Kind:
         return "boolean"
     if found.reading(TIME).fits == found.present:
         return "time"
+    if dates == found.present and known.implied != "number":
+        return "datetime"
     if "code" in found.signs and found.reading(".").whole:
         return "category"
     if "short year" in found.signs and not numbers:
@@ -122,22 +111,16 @@ def _kind(name: str, found: Survey, known: Declared) -> Kind:
     return "category"
 
 
-def _readable(column: Column, found: Survey, known: Declared, habits: Habits) -> tuple[Column, str]:
-    """Settle how to read a column that is not a category, and refuse it if a cell does not fit."""
+def _readable(column: Column, found: Survey) -> tuple[Column, str]:
+    """Refuse a column that is not a category if a cell does not fit. Return it with the way that it is read."""
     if column.kind in ("date", "datetime"):
-        day_first = _day_first(column, found, known, habits)
-        column, way, noun = replace(column, day_first=day_first), DATES[not day_first], "dates"
+        way, noun = DATES[not column.day_first], "dates"
     elif column.kind == "time":
         way, noun = TIME, "times of day"
     elif found.present and found.reading(BOOLEAN).fits * 2 > found.present:
         way, noun = BOOLEAN, "true or false"
     else:
-        decimal = _decimal(column, found, known, habits)
-        column, way, noun = (
-            replace(column, decimal=decimal, percent="unit %" in found.signs),
-            decimal or ".",
-            "numbers",
-        )
+        column, way, noun = replace(column, percent="unit %" in found.signs), column.decimal or ".", "numbers"
     reading = found.reading(way)
     if reading.misfit:
         others = f"its other {reading.fits:,} values are" if reading.fits else "it should hold"
@@ -152,6 +135,11 @@ def _readable(column: Column, found: Survey, known: Declared, habits: Habits) ->
             f'{found.signs["infinity"]}: column "{column.name}" holds infinity. Give a finite number, '
             "or leave the cell empty."
         )
+    if column.kind == "number" and "rounded" in found.signs:
+        warn(
+            f'{found.signs["rounded"]}: column "{column.name}" holds an integer past 2^53, which is rounded as a '
+            "number. To keep every digit, declare the column a category in --schema."
+        )
     if column.kind == "boolean" and not (reading.whole and reading.low >= 0 and reading.high <= 1):
         raise InputError(
             f'Column "{column.name}" should hold true and false, or 1 and 0, but holds other numbers.'
@@ -163,49 +151,6 @@ def _readable(column: Column, found: Survey, known: Declared, habits: Habits) ->
             f"({units[-1]}). Write all its values in one unit."
         )
     return column, way
-
-
-def _better_fit(found: Survey, ways: tuple[str, str]) -> str | None:
-    first, second = (found.reading(way).fits for way in ways)
-    return None if first == second else ways[second > first]
-
-
-def _decimal(column: Column, found: Survey, known: Declared, habits: Habits) -> str | None:
-    if mark := known.decimal or _better_fit(found, NUMBERS):
-        return mark
-    if "either mark" not in found.signs:
-        return habits.decimal or column.decimal
-    if habits.decimal:
-        return habits.decimal
-    written = "," if "comma" in found.signs else "."
-    customary = "," if habits.separator == ";" else "."
-    if column.decimal in (written, customary):
-        return column.decimal
-    if column.decimal is None and written == customary == ".":
-        return "."
-    if column.decimal is None and habits.separator == ",":
-        warn(
-            f'The commas in column "{column.name}" are read as thousands separators. If they are decimal commas, '
-            'give the column decimal = "," in --schema.'
-        )
-        return "."
-    raise InputError(
-        f'{found.signs["either mark"]}: in column "{column.name}", "{written}" could be a decimal mark or a '
-        'thousands separator. Give the column decimal = "." or "," in --schema.'
-    )
-
-
-def _day_first(column: Column, found: Survey, known: Declared, habits: Habits) -> bool | None:
-    order = _better_fit(found, DATES)
-    for answer in (known.day_first, order and order == DATES[0], habits.day_first, column.day_first):
-        if answer is not None:
-            return bool(answer)
-    if "either order" in found.signs:
-        raise InputError(
-            f'{found.signs["either order"]}: the dates in column "{column.name}" could have the day or the month '
-            "first. Save them as 2024-01-31, or give the column day_first = true or false in --schema."
-        )
-    return None
 
 
 def category_counts(column: Column, found: Survey) -> Counter[str]:
@@ -240,9 +185,8 @@ def with_categories(column: Column, found: Survey, known: Declared) -> Column:
     if column.coded_as in ("integer", "number"):
         return replace(column, categories=tuple(sorted(counts, key=float)), has_missing=has_missing)
     variants = defaultdict(list)
-    apart = known.as_spelled or "typed as category" in found.signs
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        variants[fold(name), name if apart else ""].append(name)
+        variants[fold(name), name if known.as_spelled else ""].append(name)
     if len(variants) < len(counts):
         warn(
             f'Column "{column.name}" has values that differ only in letter case or spacing, and they count as one. '

@@ -1,5 +1,7 @@
 """Numbers as people write them: either decimal mark, thousands separators, signs and currencies."""
 
+from decimal import Decimal
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +21,14 @@ _BODIES = {
     ".": r"\d+\.?\d*|\.\d+|[1-9]\d{0,2}((,\d{3})+|(,\d\d)+,\d{3}|([ '’]\d{3})+)(\.\d*)?",
     ",": r"\d+,?\d*|,\d+|[1-9]\d{0,2}((\.\d{3})+|([ '’]\d{3})+)(,\d*)?",
 }
+_DECORATIONS = (
+    ("[−–]", "[−–]", "-"),
+    (r"[^ -~]|[%$]", rf"^([(+-]?) ?{UNIT} ?", r"\1"),
+    (r"[^ -~]|[%$]", rf" ?{UNIT}([)-]?)$", r"\1"),
+    (r"^\(", r"^\((.*)\)$", r"-\1"),
+    ("-$", r"^([\d.,' ’]+)-$", r"-\1"),
+)
+"""Signs and units, each as a quick test for it, its pattern, and its plain form."""
 
 
 def parse_plain(text: pa.Array) -> NDArray[np.float64] | None:
@@ -37,12 +47,13 @@ def is_rounded(text: pa.Array) -> NDArray[np.bool_]:
     >>> is_rounded(pa.array(["9007199254740992", "-9,007,199,254,740,993", "1e30"])).tolist()
     [False, True, False]
     """
-    long = mask(
-        pc.match_substring_regex(text, r"^[+-]?(\d{16,300}|\d{1,3}([,. '’]\d{3}){5,99})([.,]0{1,2})?$")
-    )
+    long = pc.utf8_length(text).to_numpy() >= 16
+    if not long.any():
+        return long
+    long &= mask(pc.match_substring_regex(text, r"^[+-]?(\d+|\d{1,3}([,. '’]\d{3}){2,})([.,]0{1,2})?$"))
     digits = pc.replace_substring_regex(text.filter(long), r"[.,]0{1,2}$|\D", "")
     rounded = np.zeros(len(text), dtype=bool)
-    rounded[long] = [float(cell) != int(cell) for cell in digits.to_pylist()]
+    rounded[long] = [float(cell) != Decimal(cell) for cell in digits.to_pylist()]
     return rounded
 
 
@@ -54,14 +65,11 @@ def parse_numbers(text: pa.Array, decimal: str) -> NDArray[np.float64]:
     """
     if decimal == "." and (plain := parse_plain(text)) is not None:
         return plain
-    for pattern, replacement in (
-        ("[−–]", "-"),
-        (rf"^([(+-]?) ?{UNIT} ?", r"\1"),
-        (rf" ?{UNIT}([)-]?)$", r"\1"),
-        (r"^\((.*)\)$", r"-\1"),
-        (r"^([\d.,' ’]+)-$", r"-\1"),
-    ):
-        text = pc.replace_substring_regex(text, pattern, replacement)
+    if not pc.any(pc.match_substring_regex(text, r"(?i)\d|inf")).as_py():
+        return np.full(len(text), np.nan)
+    for needed, pattern, replacement in _DECORATIONS:
+        if pc.any(pc.match_substring_regex(text, needed)).as_py():
+            text = pc.replace_substring_regex(text, pattern, replacement)
     valid = pc.match_substring_regex(text, rf"(?i)^[+-]?(({_BODIES[decimal]})(e[+-]?\d+)?|inf|infinity)$")
     text = pc.replace_substring_regex(text, "[, '’]" if decimal == "." else "[. '’]", "")
     text = pc.if_else(valid, pc.replace_substring(text, decimal, "."), None)

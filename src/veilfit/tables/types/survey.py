@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -15,9 +14,9 @@ from veilfit.errors import InputError
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells, is_text, mask
 from veilfit.tables.schema import Declared
-from veilfit.tables.types.conversion import Spellings, native_numbers, parse_booleans
-from veilfit.tables.types.dates import SHORT_YEAR, parse_dates, parse_times
-from veilfit.tables.types.numbers import UNIT, parse_numbers, parse_plain
+from veilfit.tables.types.conversion import Spellings, is_sparse, native_numbers, parse_booleans, stored_kind
+from veilfit.tables.types.dates import SHORT_YEAR, ZONE, is_compact_date, parse_dates, parse_times
+from veilfit.tables.types.numbers import CODE, UNIT, is_rounded, parse_numbers, parse_plain
 
 NUMBERS, DATES, BOOLEAN = (".", ","), ("day first", "month first"), "boolean"
 """The ways to read a cell: a number under either decimal mark, a date in either order, or a boolean."""
@@ -58,6 +57,8 @@ class Survey:
     """Telling features of the cells, such as "leading zero", each with where it was first seen."""
     spellings: Counter[str] | None = field(default_factory=Counter)
     """How often each text occurs, or None if they were not counted or are too many."""
+    zone: str | None = None
+    """The zone of the times: the one that the format stores, or UTC for text that gives its own offsets."""
 
     def reading(self, way: str) -> Reading:
         return self.readings.get(way, Reading())
@@ -74,6 +75,7 @@ class Survey:
             {way: self.reading(way).merge(other.reading(way)) for way in ways},
             {**other.signs, **self.signs},
             spellings if spellings is None or len(spellings) <= limits.CATEGORIES else None,
+            self.zone or other.zone,
         )
 
 
@@ -87,7 +89,7 @@ def survey(cells: Cells, declared: Mapping[str, Declared], counted: frozenset[st
             or known.missing
             or known.kind == "category"
             or name in counted
-            or _is_long_integer(values)
+            or _may_be_code(values, known)
         ):
             surveys[name] = _of_text(cells, name, values, known)
         else:
@@ -95,13 +97,17 @@ def survey(cells: Cells, declared: Mapping[str, Declared], counted: frozenset[st
     return surveys
 
 
-def _is_long_integer(values: Any) -> bool:
-    """Tell integers that a float would round. As text they are known for the codes that they are."""
-    return (
-        isinstance(values, pa.Array)
-        and pa.types.is_integer(values.type)
-        and (pc.max(values).as_py() or 0) >= 10**15
-    )
+def _may_be_code(values: Any, known: Declared) -> bool:
+    """Tell stored numbers that are better known by their text: dates such as 20240131, and very long integers."""
+    if is_sparse(values) or stored_kind(values) != "number":
+        return False
+    low, high = (end.as_py() or 0 for end in pc.min_max(values).values())
+    is_long = pa.types.is_integer(values.type) and max(-low, high) >= 10**15
+    return is_long or _is_dated(known) or 19_000_101 <= low <= high <= 20_991_231
+
+
+def _is_dated(known: Declared) -> bool:
+    return (known.kind or known.implied) in ("date", "datetime")
 
 
 def _reading(numbers: NDArray[np.float64], fits: int, misfit: str | None = None) -> Reading:
@@ -111,21 +117,29 @@ def _reading(numbers: NDArray[np.float64], fits: int, misfit: str | None = None)
 
 
 def _of_native(cells: Cells, values: Any) -> Survey:
-    is_sparse = isinstance(values, pd.arrays.SparseArray)
-    numbers = values.sp_values if is_sparse else native_numbers(values)
+    numbers = values.sp_values if is_sparse(values) else native_numbers(values)
     rows = len(cells.lines)
     present = rows - int(np.isnan(numbers).sum())
-    signs = {"sparse": cells.place} if is_sparse else {}
+    signs = {"sparse": cells.place} if is_sparse(values) else {}
     if np.isinf(numbers).any():
         signs["infinity"] = cells.where(int(np.isinf(native_numbers(values)).argmax()))
-    ways: tuple[str, ...] = (*NUMBERS, ANY_NUMBER)
-    if not is_sparse and pa.types.is_timestamp(values.type):
-        ways = (*DATES, ANY_DATE)
-    elif not is_sparse and pa.types.is_boolean(values.type):
-        ways = (BOOLEAN,)
+    stored = stored_kind(values)
+    ways = (
+        (*DATES, ANY_DATE)
+        if stored == "datetime"
+        else (BOOLEAN,)
+        if stored == "boolean"
+        else (*NUMBERS, ANY_NUMBER)
+    )
     fitting, failing = _reading(numbers, present), Reading(misfit=cells.where(0) if present else None)
     readings = {way: fitting if way in ways else failing for way in _WAYS}
-    return Survey(rows, present, readings, signs, None if present else Counter({"": rows}))
+    return Survey(
+        rows, present, readings, signs, None if present else Counter({"": rows}), _stored_zone(values)
+    )
+
+
+def _stored_zone(values: Any) -> str | None:
+    return values.type.tz if stored_kind(values) == "datetime" else None
 
 
 def _of_text(cells: Cells, name: str, values: Any, known: Declared) -> Survey:
@@ -148,12 +162,15 @@ def _of_text(cells: Cells, name: str, values: Any, known: Declared) -> Survey:
     plain = parse_plain(text)
     nothing = np.full(len(text), np.nan)
     parsed = dict.fromkeys(_WAYS, nothing)
-    flags = {"code": matching(r"^(0\d+|\d{16,})$")}
+    flags = {"code": matching(CODE), "rounded": is_rounded(text)}
+    compact = np.full(len(text), True) if _is_dated(known) else is_compact_date(text)
+    if plain is None or compact.any():
+        dates = pc.if_else(compact | ~matching(r"^\d{8}"), text, "")
+        parsed.update({order: parse_dates(dates, order == DATES[0], compact=True) for order in DATES})
     if plain is None:
         parsed.update({mark: parse_numbers(text, mark) for mark in NUMBERS})
-        parsed.update({order: parse_dates(text, order == DATES[0]) for order in DATES})
         parsed[BOOLEAN], parsed[TIME] = parse_booleans(text), parse_times(text)
-        flags.update({"short year": matching(SHORT_YEAR), "comma": matching(",")})
+        flags.update({"short year": matching(SHORT_YEAR), "comma": matching(","), "zone": matching(ZONE)})
         signs_used = pc.extract_regex(text, f"(?P<sign>{UNIT})").drop_null().field("sign").unique()
         flags.update(
             {f"unit {sign}": mask(pc.match_substring(text, sign)) for sign in signs_used.to_pylist()}
@@ -166,6 +183,11 @@ def _of_text(cells: Cells, name: str, values: Any, known: Declared) -> Survey:
     point, comma = parsed["."], parsed[","]
     parsed[ANY_NUMBER], parsed[ANY_DATE] = np.fmax(point, comma), np.fmax(*(parsed[order] for order in DATES))
     flags["either mark"] = (point < comma) | (point > comma)
+    flags["point"] = mask(pc.match_substring(text, "."))
+    flags["either ."], flags["either ,"] = (
+        flags["either mark"] & flags["point"],
+        flags["either mark"] & ~flags["point"],
+    )
     flags["either order"] = np.abs(parsed[DATES[0]] - parsed[DATES[1]]) > 0
     flags["infinity"] = np.isinf(point) | np.isinf(comma)
     flags["no percent sign"] = ~flags.get("unit %", np.zeros(len(text), bool)) & (parsed[ANY_NUMBER] != 0)
@@ -181,4 +203,11 @@ def _of_text(cells: Cells, name: str, values: Any, known: Declared) -> Survey:
         seen = Counter()
         for spelling, count in zip(spellings.text.to_pylist(), counts.tolist(), strict=True):
             seen[spelling] += count
-    return Survey(len(cells.lines), int(weights.sum()), readings, signs, seen)
+    return Survey(
+        len(cells.lines),
+        int(weights.sum()),
+        readings,
+        signs,
+        seen,
+        "UTC" if "zone" in signs else _stored_zone(values),
+    )
