@@ -11,6 +11,7 @@ from veilfit import InputError
 from veilfit.jobs import cluster as cluster_module
 from veilfit.privacy import labels
 from veilfit.privacy.accountant import LabelAccountant
+from veilfit.tables.source import open_source
 
 distributed = pytest.importorskip("distributed")
 
@@ -112,3 +113,24 @@ def test_an_address_where_no_scheduler_answers(people, monkeypatch):
             veilfit.protect(
                 people, label="outcome", method="pca", scheduler=f"127.0.0.1:{unused.getsockname()[1]}"
             )
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/fd"), reason="reads the process's open files from /proc")
+def test_local_workers_open_no_socket_and_name_a_part_that_they_cannot_see(parts, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+
+    def sockets(_=None):
+        links = [os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd")]
+        # Standard input, output and error come from whatever started the tests.
+        standard = {os.path.realpath(f"/proc/self/fd/{number}") for number in range(3)}
+        return {link for link in links if "socket:" in link} - standard
+
+    before = sockets()
+    with cluster_module.connected(open_source(parts), "local") as source:
+        assert list(source.runner(sockets, source.parts)) == [set()] * 3
+        assert sockets() <= before
+        # The part is gone after this process has looked at it, and before the worker does.
+        monkeypatch.setattr(cluster_module, "_tasks", iter)
+        (parts / "1.csv").unlink()
+        with pytest.raises(InputError, match=r"A worker cannot see .*1\.csv"):
+            list(source.runner(sockets, source.parts))
