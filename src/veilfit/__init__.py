@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from veilfit.errors import InputError as InputError
     from veilfit.errors import VeilfitWarning as VeilfitWarning
     from veilfit.jobs.audit import audit as audit
+    from veilfit.jobs.budget import budget as budget
     from veilfit.jobs.check import check as check
     from veilfit.jobs.compare import compare as compare
     from veilfit.jobs.loading import load as load
@@ -54,6 +55,7 @@ _HOMES = {
     "TunedSVC": "learners.kernel.svm.estimator",
     "VeilfitWarning": "errors",
     "audit": "jobs.audit",
+    "budget": "jobs.budget",
     "check": "jobs.check",
     "compare": "jobs.compare",
     "count_score": "learners.counts.selection",

@@ -1,13 +1,18 @@
 """From a private table to a release."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from veilfit.errors import InputError, check_seed, warn
+from veilfit.jobs.budget import budget_path
 from veilfit.jobs.cluster import connected
+from veilfit.privacy.budget import charge, check_charge
 from veilfit.releases.making import make_release
 from veilfit.releases.registry import create
 from veilfit.releases.release import Release
+from veilfit.storage.atomic import PathName
+from veilfit.storage.outputs import keep_out_of_releases
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import open_labelled
 from veilfit.tables.spelling import name_positions
@@ -19,6 +24,7 @@ def protect(
     label: Any,
     method: str,
     person: str | None = None,
+    budget: PathName | None = None,
     seed: int | None = None,
     drop: Sequence[str] | str = (),
     columns: Sequence[str] | str | None = None,
@@ -40,6 +46,8 @@ def protect(
     person : str, optional
         Rows with one value in this column are one person, whom the guarantee then protects as a whole. The
         column is never released.
+    budget : path, optional
+        A file that `veilfit.budget` started. The release is charged to it before it is returned, or refused.
     seed : int, optional
         Makes the run repeatable, except for noise that a guarantee rests on.
     drop, columns, schema, sheet, encoding
@@ -60,12 +68,19 @@ def protect(
     """
     chosen = create(method, options)
     check_seed(seed)
+    if budget is not None:
+        keep_out_of_releases(budget := budget_path(budget))
+        check_charge(budget, chosen.name, chosen.promise("row" if person is None else "person"))
     reading = {"drop": drop, "columns": columns, "schema": schema, "sheet": sheet, "encoding": encoding}
     source, name = open_labelled(table, label, person=person, **reading, **chosen.strictness())
     if name is not None and source.person is not None and name_positions([name], [source.person]) == [0]:
         raise InputError("--person cannot be the label. Name the column that tells whose row each is.")
     with connected(source, scheduler) as source:
         release = make_release(source, name, chosen, seed)
+    if budget is not None:
+        account = charge(budget, chosen.name, release.manifest.guarantee, release.manifest.release_id)
+        note = f"The budget {budget} has spent {account.spent}; its limit is {account.limit}."
+        release = replace(release, notes=(*release.notes, note))
     if release.guarantee == "none":
         warn(release.statement)
     return release

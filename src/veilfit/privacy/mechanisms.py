@@ -1,7 +1,7 @@
 """OpenDP's mechanisms, calibrated to a cost. They see no rows, and no seed reaches them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -121,6 +121,17 @@ def rho_for(epsilon: float, delta: float) -> float:
         return dp.c.make_zCDP_to_approxDP(gaussian(scale)).map(1.0).epsilon(delta) <= epsilon
 
     return gaussian(_least(suffices, 1e-3, 1e7)).map(1.0)
+
+
+def composed_epsilon(rhos: Sequence[float], epsilons: Sequence[float], delta: float) -> float:
+    """Return the epsilon, at `delta`, of mechanisms with these zCDP costs, or with these pure ones."""
+    parts = [gaussian(1 / math.sqrt(2 * rho)) for rho in rhos]
+    parts += [dp.c.make_pureDP_to_zCDP(laplace(1 / epsilon)) for epsilon in epsilons]
+    profile = dp.c.make_zCDP_to_approxDP(dp.c.make_composition(parts)).map(1.0 if rhos else 1)
+    try:
+        return profile.epsilon(delta)
+    except dp.OpenDPException:  # It overflows at an epsilon of tens of thousands.
+        return math.inf
 
 
 def _least(suffices: Callable[[float], bool], low: float, high: float) -> float:

@@ -12,13 +12,14 @@ from veilfit.storage.archive import DOCUMENT_BYTES
 from veilfit.tables.formats.writing import FORMATS
 from veilfit.tables.source import open_source
 
-Kind = Literal["release", "key", "model", "table", "report", "results", "schema"]
+Kind = Literal["budget", "release", "key", "model", "table", "report", "results", "schema"]
 
 MANIFEST, COUNTS, SHEET = "release.json", "groups.csv", "README.md"
 SHEET_TITLE = "# A veilfit release"
 
 _HEAD_BYTES = 2048
 _BEGINNINGS = {
+    "budget": rb"SQLite format 3\0.{52}veil",
     "key": rb'PK\x03\x04.*contents\.json\{"veilfit": "key"',
     "model": rb'PK\x03\x04.*contents\.json\{"veilfit": "model"',
     "report": rb'\s*<!doctype html>.*<title>veilfit |\{\s*"format": \d+,.*"(baseline|majority_accuracy)"',

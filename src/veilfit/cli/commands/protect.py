@@ -34,6 +34,9 @@ def protect(
     ] = None,
     format: Annotated[str, typer.Option(help="csv or parquet.")] = "csv",
     person: Person = None,
+    budget: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Charge the release to this budget, or refuse it.")
+    ] = None,
     seed: Seed = None,
     scheduler: Scheduler = None,
     force: Force = False,
@@ -44,9 +47,18 @@ def protect(
     from veilfit.releases.release import check_destination
     from veilfit.storage.outputs import input_paths
 
-    folder, key = check_destination(output, key, format, force, input_paths(data, options.get("schema")))
+    folder, key = check_destination(
+        output, key, format, force, input_paths(data, budget, options.get("schema"))
+    )
     release = protect(
-        data, label=label, method=method, person=person, seed=seed, scheduler=scheduler, **options
+        data,
+        label=label,
+        method=method,
+        person=person,
+        budget=budget,
+        seed=seed,
+        scheduler=scheduler,
+        **options,
     )
     release.save(folder, key=key, format=format, force=force)
     for note in release.notes:
