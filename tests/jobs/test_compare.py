@@ -15,6 +15,7 @@ from veilfit.releases import forms
 from veilfit.releases.method import Method, Protected
 from veilfit.releases.registry import METHODS, Entry
 from veilfit.study.sampling import draw, only, standing_in
+from veilfit.study.splits import Sample
 from veilfit.tables.reading import for_training
 from veilfit.tables.source import open_source
 
@@ -39,12 +40,13 @@ def people(n, classes=2):
 
 def check_truthful(report):
     for entry in report["methods"]:
-        verdicts, form = entry["verdicts"], METHODS[entry["method"]].load().form
+        verdicts, form = entry["verdicts"], METHODS[entry["method"]].load(entry["options"]).form
         assert not any("failed with" in text for text in [*entry["notes"], entry["error"] or ""])
         if entry["error"]:
             assert set(verdicts.values()) == {"inconclusive"}
             continue
         assert 0 <= entry["accuracy"] <= 1
+        assert (entry["fidelity"] is None) == form.needs_key
         assert "guaranteed" not in verdicts.values() or "differential privacy" in entry["guarantee"]
         assert form != forms.ROWS or verdicts["attributes"] == verdicts["membership"] == "exposed"
         assert form != forms.SCORES or verdicts["label"] == "exposed"
@@ -53,15 +55,20 @@ def check_truthful(report):
             assert attack["excess"] == pytest.approx(attack["success"] - attack["control"])
             assert attack["interval"][0] <= attack["excess"] <= attack["interval"][1]
     passing = [m for m in report["methods"] if set(m["verdicts"].values()) <= {"guaranteed", "no_leak_found"}]
-    assert report["recommended"] == (max(passing, key=lambda m: m["accuracy"])["method"] if passing else None)
+    assert all(len(entry["auc_runs"]) > 1 for entry in passing)
+    for entry in (entry for entry in report["methods"] if entry["recommended"]):
+        assert entry in passing
+        assert entry["method"] == report["recommended"]
+        assert entry["auc_interval"][0] > 0.5
 
 
 @pytest.fixture
 def first_trials(monkeypatch, one_strength):
     monkeypatch.setattr("veilfit.study.bench._SVM_WORK", 0)
+    monkeypatch.setattr("veilfit.study.trials._RUNS_IF_SMALL", 2)
 
 
-def test_every_method_on_awkward_names_and_rare_values():
+def test_every_method_on_awkward_names_and_rare_values(first_trials):
     table = people(300).rename(columns=dict(zip(["age", "pay", "job"], AWKWARD, strict=True)))
     table.loc[:1, AWKWARD[1]], table.loc[:1, AWKWARD[2]] = 987654.25, "Zanzibar"
     before = table.copy()
@@ -69,7 +76,7 @@ def test_every_method_on_awkward_names_and_rare_values():
     pd.testing.assert_frame_equal(table, before)
     document, page = report.to_dict(), report.to_html()
     check_truthful(document)
-    assert len(document["methods"]) == sum(len(entry.load().trials) for entry in METHODS.values())
+    assert len(document["methods"]) == sum(len(entry.trials()) for entry in METHODS.values())
     assert set(AWKWARD) <= {attack["column"] for attack in document["methods"][0]["attacks"]}
     assert "<script" not in page
     assert f'sensitive column "{AWKWARD[2]}"' in " ".join(str(report).split())
@@ -119,7 +126,7 @@ class Liar(Method):
 
 def test_a_new_method_is_attacked_by_its_form_and_not_taken_at_its_word(monkeypatch):
     monkeypatch.setitem(METHODS, "liar", Entry("", "", ()))
-    monkeypatch.setattr(Entry, "load", lambda _: Liar)
+    monkeypatch.setattr(Entry, "load", lambda *_: Liar)
     report = compare(people(400), label="y", method="liar", seed=0).to_dict()
     assert set(report["methods"][0]["verdicts"].values()) == {"exposed"}
     assert report["recommended"] is None
@@ -176,6 +183,58 @@ def test_the_sample_is_uniform_over_batches(tmp_path):
     assert set(rows["dose"]) == {1.25}
 
 
+def visits(n_people, each):
+    """People who are easy to know again, and whose label nothing else predicts."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(n_people, 3)).round(3), columns=["a", "b", "c"])
+    table = table.assign(id=np.arange(n_people), y=rng.integers(0, 2, n_people))
+    return pd.concat([table] * each).sample(frac=1, random_state=0)
+
+
+def test_no_one_is_tested_on_a_model_that_saw_them(first_trials):
+    table = visits(150, 8)
+    by_row = compare(table, label="y", drop="id", method="pca", seed=0).to_dict()
+    by_person = compare(table, label="y", person="id", method="pca", seed=0)
+    low, high = by_person.to_dict()["baseline"]["auc_interval"]
+    assert low < 0.5 < high < by_row["baseline"]["auc"]
+    assert high - low > 0.3  # Only 45 people are tested, in 360 rows.
+    assert "--person id" in by_person.summary.outcomes[0].command
+    assert "id" not in by_person.summary.columns
+
+
+def test_a_sample_and_its_splits_keep_people_whole_and_test_them_all():
+    sample = Sample.draw(open_source(visits(500, 4), person="id"), "y", 402, np.random.default_rng(0))
+    assert sorted(sample.frame["a"].groupby(sample.persons).size()) == [2, *[4] * 100]
+    splits = [sample.split(run) for run in range(4)]
+    for split in [*splits, sample.thinned(splits[0], 200)]:
+        inside, outside = (
+            set(map(tuple, sample.rows(kept).to_numpy())) for kept in (split.members, split.held_out)
+        )
+        assert not inside & outside
+        assert len(outside) / len(inside) == pytest.approx(3 / 7, abs=0.02)
+    assert np.any([split.held_out for split in splits], axis=0).all()
+    assert sample.source(splits[0].members).person == "id"
+
+
+def test_a_column_of_many_categories_does_not_shrink_the_sample(monkeypatch, first_trials):
+    monkeypatch.setattr("veilfit.study.trials._MOST_ENCODED", 1)
+    monkeypatch.setattr("veilfit.tables.features.encoding.POOLED_CATEGORIES", 5)
+    n = np.arange(3000)
+    table = pd.DataFrame({"shop": [f"s{i % 1200}" for i in n], "x": np.sin(n), "y": n % 3 == 0})
+    report = compare(table, label="y", method="pca", seed=0)
+    check_truthful(report.to_dict())
+    assert report.summary.members + report.summary.outsiders == 3000
+    assert any("tried on 1,000 of them" in note for note in report.to_dict()["methods"][0]["notes"])
+
+
+def test_shuffled_labels_get_no_recommendation(first_trials):
+    table = people(400)[["age", "pay", "y"]]
+    table["y"] = table["y"].sample(frac=1, random_state=0).array
+    report = compare(table, label="y", method="synthetic", seed=0)
+    assert all(map(report.summary.passes, report.summary.outcomes))
+    assert report.to_dict()["recommended"] is None
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -190,4 +249,4 @@ def test_the_sample_is_uniform_over_batches(tmp_path):
 )
 def test_mistakes(options, message):
     with pytest.raises(InputError, match=message):
-        compare(people(8)[["age", "y"]], **{"label": "y", **options})
+        compare(people(20 if options else 8)[["age", "y"]], **{"label": "y", **options})

@@ -6,9 +6,11 @@ from html.parser import HTMLParser
 from itertools import combinations
 
 import matplotlib
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import special
 
 from veilfit import InputError
 from veilfit.leakage.assessment import Assessment
@@ -17,12 +19,20 @@ from veilfit.leakage.statistics import Rates
 from veilfit.leakage.verdicts import Proof, corrected, judge
 from veilfit.report.labels import Label, stacked
 from veilfit.report.report import Report, check_destination
-from veilfit.study.summary import Outcome, Summary, Utility
+from veilfit.study.summary import Outcome, Summary
+from veilfit.study.usefulness import Run, Utility
 
 NAME = "<img src=x onerror=\"f('$a$')\"> {{ 7 * 7 }} 年龄\x1b[2J\n"
 
 
-def outcome(method, accuracy, success, rows=4000, proof=None):
+def utility(auc, n=4000):
+    """Scores of two normal classes, with no sampling error, so that their AUC is `auc`."""
+    labels, noise = np.arange(n) % 2, np.repeat(special.ndtri((np.arange(n // 2) + 0.5) / (n // 2)), 2)
+    scores = noise + labels * 2**0.5 * special.ndtri(auc)
+    return Utility("boost", (Run.of(np.column_stack([-scores, scores]), labels, np.arange(n)),))
+
+
+def outcome(method, auc, success, rows=4000, proof=None):
     rates = Rates(round(success * rows), rows, rows // 2, rows)
     attacks = corrected(
         [
@@ -36,8 +46,8 @@ def outcome(method, accuracy, success, rows=4000, proof=None):
     found = Assessment(
         verdicts, attacks, (Width("key", NAME, 0.5, 1.35), Width("key", NAME, 0.95, 3.9)), notes, proof
     )
-    utility, command = Utility(accuracy, 0.9, "boost"), f"veilfit protect --drop {NAME}"
-    return Outcome(method, {"k": 2}, "none", NAME, utility, found, (NAME,), command=command)
+    command = f"veilfit protect --drop {NAME}"
+    return Outcome(method, {"k": 2}, "none", NAME, utility(auc), found, (NAME,), command=command)
 
 
 LEAKY, THIN = outcome("leaky", 0.9, 0.99), outcome("thin", 0.88, 0.5, rows=20)
@@ -46,7 +56,7 @@ BROKEN = Outcome("broken", {}, "none", "", None, Assessment.untested(NAME), erro
 
 
 def report(*outcomes, verb="compare"):
-    raw = Utility(0.91, 0.95, "boost")
+    raw = utility(0.95)
     return Report(
         Summary(verb, NAME, "y", (NAME,), (NAME,), SECRETS, 9000, 4000, raw, 0.6, outcomes, (NAME,))
     )
@@ -70,11 +80,12 @@ class Page(HTMLParser):
     ("outcomes", "expected"),
     [
         ((LEAKY, THIN, PROVED, CLEAN, BROKEN), "clean"),
+        ((CLEAN, outcome("proved", 0.845, 0.5, proof=Proof(SECRETS, 3, 0, False))), "proved"),
         ((LEAKY, PROVED), "proved"),
         ((LEAKY, THIN, BROKEN), None),
     ],
 )
-def test_the_most_accurate_release_that_passes_is_recommended(outcomes, expected):
+def test_the_most_useful_release_that_passes_is_recommended(outcomes, expected):
     assert report(*outcomes).to_dict()["recommended"] == expected
     assert str(report(*outcomes)).startswith(
         f"Use the {expected} method" if expected else "No method qualifies"
@@ -94,9 +105,36 @@ def test_an_audit_opens_with_its_verdict(audited, headline):
     assert str(report(audited, verb="audit")).splitlines()[0] == headline
 
 
-def test_a_release_no_better_than_guessing_is_called_so():
-    assert "no better than guessing" in str(report(outcome("poor", 0.605, 0.5))).splitlines()[0]
-    assert "guessing, so" not in " ".join(str(report(CLEAN)).split())
+def test_a_release_no_better_than_chance_is_not_recommended_and_the_reader_learns_what_would_help():
+    poor = report(outcome("poor", 0.51, 0.5, proof=Proof(SECRETS, 1, 0, False)))
+    assert poor.to_dict()["recommended"] is poor.to_dict()["command"] is None
+    assert "The noise weighs less with more people" in " ".join(str(poor).split())
+    hopeless = Report(replace(poor.summary, baseline=utility(0.505)))
+    assert "Even the original rows do not" in " ".join(str(hopeless).split())
+    assert "not clearly better than chance" in " ".join(
+        str(report(*poor.summary.outcomes, verb="audit")).split()
+    )
+
+
+@pytest.mark.parametrize(("epsilon", "odds"), [(0.3, "58%"), (1, "74%"), (3, "96%")])
+def test_the_risk_is_never_rounded_down(epsilon, odds):
+    """Randomised response is the best attack's worst case: 57.4%, 73.1% and 95.3%."""
+    text = " ".join(str(report(outcome("proved", 0.8, 0.5, proof=Proof(SECRETS, epsilon, 0, False)))).split())
+    assert f"whether one row is in the table can raise it to {odds} at most" in text
+    assert "several rows is protected less" in text
+
+
+def test_the_smallest_epsilon_that_does_as_well_is_recommended_and_drawn():
+    trials = [(3, 0.911), (1, 0.907), (0.3, 0.86)]
+    whole = report(*(outcome("proved", auc, 0.5, proof=Proof(SECRETS, e, 0, False)) for e, auc in trials))
+    assert [entry["recommended"] for entry in whole.to_dict()["methods"]] == [False, True, False]
+    assert "AUC against epsilon" in whole.to_html()
+
+
+def test_an_audited_model_is_called_a_model():
+    text = str(report(replace(LEAKY, method="model"), verb="audit"))
+    assert text.startswith("This model exposes")
+    assert "this release" not in text.lower()
 
 
 def test_the_page_is_offline_and_shows_names_as_text():
@@ -108,7 +146,7 @@ def test_the_page_is_offline_and_shows_names_as_text():
     assert not re.search("https?:|@import", text)
     assert all(value.startswith("#") for name, value in page.attributes if name.endswith(("href", "src")))
     assert not [name for name, _ in page.attributes if name.startswith("on")]
-    for phrase in (NAME, "for the owner alone", "itself a look at the private data", "original rows, 91.0%"):
+    for phrase in (NAME, "for the owner alone", "itself a look at the private data", "original rows, 0.950"):
         assert phrase in page.text
     assert (
         text.index("<h1>") < text.index("<svg") < text.index("Recovery by column") < text.index("Assumptions")
@@ -130,7 +168,7 @@ def test_names_cannot_steer_the_terminal():
 
 def test_the_document_has_each_threat_once_at_its_strongest():
     document = report(LEAKY).to_dict()
-    assert document.items() >= {"format": 1, "baseline": {"accuracy": 0.91, "auc": 0.95}}.items()
+    assert (document["format"], document["baseline"]["auc"]) == (1, pytest.approx(0.95, abs=1e-3))
     (attack,) = (a for a in document["methods"][0]["attacks"] if a["threat"] == "known_rows")
     assert (
         attack.items() >= {"risk": "reconstruction", "column": NAME, "success": 0.99, "control": 0.5}.items()

@@ -4,7 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from veilfit.study.fidelity import distances
+from veilfit.study.fidelity import Figure, RealSamples, distances
+from veilfit.study.histograms import Bar
+from veilfit.tables.reading import for_training
+from veilfit.tables.schema import Schema
+from veilfit.tables.source import open_source
 
 
 def _table(seed, n, shift=0.0):
@@ -38,3 +42,58 @@ def test_distances_agree_with_pandas_crosstabs():
     found = distances(real, released)
     assert found.columns == pytest.approx({name: expected(name) for name in real})
     assert found.pair == pytest.approx(np.mean([expected(*pair) for pair in combinations(real, 2)]))
+
+
+def typed(table, **declared):
+    dataset = for_training(open_source(table, schema={"columns": declared}), "outcome")
+    return dataset, dataset.collect()
+
+
+def measure(real, released, control, persons=None, counts=None, **declared):
+    (dataset, members), (theirs, rows) = typed(real, **declared), typed(released)
+    schema, persons = (
+        Schema((*dataset.schema, dataset.target)),
+        np.arange(len(real)) if persons is None else persons,
+    )
+    samples = RealSamples(
+        schema, tuple(schema.names), members, persons, typed(control)[1], dataset.source.declared
+    )
+    return samples.fidelity(rows if counts is None else rows.drop(columns="outcome"), theirs.columns, counts)
+
+
+def test_a_fresh_sample_is_faithful_however_it_spells_its_categories(make_people):
+    real, fresh, control = (make_people(3000, seed) for seed in range(3))
+    found = measure(real, fresh.assign(ward=fresh["ward"].str.upper()), control)
+    assert not any(figure.is_off for figure in [found.pair, *found.columns.values()])
+    assert "ward" not in found.out_of_range
+
+
+def test_each_fault_is_found_beside_a_second_real_sample(make_people):
+    real, released, control = (
+        make_people(1000, seed).assign(onset=lambda t: t["age"] - 1) for seed in range(3)
+    )
+    released.loc[:99, "onset"], released.loc[:49, "ward"] = 500, "Mars"
+    released.loc[:899, "outcome"] = "well"
+    found = measure(real, released, control, age={"at_least": "onset"})
+    assert found.broken_rules == {"age at least onset": Figure(0.1, 0.0)}
+    assert (found.out_of_range["onset"].released, found.out_of_range["ward"]) == (0.1, Figure(0.05, 0.0))
+    assert list(found.columns)[:2] == ["outcome", "onset"]
+    shares = [(table["outcome"] == "ill").mean() for table in (real, released, control)]
+    assert Bar("ill", *shares) in found.classes
+    assert found.histograms["ward"][-1] == Bar("(other)", 0.0, 0.05, 0.0)
+
+
+def test_classes_are_read_from_counts_where_the_rows_have_no_label(people):
+    found = measure(people, people, people, counts=pd.DataFrame({"ill": [30, -5], "well": [25, 50]}))
+    assert {bar.name: bar.released for bar in found.classes} == {"ill": 0.25, "well": 0.75}
+    assert found.pair.released == 0
+
+
+def test_no_bin_names_what_only_a_few_people_have(people):
+    people.loc[:149, ["ward", "weight"]] = "Zanzibar", 987.654
+    persons = np.maximum(np.arange(len(people)), 149)
+    found = measure(people, people, people, persons)
+    assert len(found.histograms) == 5
+    for bars in found.histograms.values():
+        assert sum(bar.real for bar in bars) == pytest.approx(1)
+        assert not any(secret in bar.name for bar in bars for secret in ("Zanzibar", "98", "99", "1000"))

@@ -97,7 +97,9 @@ def audit(
     for_sides, for_attacks = np.random.default_rng(seed).spawn(2)
     sides = read_sides(dataset, open_alike(control, dataset, reading), named, ours, for_sides)
     panel, training, test, notes = sides.panel, sides.training, sides.test, list(sides.notes)
-    bench = Bench(panel, test, seed)
+    bench = Bench(
+        panel, test, seed, training, sides.training_persons, sides.test_persons, dataset.source.declared
+    )
 
     with progress.task("Attacking the release"):
         if ours is None:
@@ -121,6 +123,7 @@ def audit(
         majority_accuracy=majority_accuracy(target, training, test),
         outcomes=(outcome,),
         notes=tuple(notes),
+        person=source.person,
     )
     return Report(summary)
 
@@ -134,4 +137,6 @@ def _of_table(source: Source, original: Dataset, bench: Bench, rng: np.random.Ge
         notes.append(f"No model could be trained on it. {failure(error)}")
     statement = "It was made by another tool, so no guarantee is known."
     assessment = assess(Subject(NEW_ROWS, table), panel, None, rng)
-    return Outcome(EXTERNAL, {}, "none", statement, utility, assessment, tuple(notes))
+    return Outcome(
+        EXTERNAL, {}, "none", statement, utility, assessment, tuple(notes), fidelity=bench.fidelity(table)
+    )

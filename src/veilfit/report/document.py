@@ -1,31 +1,56 @@
 """The report as JSON values."""
 
+from dataclasses import asdict
 from typing import Any
 
 from veilfit.leakage.verdicts import Attack
-from veilfit.study.summary import Outcome, Summary, Utility
+from veilfit.report.analyses import unsupported
+from veilfit.report.conclusion import conclude
+from veilfit.study.fidelity import Fidelity
+from veilfit.study.summary import Outcome, Summary
+from veilfit.study.usefulness import Utility
 
 FORMAT = 1
 
 
 def to_document(summary: Summary) -> dict[str, Any]:
-    best = summary.recommended
+    best, conclusion = summary.recommended, conclude(summary)
     return {
         "format": FORMAT,
         "baseline": _utility(summary.baseline),
         "majority_accuracy": summary.majority_accuracy,
         "recommended": best.method if best else None,
         "command": best.command if best else None,
+        "conclusion": [
+            conclusion.headline,
+            *(text for answer in conclusion.answers for text in answer.sentences),
+        ],
+        "unit": "row" if summary.person is None else "person",
         "notes": list(summary.notes),
-        "methods": [_outcome(outcome) for outcome in summary.outcomes],
+        "methods": [_outcome(outcome, summary) for outcome in summary.outcomes],
     }
 
 
-def _utility(utility: Utility | None) -> dict[str, float | None]:
-    return {"accuracy": utility.accuracy if utility else None, "auc": utility.auc if utility else None}
+def _utility(utility: Utility | None) -> dict[str, Any]:
+    return {
+        "accuracy": utility.accuracy if utility else None,
+        "auc": utility.auc if utility else None,
+        "auc_interval": list(utility.interval) if utility and utility.interval else None,
+        "auc_runs": utility.aucs if utility else [],
+    }
 
 
-def _outcome(outcome: Outcome) -> dict[str, Any]:
+def _fidelity(fidelity: Fidelity) -> dict[str, Any]:
+    return {
+        "pair_distance": asdict(fidelity.pair),
+        "columns": {name: asdict(figure) for name, figure in fidelity.columns.items()},
+        "classes": [asdict(bar) for bar in fidelity.classes],
+        "broken_rules": {rule: asdict(figure) for rule, figure in fidelity.broken_rules.items()},
+        "out_of_range": {name: asdict(figure) for name, figure in fidelity.out_of_range.items()},
+    }
+
+
+def _outcome(outcome: Outcome, summary: Summary) -> dict[str, Any]:
     found = outcome.assessment
     # Each threat appears at its strongest. Fewer known rows stand inside that entry.
     most = max((attack.check.known_rows or 0 for attack in found.attacks), default=0)
@@ -33,6 +58,9 @@ def _outcome(outcome: Outcome) -> dict[str, Any]:
         "method": outcome.method,
         "options": dict(outcome.options),
         **_utility(outcome.utility),
+        "recommended": outcome is summary.recommended,
+        "fidelity": _fidelity(outcome.fidelity) if outcome.fidelity else None,
+        "cannot_support": unsupported(outcome, summary),
         "guarantee": outcome.guarantee,
         "verdicts": {secret: verdict.word for secret, verdict in found.verdicts.items()},
         "attacks": [_attack(a, found.attacks) for a in found.attacks if a.check.known_rows in (None, most)],

@@ -1,6 +1,8 @@
 """The report as one HTML file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -9,7 +11,10 @@ from veilfit.leakage import people, statistics, verdicts
 from veilfit.leakage.evidence import SECRETS
 from veilfit.leakage.verdicts import Attack
 from veilfit.report import wording
-from veilfit.report.plot import plot
+from veilfit.report.analyses import unsupported
+from veilfit.report.conclusion import conclude
+from veilfit.report.plot import curve, trade_off
+from veilfit.study import fidelity, histograms
 from veilfit.study.summary import Outcome, Summary
 
 _LISTED = 12
@@ -82,15 +87,20 @@ def to_page(summary: Summary) -> str:
         *(name for name in summary.columns if name not in summary.sensitive),
         summary.label,
     ]
-    drawings = [plot(summary, narrow=narrow) for narrow in (False, True)]
+
+    def drawn(plot: Callable[..., str | None]) -> list[Markup]:
+        # Matplotlib escapes its text, and none of it comes from the table.
+        return [Markup(svg) for narrow in (False, True) if (svg := plot(summary, narrow=narrow))]
+
     return environment.get_template("report.html").render(
         summary=summary,
-        conclusion=wording.conclude(summary),
+        conclusion=conclude(summary),
         best=summary.recommended if summary.verb == "compare" else None,
         ran=ran,
         recovery={name: [_cell(outcome.strongest(name)) for outcome in ran] for name in names},
-        # Matplotlib escapes its text, and none of it comes from the table.
-        plots=[Markup(svg) for svg in drawings if svg],
+        curves=drawn(curve) if summary.verb == "compare" else [],
+        trade_offs=drawn(trade_off) if summary.verb == "compare" else [],
+        unsupported=partial(unsupported, summary=summary),
         secrets=SECRETS,
         wording=wording,
         listed=_listed,
@@ -100,5 +110,7 @@ def to_page(summary: Summary) -> str:
             "close": people.CLOSE,
             "tolerance": verdicts.TOLERANCE,
             "epsilon": verdicts.MOST_EPSILON,
+            "distance": fidelity.TOLERANCE,
+            "people": histograms.FEWEST_PEOPLE,
         },
     )

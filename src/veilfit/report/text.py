@@ -5,7 +5,10 @@ import textwrap
 
 from veilfit.leakage.evidence import SECRETS
 from veilfit.report import wording
-from veilfit.study.summary import Summary, Utility
+from veilfit.report.analyses import unsupported
+from veilfit.report.conclusion import conclude
+from veilfit.study.summary import Summary
+from veilfit.study.usefulness import Utility
 
 _WIDTH = 100
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -22,12 +25,19 @@ def _paragraph(text: str) -> str:
 
 def _figures(utility: Utility | None) -> list[str]:
     if utility is None:
-        return ["-", "-"]
-    return [f"{utility.accuracy:.1%}", "-" if utility.auc is None else f"{utility.auc:.3f}"]
+        return ["-", "", "-"]
+    return [
+        "-" if utility.auc is None else wording.auc(utility),
+        wording.interval(utility),
+        f"{utility.accuracy:.1%}",
+    ]
 
 
 def _table(summary: Summary) -> str:
-    rows = [["", "accuracy", "AUC", *SECRETS], ["  original rows", *_figures(summary.baseline)]]
+    rows = [
+        ["", "AUC", "95% interval", "accuracy", *SECRETS],
+        ["  original rows", *_figures(summary.baseline)],
+    ]
     for outcome in summary.outcomes:
         verdicts = [wording.verdict_name(outcome, v) for v in outcome.assessment.verdicts.values()]
         mark = "*" if outcome is summary.recommended and summary.verb == "compare" else " "
@@ -35,11 +45,11 @@ def _table(summary: Summary) -> str:
         rows.append(
             [f"{mark} {name}", *_figures(outcome.utility), *(["did not run"] if outcome.error else verdicts)]
         )
-    rows.append(["  commonest class", f"{summary.majority_accuracy:.1%}"])
+    rows.append(["  commonest class", "0.500", "", f"{summary.majority_accuracy:.1%}"])
     widths = [max(len(row[place]) for row in rows if place < len(row)) for place in range(len(rows[0]))]
     return "\n".join(
         "  ".join(
-            cell.rjust(widths[place]) if place in (1, 2) else cell.ljust(widths[place])
+            cell.rjust(widths[place]) if place in (1, 2, 3) else cell.ljust(widths[place])
             for place, cell in enumerate(row)
         ).rstrip()
         for row in rows
@@ -47,10 +57,14 @@ def _table(summary: Summary) -> str:
 
 
 def to_text(summary: Summary) -> str:
-    conclusion, best = wording.conclude(summary), summary.recommended
-    parts = [_clean(conclusion.headline) + "\n" + _paragraph(" ".join(conclusion.sentences)), _table(summary)]
+    conclusion, best = conclude(summary), summary.recommended
+    answers = [f"{answer.question}: {' '.join(answer.sentences)}" for answer in conclusion.answers]
+    parts = [_clean(conclusion.headline), *map(_paragraph, answers), _table(summary)]
+    if summary.featured and (analyses := unsupported(summary.featured, summary)):
+        parts.append(_paragraph(f"What it cannot support: {' '.join(analyses)}"))
     remarks = [f"{o.title}: {o.error}" for o in summary.outcomes if o.error]
-    remarks += [note for note in summary.notes if not any(note in s for s in conclusion.sentences)]
+    remarks += [note for note in summary.notes if not any(note in answer for answer in answers)]
+    remarks += conclusion.others
     if best is not None and summary.verb == "compare":
         remarks += [f"{best.title}: {note}" for note in best.notes]
     if remarks:

@@ -1,61 +1,69 @@
 """What `compare` and `audit` share: training on a release, testing the model, and attacking the release."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from veilfit.errors import InputError, VeilfitWarning
-from veilfit.leakage.assessment import assess, failure
-from veilfit.leakage.evidence import Subject
+from veilfit.leakage.assessment import Assessment, assess, failure
+from veilfit.leakage.evidence import Secret, Subject
 from veilfit.leakage.people import Panel
 from veilfit.leakage.verdicts import Proof
 from veilfit.models import choice
-from veilfit.models.evaluation import Tally
+from veilfit.models.inputs import CodedInput
 from veilfit.models.model import Model, Scores
 from veilfit.models.training import train_on_release, train_on_table
 from veilfit.releases.forms import RowMap
 from veilfit.releases.method import Method
 from veilfit.releases.registry import create
 from veilfit.releases.release import Release, release_dataset
-from veilfit.study.summary import Outcome, Utility
+from veilfit.study.fidelity import Fidelity, RealSamples
+from veilfit.study.retyping import retyped
+from veilfit.study.summary import Outcome
+from veilfit.study.usefulness import Integers, Run, Utility
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.features.encoding import encoded_width
 from veilfit.tables.reading import conform, training_rows
-from veilfit.tables.schema import Column, Schema
+from veilfit.tables.schema import Column, Declared, Schema
 from veilfit.tables.source import open_source
 from veilfit.tables.spelling import category_positions, find_name
 
-_BLOCK_CELLS = 2**22
+_BLOCK_CELLS, _FIRST_TARGETS = 2**22, 1_200
 _SVM_WORK, _BOOST_WORK, _FEWEST_ROWS = 2_000**2, 3_500_000, 1_400
 
 
 @dataclass(frozen=True, eq=False)
-class Bench:
-    """The people on whom releases are tested and attacked."""
-
-    panel: Panel
-    test: pd.DataFrame
+class Holdout:
     """Typed rows, with their labels, that no release was made from."""
-    seed: int | None
+
+    schema: Schema
+    label: Column
+    rows: pd.DataFrame
+    persons: Integers
+    """A number for each row's person, which is the same in every holdout of one table."""
 
     def utility(self, model: Model, mapping: RowMap | None) -> Utility:
-        label = self.panel.label
-        scores = self._scores(model, mapping, self.test)
-        found = Tally.of(label, scores, self.test).evaluation(label)
-        return Utility(found.accuracy, found.auc, model.classifier)
+        run = Run.of(self.scores(model, mapping, self.rows), self.label.codes(self.rows), self.persons)
+        return Utility(model.classifier, (run,))
 
-    def beliefs(self, model: Model, values: Scores) -> Scores:
-        return self._scores(model, None, self.panel.schema.from_numbers(values))
+    def by_chance(self) -> Run:
+        """Score a model that has learnt nothing but the commonest class."""
+        labels = self.label.codes(self.rows)
+        return Run.of(np.tile(np.bincount(labels) / len(labels), (len(labels), 1)), labels, self.persons)
 
-    def _scores(self, model: Model, mapping: RowMap | None, rows: pd.DataFrame) -> Scores:
-        """Score typed rows, with a column for each of the panel's classes."""
-        classes, parts = self.panel.label.categories or (), []
-        step = max(_BLOCK_CELLS // encoded_width(self.panel.schema), 256)
+    def scores(self, model: Model, mapping: RowMap | None, rows: pd.DataFrame) -> Scores:
+        """Score typed rows, with a column for each of the label's classes."""
+        classes, parts = self.label.categories or (), []
+        read_as = model.schema if mapping is None else _encoded_schema(mapping, self.schema)
+        if model.decoder is None:
+            rows = retyped(rows, self.schema, read_as)
+        encoded = mapping is not None or not isinstance(model.input, CodedInput)
+        step = max(_BLOCK_CELLS // (encoded_width(read_as) if encoded else len(read_as)), 256)
         for start in range(0, len(rows), step):
             block = rows.iloc[start : start + step].reset_index(drop=True)
             for mapper in (mapping, model.decoder):
@@ -66,6 +74,60 @@ class Bench:
         scores = np.full((len(rows), len(classes)), 0.0 if model.predictor.probabilistic else own.min() - 1)
         scores[:, places[places >= 0]] = own[:, places >= 0]
         return scores
+
+
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """The people on whom releases are tested and attacked."""
+
+    panel: Panel
+    test: pd.DataFrame
+    """Typed rows, with their labels, that no release was made from."""
+    seed: int | None
+    members: pd.DataFrame | None = None
+    """Typed rows that the releases were made from. Without them, fidelity is not measured."""
+    member_persons: Integers | None = None
+    test_persons: Integers | None = None
+    declared: Mapping[str, Declared] = field(default_factory=dict)
+
+    @cached_property
+    def holdout(self) -> Holdout:
+        persons = np.arange(len(self.test)) if self.test_persons is None else self.test_persons
+        return Holdout(self.panel.schema, self.panel.label, self.test, persons)
+
+    def utility(self, model: Model, mapping: RowMap | None) -> Utility:
+        return self.holdout.utility(model, mapping)
+
+    def scores(self, model: Model, mapping: RowMap | None, rows: pd.DataFrame) -> Scores:
+        return self.holdout.scores(model, mapping, rows)
+
+    def beliefs(self, model: Model, values: Scores) -> Scores:
+        return self.scores(model, None, self.panel.schema.from_numbers(values))
+
+    def fidelity(
+        self, table: pd.DataFrame, schema: Schema | None = None, counts: pd.DataFrame | None = None
+    ) -> Fidelity | None:
+        """Compare released rows with the members'. `schema` types them, if the panel's does not."""
+        if self.members is None:
+            return None
+        return self._real.fidelity(table, schema or self._real.schema, counts)
+
+    @cached_property
+    def _real(self) -> RealSamples:
+        assert self.members is not None
+        panel = self.panel
+        return RealSamples(
+            Schema((*panel.schema, panel.label)),
+            (*(panel.schema.names[place] for place in panel.columns), panel.label.name),
+            self.members,
+            np.arange(len(self.members)) if self.member_persons is None else self.member_persons,
+            self.test,
+            self.declared,
+        )
+
+
+def _encoded_schema(mapping: RowMap | None, otherwise: Schema) -> Schema:
+    return getattr(getattr(mapping, "encoding", None), "schema", otherwise)
 
 
 @contextmanager
@@ -113,20 +175,23 @@ def examine(
     *,
     claimed: bool,
     n_rows: int,
+    hide: Sequence[Secret] = (),
 ) -> Outcome:
     """Measure a release's use and its leaks.
 
     `claimed` says that its guarantee is only a file's word. `n_rows` is the size of the table that it stands for.
+    With `hide`, the attacks aim at fewer people if that settles whether those secrets are kept.
     """
     manifest, panel, notes = release.manifest, bench.panel, []
     form, model, utility = manifest.form, None, None
-    table = release_dataset(release).collect()
+    dataset = release_dataset(release)
+    table = dataset.collect()
     if mapping is None and form.needs_key:
         notes.append("Without the key, new rows cannot be mapped, so accuracy was not measured.")
     else:
         try:
             with noting(notes):
-                model = _trained(release, table, n_rows, bench.seed, notes)
+                model = trained(release, n_rows, bench.seed, notes)
                 utility = bench.utility(model, mapping)
         except Exception as error:
             model = None
@@ -136,16 +201,30 @@ def examine(
     subject = Subject(
         form, table, release, mapping, quasi, partial(_imitate, release, mapping, panel), beliefs
     )
-    proof = Proof.of(release.guarantee, manifest.options, claimed=claimed)
+    proof = Proof.from_guarantee(manifest.guarantee, claimed=claimed)
     return Outcome(
         method=release.method,
         options={name: value for name, value in manifest.options.items() if value not in (None, [])},
         guarantee=release.guarantee,
         statement=release.statement,
         utility=utility,
-        assessment=assess(subject, panel, proof, rng),
+        assessment=_screened(subject, panel, proof, rng, hide),
         notes=tuple(notes),
+        fidelity=None if form.needs_key else bench.fidelity(table, dataset.columns, release.groups),
+        form=form,
     )
+
+
+def _screened(
+    subject: Subject, panel: Panel, proof: Proof | None, rng: np.random.Generator, hide: Sequence[Secret]
+) -> Assessment:
+    """An exposure or a proof needs few targets. A pass that rests on the attacks alone gets them all."""
+    if hide and len(panel.members) > _FIRST_TARGETS:
+        first = assess(subject, panel.limited(_FIRST_TARGETS), proof, rng)
+        words = {first.verdicts[secret].word for secret in hide}
+        if "exposed" in words or words == {"guaranteed"}:
+            return first
+    return assess(subject, panel, proof, rng)
 
 
 def trees(label: Column) -> int:
@@ -154,7 +233,7 @@ def trees(label: Column) -> int:
     return 1 if n_classes == 2 else n_classes
 
 
-def _trained(release: Release, table: pd.DataFrame, n_rows: int, seed: int | None, notes: list[str]) -> Model:
+def trained(release: Release, n_rows: int, seed: int | None, notes: list[str]) -> Model:
     """Train as `train` would on a release of the whole table, unless that would take minutes."""
     manifest = release.manifest
     if manifest.form.named_columns:
@@ -165,14 +244,14 @@ def _trained(release: Release, table: pd.DataFrame, n_rows: int, seed: int | Non
         ).name
         == "svm"
     ):
-        if trees(manifest.label) * len(table) ** 2 <= _SVM_WORK:
+        if trees(manifest.label) * manifest.n_rows**2 <= _SVM_WORK:
             return train_on_release(release, "svm", seed, ())
         notes.append("Its accuracy is that of boost. `veilfit train` would tune an SVM, which may do better.")
     most = max(_BOOST_WORK // (len(manifest.schema) * trees(manifest.label)), _FEWEST_ROWS)
-    if len(table) <= most:
+    if manifest.n_rows <= most:
         return train_on_release(release, "boost", seed, ())
     notes.append(f"Its model was trained on {most:,} of its rows, to save time. All of them may do better.")
-    return train_on_rows(manifest.schema, manifest.label, table[:most], seed)
+    return train_on_rows(manifest.schema, manifest.label, release_dataset(release).collect()[:most], seed)
 
 
 def method_of(release: Release) -> Method:
@@ -182,7 +261,7 @@ def method_of(release: Release) -> Method:
 
 def _imitate(release: Release, mapping: RowMap | None, panel: Panel, rows: pd.DataFrame) -> RowMap:
     """Run the release's method on an attacker's rows. Its columns and categories are taken to be known."""
-    schema = getattr(getattr(mapping, "encoding", None), "schema", panel.schema)
+    schema = _encoded_schema(mapping, panel.schema)
     with noting([]):
         dense = Schema(tuple(replace(column, sparse=False, missing=(), decimal=None) for column in schema))
         dataset: Dataset = conform(open_source(rows), dense, panel.label)

@@ -4,17 +4,26 @@ Every distance is a total variation: the share of the released rows that would h
 of counts to have the same proportions. It runs from 0 to 1.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from veilfit.study.histograms import MOST_VALUES, Bar, histogram
+from veilfit.study.retyping import retyped
+from veilfit.tables.rules import broken_rules, resolve_rules
+from veilfit.tables.schema import Column, Declared, Schema
+
 Codes = NDArray[np.int64]
 
-MOST_VALUES = 10
-"""A numeric column with more distinct values than this is cut at its deciles."""
+TOLERANCE = 0.05
+"""A distance or a share is off when it exceeds that of a second real sample by more than this."""
+_DRAWN_COLUMNS = 6
+_MOST_ROWS = 100_000
 _DENSE_CELLS = 2**20
 """A larger table of counts is numbered by its occupied cells only."""
 
@@ -71,3 +80,118 @@ def _total_variation(cells: Codes, n_cells: int, n_real: int) -> float:
         n_cells = len(occupied)
     real, released = (np.bincount(part, minlength=n_cells) / len(part) for part in np.split(cells, [n_real]))
     return float(np.abs(real - released).sum() / 2)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A measure of the release, beside the same measure of a second real sample."""
+
+    released: float
+    control: float
+
+    @property
+    def excess(self) -> float:
+        return self.released - self.control
+
+    @property
+    def is_off(self) -> bool:
+        return self.excess > TOLERANCE
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """How a release in the original columns differs from the rows that it was made from."""
+
+    columns: dict[str, Figure]
+    """Each column's distance, the worst first."""
+    pair: Figure
+    classes: tuple[Bar, ...]
+    broken_rules: dict[str, Figure]
+    """The share of rows that break each declared rule."""
+    out_of_range: dict[str, Figure]
+    """The share of rows with a value beyond the real ones, or a category that they lack, where there are any."""
+    histograms: dict[str, tuple[Bar, ...]]
+    """Of the worst columns."""
+
+
+@dataclass(frozen=True, eq=False)
+class RealSamples:
+    """The members' typed rows, and those of other people."""
+
+    schema: Schema
+    """The attributes, and then the label."""
+    measured: tuple[str, ...]
+    """The columns to compare, which in a wide table are not all. The label is last."""
+    members: pd.DataFrame
+    persons: Codes
+    control: pd.DataFrame
+    declared: Mapping[str, Declared]
+
+    def fidelity(self, table: pd.DataFrame, schema: Schema, counts: pd.DataFrame | None = None) -> Fidelity:
+        """Measure released rows, typed by `schema`. `counts` has each group's classes if the rows have no label."""
+        if len(table) > _MOST_ROWS:
+            table = table.sample(_MOST_ROWS, random_state=0, ignore_index=True)
+        label = self.schema.columns[-1]
+        shared = Schema(tuple(c for c in self.schema if c.name in table))
+        table = retyped(table, schema, shared, keep_new=True)
+        names = [name for name in self.measured if name in table]
+        real, released, control = (self._plain(rows, names) for rows in (self.members, table, self.control))
+        found, expected = distances(real, released), distances(real, control)
+        columns = {name: Figure(found.columns[name], expected.columns[name]) for name in names}
+        columns = _worst_first(columns)
+        beyond = {
+            name: Figure(_beyond(real[name], released[name]), _beyond(real[name], control[name]))
+            for name in names
+        }
+        broken, also = (broken_rules(rows, shared, self._rules) for rows in (table, self.control))
+
+        def bars(
+            column: Column, values: pd.Series, weights: NDArray[np.float64] | None = None
+        ) -> tuple[Bar, ...]:
+            own, other = (
+                self._plain(rows, [column.name])[column.name] for rows in (self.members, self.control)
+            )
+            return histogram(column, own, self.persons, other, values, weights, every_value=column is label)
+
+        if counts is None:
+            classes = bars(label, released[label.name])
+        else:
+            totals = counts.to_numpy(float).sum(axis=0).clip(0)
+            spelled = replace(label, coded_as="category")
+            named = pd.DataFrame({label.name: pd.Categorical([*map(str, counts.columns)])})
+            classes = bars(
+                label, retyped(named, Schema((spelled,)), Schema((label,)), keep_new=True)[label.name], totals
+            )
+        worst = [name for name in columns if name != label.name][:_DRAWN_COLUMNS]
+        return Fidelity(
+            columns=columns,
+            pair=Figure(found.pair, expected.pair),
+            classes=classes,
+            broken_rules={
+                rule: Figure(float(broken[rule].mean()), float(also[rule].mean())) for rule in broken
+            },
+            out_of_range=_worst_first({name: figure for name, figure in beyond.items() if figure.released}),
+            histograms={name: bars(self.schema[name], released[name]) for name in worst},
+        )
+
+    @cached_property
+    def _rules(self) -> dict[str, Declared]:
+        return resolve_rules(self.declared, self.schema.names)
+
+    def _plain(self, rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+        """Return categories as they are, and every other column as floats."""
+        columns = (self.schema[name] for name in names)
+        return pd.DataFrame(
+            {c.name: rows[c.name].array if c.is_category else c.numbers(rows) for c in columns}
+        )
+
+
+def _beyond(real: pd.Series, other: pd.Series) -> float:
+    """Return the share of `other` that lies outside the real values' range, or their set of categories."""
+    if real.dtype.kind == "f" and real.notna().any():
+        return float(((other < real.min()) | (other > real.max())).mean())
+    return float((other.notna() & ~other.isin(real.dropna().unique())).mean())
+
+
+def _worst_first(figures: dict[str, Figure]) -> dict[str, Figure]:
+    return dict(sorted(figures.items(), key=lambda item: -item[1].excess))

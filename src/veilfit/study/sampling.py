@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -12,16 +13,21 @@ from veilfit import progress
 from veilfit.tables.cells import Cells, batch_rows
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.formats.memory import LoadedPart
-from veilfit.tables.source import Source
+from veilfit.tables.schema import Column
+from veilfit.tables.source import Source, run_here
+from veilfit.tables.spelling import fold
+from veilfit.tables.types.conversion import typed
 
 
 def draw(source: Source, most: int, rng: np.random.Generator) -> tuple[list[Cells], int]:
     """Return up to `most` rows, each as likely as any other, and the number of rows in the table.
 
     Each row gets a random key, and those with the least keys stay. Memory holds at most about twice `most`.
+    The keys of one person's rows lie together, so people stay whole, but for the last one to fit.
     """
     held: list[tuple[Cells, NDArray[np.float64]]] = []
-    n_rows, limit = 0, 1.0
+    n_rows, limit = 0, np.inf
+    salt = "" if source.person is None else rng.bytes(8).hex()
 
     def below(cells: Cells, keys: NDArray[np.float64]) -> tuple[Cells, NDArray[np.float64]]:
         rows = np.flatnonzero(keys <= limit)
@@ -36,11 +42,21 @@ def draw(source: Source, most: int, rng: np.random.Generator) -> tuple[list[Cell
     with progress.task("Reading the table") as advance:
         for cells in (cells for part in source.parts for cells in part.batches()):
             n_rows += len(cells.lines)
-            held.append(below(cells, rng.random(len(cells.lines))))
+            keys = rng.random(len(cells.lines))
+            if source.person is not None:
+                keys += _person_keys(cells, source.person, salt)
+            held.append(below(cells, keys))
             thin(2 * most)
             advance(len(cells.lines))
     thin(most)
     return [cells for cells, keys in held if len(keys)], n_rows
+
+
+def _person_keys(cells: Cells, person: str, salt: str) -> NDArray[np.float64]:
+    """Hash each row's id to a whole number, which a float holds with room for a fraction."""
+    ids = typed(cells.column(person), Column(person, "category"))
+    spellings = np.array([*map(fold, ids.categories), ""], dtype=object)
+    return (pd.util.hash_array(spellings, hash_key=salt) >> np.uint64(32)).astype(np.float64)[ids.codes]
 
 
 def standing_in(source: Source, batches: Sequence[Cells]) -> Source:
@@ -57,7 +73,7 @@ def only(dataset: Dataset, batches: Sequence[Cells], kept: NDArray[np.bool_]) ->
         if mask.any()
     ]
     part = LoadedPart(dataset.source.parts[0].names, tuple(_joined(pieces)))
-    source = Source(dataset.source.origin, (part,), dataset.source.names, dataset.source.declared)
+    source = replace(dataset.source, parts=(part,), runner=run_here)
     return replace(dataset, source=source, n_rows=int(kept.sum()))
 
 

@@ -1,5 +1,6 @@
 """All that a report says, computed once."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,20 +9,17 @@ from typing import Any, Literal
 from veilfit.leakage.assessment import Assessment
 from veilfit.leakage.evidence import Secret
 from veilfit.leakage.verdicts import Attack
+from veilfit.releases.forms import Form
+from veilfit.study.fidelity import Fidelity
+from veilfit.study.recommendation import Recommendation, recommend
+from veilfit.study.usefulness import Utility
 
 EXTERNAL = "external"
 """The method of a table that another tool made."""
+MODEL = "model"
+"""The method of an audited model."""
 
 _SYMBOLS = {"epsilon": "ε", "delta": "δ", "sigma": "σ"}
-
-
-@dataclass(frozen=True)
-class Utility:
-    """How a model trained on a release does on people who are not in it."""
-
-    accuracy: float
-    auc: float | None
-    classifier: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +40,9 @@ class Outcome:
     command: str | None = None
     call: str | None = None
     """The same in Python, where some input is not a file."""
+    fidelity: Fidelity | None = None
+    """None unless its rows hold values in the original columns."""
+    form: Form | None = None
 
     @property
     def strength(self) -> str:
@@ -99,6 +100,10 @@ class Summary:
     majority_accuracy: float
     outcomes: tuple[Outcome, ...]
     notes: tuple[str, ...] = ()
+    person: str | None = None
+    """The column that tells whose row each is. `members` and `outsiders` count rows either way."""
+    cases: int | None = None
+    """How many people in the sample have the rarest class."""
 
     def passes(self, outcome: Outcome) -> bool:
         return all(outcome.assessment.verdicts[secret].passes for secret in self.hide)
@@ -107,14 +112,28 @@ class Summary:
         return [secret for secret in self.hide if outcome.assessment.verdicts[secret].word == "exposed"]
 
     @cached_property
-    def recommended(self) -> Outcome | None:
-        """The most accurate release that exposes nothing to be hidden. A tie goes to the higher AUC."""
-        passing = {
-            outcome: outcome.utility for outcome in self.outcomes if outcome.utility and self.passes(outcome)
-        }
-        return max(passing, key=lambda o: (passing[o].accuracy, passing[o].auc or 0), default=None)
+    def recommendation(self) -> Recommendation[Outcome]:
+        """The choice among the releases that expose nothing to be hidden."""
+        passing = {o: o.utility for o in self.outcomes if o.utility and self.passes(o)}
+        return recommend(passing, self._privacy_loss)
 
-    def beats_guessing(self, utility: Utility) -> bool:
-        """Tell whether an accuracy is two standard errors above that of the commonest class."""
-        majority = self.majority_accuracy
-        return utility.accuracy - majority > 2 * (majority * (1 - majority) / self.outsiders) ** 0.5
+    @property
+    def recommended(self) -> Outcome | None:
+        return self.recommendation.chosen
+
+    @property
+    def featured(self) -> Outcome | None:
+        """The release that the conclusion is about."""
+        return self.outcomes[0] if self.verb == "audit" else self.recommended
+
+    def _privacy_loss(self, outcome: Outcome) -> tuple[float, ...]:
+        """Order releases from the strongest privacy: by proof of what must be hidden, by ε, and then by the rest."""
+        verdicts, proof = outcome.assessment.verdicts, outcome.assessment.proof
+        unproved = [secret for secret, verdict in verdicts.items() if verdict.word != "guaranteed"]
+        counts = proof is not None and any(secret not in unproved for secret in self.hide)
+        return (
+            sum(secret in unproved for secret in self.hide),
+            proof.epsilon if proof and counts else math.inf,
+            sum(not verdict.passes for verdict in verdicts.values()),
+            len(unproved),
+        )

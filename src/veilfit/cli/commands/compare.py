@@ -10,6 +10,7 @@ from veilfit.cli.options import (
     Force,
     Label,
     OutputFolder,
+    Person,
     Seed,
     Sensitive,
     command,
@@ -27,18 +28,26 @@ def compare(
     hide: Annotated[
         list[str] | None, typer.Option(help="attributes, label or membership; repeat for more (all three).")
     ] = None,
+    person: Person = None,
     seed: Seed = None,
     force: Force = False,
     **reading: Any,
 ) -> None:
-    """Measure each method's accuracy and leakage, and recommend one."""
+    """Measure each method's usefulness and leakage, and recommend one."""
     from veilfit.jobs.compare import compare
     from veilfit.report.report import check_destination
 
     check_destination(output, force, [data])
     chosen: dict[str, Any] = {"hide": hide} if hide else {}
     report = compare(
-        data, label=label, method=method or (), sensitive=sensitive or (), seed=seed, **chosen, **reading
+        data,
+        label=label,
+        method=method or (),
+        sensitive=sensitive or (),
+        person=person,
+        seed=seed,
+        **chosen,
+        **reading,
     )
     report.save(output, force=force)
     say(f"{report}\n\nThe full report is {output / 'report.html'}")

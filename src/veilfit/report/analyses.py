@@ -1,0 +1,61 @@
+"""Which analyses a release cannot support, from its form and its measured fidelity."""
+
+from veilfit.report.wording import percent, some
+from veilfit.study.fidelity import TOLERANCE, Fidelity
+from veilfit.study.histograms import Bar
+from veilfit.study.summary import EXTERNAL, Outcome, Summary
+
+_RELATIVE_TOLERANCE, _RARE_FAULT = 0.2, 0.01
+"""A class's share is off by a fifth of itself; and faulty rows are worth a remark from one in a hundred."""
+
+
+def unsupported(outcome: Outcome, summary: Summary) -> list[str]:
+    form, sentences = outcome.form, []
+    if outcome.method == EXTERNAL or (form and not form.one_row_each):
+        where = "If its rows are synthetic, those" if outcome.method == EXTERNAL else "Those"
+        sentences.append(
+            f"Confidence intervals and p-values. {where} computed from it leave out the error of making it, so the "
+            "intervals are too narrow, and findings look surer than they are. Confirm any finding on the real table."
+        )
+    if form and not form.named_columns:
+        sentences.append(
+            "Any statistic of an original column, since the release holds scores in their place."
+        )
+    elif form and form.decoder:
+        sentences.append("Means and exact counts of the generalised columns, which hold ranges and sets.")
+    elif form and outcome.guarantee == "label differential privacy":
+        sentences.append(
+            "Rates of the label that take it as it stands. It is noisy, and `veilfit train` allows for that."
+        )
+    if form and summary.person is not None:
+        sentences.append(
+            "Following a person from row to row, since the release does not say whose row each is."
+        )
+    return sentences + (_measured(outcome.fidelity, summary.label) if outcome.fidelity else [])
+
+
+def _measured(fidelity: Fidelity, label: str) -> list[str]:
+    sentences = []
+    if off := [bar for bar in fidelity.classes if _is_off(bar)]:
+        bar = min(off, key=lambda bar: bar.real)
+        sentences.append(
+            f'How common each class of "{label}" is: "{bar.name}" has {percent(bar.released)} of the release, and '
+            f"{percent(bar.real)} of the real rows."
+        )
+    if names := [name for name, figure in fidelity.columns.items() if figure.is_off and name != label]:
+        sentences.append(f"Counts, means and ranges of {some(names)}, whose values are clearly off.")
+    if fidelity.pair.is_off:
+        sentences.append(
+            f"Cross-tables and correlations. For an average pair of columns, {percent(fidelity.pair.released)} of the "
+            f"rows are out of place, against {percent(fidelity.pair.control)} in a second real sample."
+        )
+    if rules := [rule for rule, figure in fidelity.broken_rules.items() if figure.excess > 0]:
+        sentences.append(f"Anything that relies on {some(rules, 2)}, which some of its rows break.")
+    if names := [name for name, figure in fidelity.out_of_range.items() if figure.excess > _RARE_FAULT]:
+        sentences.append(f"Extremes of {some(names)}, where it has values that the real rows do not.")
+    return sentences
+
+
+def _is_off(bar: Bar) -> bool:
+    excess = abs(bar.released - bar.real) - abs(bar.control - bar.real)
+    return excess > min(TOLERANCE, _RELATIVE_TOLERANCE * bar.real)

@@ -1,0 +1,68 @@
+"""Choosing among the releases that passed the attacks: the strongest privacy of those that are about as useful."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from scipy import special
+
+from veilfit.study.usefulness import CONFIDENCE, Utility
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Tolerances:
+    """Matters of policy, fitted to no table. Losses are shares of the best release's separation of the classes."""
+
+    false_alarms: float = 0.01
+    """How often useless releases may get a recommendation, however many are tried."""
+    negligible: float = 0.05
+    """A loss that is not worth a weaker guarantee, even if it is real: from an AUC of .91 to .90."""
+    doubtful: float = 0.12
+    """The most that is given up because the runs cannot show that it is real: from .80 to .77.
+
+    Without this limit, the noisiest release would be the hardest to tell from the best, and would win.
+    """
+
+
+TOLERANCES = Tolerances()
+
+
+@dataclass(frozen=True)
+class Recommendation(Generic[T]):
+    chosen: T | None = None
+    best: T | None = None
+    """The most useful."""
+    useful: tuple[T, ...] = ()
+    """Those that beat chance."""
+    tied: tuple[T, ...] = ()
+    """Those that cannot be told from the most useful, which is among them."""
+
+
+def recommend(
+    candidates: Mapping[T, Utility], privacy_loss: Callable[[T], tuple[float, ...]]
+) -> Recommendation[T]:
+    alpha = TOLERANCES.false_alarms / max(len(candidates), 1)
+    useful = [each for each, utility in candidates.items() if utility.beats_chance(alpha)]
+    if not useful:
+        return Recommendation()
+    useful.sort(key=lambda each: -candidates[each].dependable_auc)
+    tied = [each for each in useful if _is_tied(candidates[each], candidates[useful[0]])]
+    return Recommendation(min(tied, key=privacy_loss), useful[0], tuple(useful), tuple(tied))
+
+
+def _is_tied(utility: Utility, best: Utility) -> bool:
+    kept, whole = _separation(utility), _separation(best)
+    if utility is best or kept >= (1 - TOLERANCES.negligible) * whole:
+        return True
+    lead = best.lead_over(utility)
+    return kept >= (1 - TOLERANCES.doubtful) * whole and lead.mean <= lead.margin(CONFIDENCE)
+
+
+def _separation(utility: Utility) -> float:
+    """Return the distance between two normal classes that gives this AUC, up to a constant factor.
+
+    On this scale the step from .99 to .999 is as large as it is in errors made.
+    """
+    return float(special.ndtri(min(utility.dependable_auc, 0.9999)))
