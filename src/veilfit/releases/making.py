@@ -84,6 +84,9 @@ def _public_options(method: Method) -> tuple[dict[str, Any], list[str]]:
 
 def _published(column: Column) -> Column:
     """Keep of a column what a recipient needs to read it, and nothing that was measured on the private rows."""
+    if column.verbatim:
+        notation = {name: getattr(column, name) for name in ("decimal", "day_first", "zone")}
+        return Column(column.name, column.kind, verbatim=True, **notation)
     if column.ordered:
         return Column(column.name, column.kind, column.categories, ordered=True)
     return Column(column.name, column.kind)

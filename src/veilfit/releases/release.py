@@ -1,6 +1,6 @@
 """A release, in memory and as a folder."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,7 @@ from veilfit.tables.formats.writing import FORMATS, check_format, to_arrow, writ
 from veilfit.tables.reading import infer
 from veilfit.tables.schema import Declared, Schema
 from veilfit.tables.source import Source, open_written
+from veilfit.tables.verbatim import for_typed_format, with_zones
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,7 +72,7 @@ class Release:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        return self.manifest.label.restored(release_dataset(self).collect())
+        return self.manifest.label.restored(with_zones(release_dataset(self).collect(), self.manifest.schema))
 
     def save(
         self, path: PathName, *, key: PathName | None = None, format: str = "csv", force: bool = False
@@ -95,7 +96,9 @@ class Release:
             draft = drafts[-1]
             draft.mkdir()
             with progress.task("Writing the release", self.manifest.n_rows) as advance:
-                batches = (pa.table(dict(cells.columns)) for cells in self.rows.batches())
+                batches: Iterator[pa.Table] = (pa.table(dict(cells.columns)) for cells in self.rows.batches())
+                if format != "csv" and (copied := [c.name for c in self.manifest.schema if c.verbatim]):
+                    batches = for_typed_format(release_dataset(self), copied)
                 write_table(draft / f"data.{format}", batches, format, advance)
             if self.groups is not None:
                 write_table(draft / COUNTS, [to_arrow(self.groups.reset_index(allow_duplicates=True))], "csv")
@@ -133,7 +136,12 @@ def release_dataset(release: Release) -> Dataset:
     manifest = release.manifest
     declared = {
         column.name: Declared(
-            column.kind, column.categories, decimal=".", as_spelled=True, ordered=column.ordered
+            column.kind,
+            column.categories,
+            decimal=column.decimal or ".",
+            day_first=column.day_first,
+            as_spelled=True,
+            ordered=column.ordered,
         )
         for column in manifest.schema
     }

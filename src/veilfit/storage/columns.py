@@ -25,7 +25,7 @@ def read_column(stored: Stored) -> Column:
     found: State = {"name": stored.text("name"), "kind": stored.text("type", KINDS)}
     found |= {
         name: stored.flag(name)
-        for name in ("has_missing", "sparse", "day_first", "grouped", "percent", "ordered")
+        for name in ("has_missing", "sparse", "day_first", "grouped", "percent", "ordered", "verbatim")
         if stored.has(name)
     }
     found |= {name: tuple(stored.items(name, str)) for name in ("categories", "missing") if stored.has(name)}

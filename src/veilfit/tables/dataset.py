@@ -16,7 +16,7 @@ from veilfit.tables.cells import Cells, batch_rows
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source, run_here
 from veilfit.tables.spelling import fold
-from veilfit.tables.types.conversion import typed
+from veilfit.tables.types.conversion import as_written, typed
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class _Typing:
 
     def __call__(self, function: Callable[[pd.DataFrame], T], cells: Cells) -> tuple[int, list[T]]:
         values = {
-            column.name: typed(cells.column(self.names_in_source.get(column.name, column.name)), column)
+            column.name: _read(cells.column(self.names_in_source.get(column.name, column.name)), column)
             for column in self.columns
         }
         frame = pd.DataFrame(values, index=pd.RangeIndex(len(cells.lines)))
@@ -157,6 +157,14 @@ class Dataset:
 
         label = self.label and stripped(self.label)
         return replace(self, schema=Schema(tuple(map(stripped, self.schema))), label=label)
+
+
+def _read(values: Any, column: Column) -> Any:
+    return (
+        pd.arrays.ArrowExtensionArray(as_written(values, column))
+        if column.verbatim
+        else typed(values, column)
+    )
 
 
 def _folded_ids(name: str, frame: pd.DataFrame) -> pa.Array:

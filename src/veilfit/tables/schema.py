@@ -74,6 +74,8 @@ class Column:
     """Declared spellings of a missing value, beyond the usual ones."""
     ordered: bool = False
     """Whether `categories` run from least to most."""
+    verbatim: bool = False
+    """Whether a release holds the cells as the table wrote them, in this notation."""
 
     @property
     def is_category(self) -> bool:

@@ -14,6 +14,7 @@ from veilfit.releases import forms
 from veilfit.releases.method import Method, Protected, check_option
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.source import Source
+from veilfit.tables.verbatim import passed_through
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,11 @@ class Labels(Method):
         codes, keep = labels.randomised()
         released = pd.Series(labels.column.from_numbers(codes), name=labels.column.name)
         order = dataset.columns.names
+        attributes = passed_through(replace(dataset, label=None), dataset.schema.names)
         return Protected(
-            rows=(frame[order] for frame in copied_rows(replace(dataset, label=None), kept, released)),
+            rows=(frame[order] for frame in copied_rows(attributes, kept, released)),
             n_rows=len(codes),
-            schema=dataset.schema,
+            schema=attributes.schema,
             label=labels.column,
             guarantee=labels.guarantee,
             key_schema=dataset.schema,

@@ -67,7 +67,7 @@ def _plain(values: Any) -> Any:
     if types.is_floating(kind) or types.is_null(kind):
         return values.cast(pa.float64())
     if types.is_timestamp(kind) or types.is_date(kind):
-        return values.cast(pa.timestamp("us"), safe=False)
+        return values.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False)
     if types.is_duration(kind):
         return pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"), from_pandas=True)
     try:

@@ -49,8 +49,9 @@ def escape(text: pa.Array) -> pa.Array:
     ["'=1+1", "''@a", '-1', 'a']
     """
     escaped = pc.replace_substring_regex(text, r"^('*\s*[=+@-])", r"'\1", max_replacements=1)
-    # A class such as -1 is harmless, and other programs should read it as the number.
-    return pc.if_else(pc.match_substring_regex(text, r"^-[1-9]\d*$"), text, escaped)
+    # A negative number is harmless, and other programs should read it as the number.
+    number = r"^-([1-9]\d*|(0|[1-9]\d*)?([.,]\d+)+)([eE][+-]?\d+)?$"
+    return pc.if_else(pc.match_substring_regex(text, number), text, escaped)
 
 
 def unescape(text: pa.Array) -> pa.Array:
@@ -134,6 +135,8 @@ def _write_csv(stream: IO[bytes], separator: str, batch: pa.Table) -> None:
 def _for_csv(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_string(values.type):
         return escape(values)
+    if pa.types.is_timestamp(values.type) and values.type.tz:
+        return pc.replace_substring_regex(pc.strftime(values, "%Y-%m-%d %H:%M:%S%Ez"), r"\.0+([+-])", r"\1")
     if pa.types.is_timestamp(values.type):
         return pc.replace_substring_regex(values.cast(pa.string()), r"( 00:00:00)?\.0+$", "")
     return values

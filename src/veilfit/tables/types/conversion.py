@@ -109,6 +109,36 @@ def typed(values: Any, column: Column) -> Any:
     return pd.arrays.SparseArray(numbers, fill_value=0.0) if column.sparse else column.from_numbers(numbers)
 
 
+def as_written(values: Any, column: Column) -> pa.Array:
+    """Return the text of cells that fit a column, with null for a missing value. A stored zone stays as it is.
+
+    A value that the bounds clip is written anew, so that the schema holds here too.
+    """
+    frame = pd.DataFrame({column.name: typed(values, column)})
+    if stored_kind(values) == "datetime" and values.type.tz is not None:
+        return in_zone(frame[column.name], column)
+    spellings = Spellings.of(values)
+    text = spellings.text.take(spellings.of_row)
+    changed = np.full(len(text), stored_kind(values) == "number" and column.decimal == ",")
+    if column.bounds is not None:
+        unclipped = pd.DataFrame({column.name: typed(values, replace(column, bounds=None))})
+        changed |= column.numbers(unclipped) != column.numbers(frame)
+    if changed.any():
+        anew = pc.replace_substring_regex(
+            pa.array(frame[column.name]).cast(pa.string()), r"( 00:00:00)?\.0+$", ""
+        )
+        is_number = column.kind == "number"
+        text = pc.if_else(
+            changed, pc.replace_substring(anew, ".", column.decimal or ".") if is_number else anew, text
+        )
+    return pc.if_else(frame[column.name].isna().to_numpy(), None, text)
+
+
+def in_zone(times: pd.Series, column: Column) -> pa.Array:
+    """Give typed times, which are in UTC, their column's zone."""
+    return pa.array(times, from_pandas=True).cast(pa.timestamp("us", column.zone))
+
+
 def _parse(spellings: Spellings, column: Column) -> NDArray[np.float64]:
     text = spellings.normal()
     present = ~spellings.missing(column.missing, category=False)

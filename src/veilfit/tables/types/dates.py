@@ -32,8 +32,8 @@ _BY_ORDER = {True: rf"{_DAY}[-/]{_MONTH}[-/]{_YEAR}", False: rf"{_MONTH}[-/]{_DA
 
 SHORT_YEAR = rf"(?i)^(\d\d?/\d\d?/|\d\d\.\d\d\.|\d\d?[- ][a-z]{{3}}[- ])\d\d{_TIME}$"
 """A date whose century cannot be told."""
-ZONE = r"(?i):\d\d(\.\d+)? ?([ap]m)? ?(z|utc|gmt)?[+-](0[1-9]|1\d|00:?[1-9])[\d:]*$"
-"""A time that is not in UTC."""
+ZONE = r"(?i):\d\d(\.\d+)? ?([ap]m)? ?(z|utc|gmt|(utc|gmt)?[+-][\d:]+)$"
+"""A time that gives its zone."""
 _COMPACT = r"^(\d{4})(\d\d)(\d\d)"
 
 

@@ -110,7 +110,7 @@ def _rows(values: pa.Array, column: Column, guessed: bool) -> dict[str, NDArray[
         mark = "." if column.decimal == "," else ","
         other = numbers(replace(column, bounds=None, decimal=mark, day_first=not column.day_first))
         found["ambiguous"] = (read < other) | (read > other)
-    if stored_kind(values) == "datetime" and values.type.tz not in (None, "UTC"):
+    if stored_kind(values) == "datetime" and values.type.tz is not None:
         found["zone"] = kept
     if not is_text(values) and kept.all() and (column.kind != "number" or np.abs(read).max() < 10**7):
         return found

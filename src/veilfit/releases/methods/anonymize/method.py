@@ -21,6 +21,7 @@ from veilfit.storage.state import State, Stored
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Column, Schema
+from veilfit.tables.verbatim import passed_through
 
 MOST_ROWS, MOST_QUASI, MOST_CELLS = 2_000_000, 1_000, 50_000_000
 
@@ -111,10 +112,13 @@ class Anonymize(Method):
             warn(
                 f"These columns go out unchanged, and the guarantee does not cover them: {listing(unchanged, 50)}."
             )
+        copied = passed_through(dataset, unchanged)
         return Protected(
-            rows=[released],
+            rows=[released.assign(**copied.collect()[copied.schema.names])],
             n_rows=len(released),
-            schema=mapping.schema,
+            schema=Schema(
+                tuple(c if c.name in quasi.names else copied.schema[c.name] for c in mapping.schema)
+            ),
             label=dataset.target,
             guarantee=self._guarantee(quasi.names, unchanged, sensitive.name),
             key_schema=dataset.schema,

@@ -21,6 +21,7 @@ from veilfit.releases.methods.scores import fit_moments
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Column
 from veilfit.tables.source import Source
+from veilfit.tables.verbatim import passed_through
 
 _SIZE = 32
 _SIMILARITY_AXES = 8
@@ -141,10 +142,11 @@ def _release(
 ) -> Protected:
     """Return the rows that are kept with their groups, and the counts, as a release with no guarantee."""
     schema = attributes.schema.without(ids.name)
+    copied = passed_through(replace(attributes, schema=schema), schema.names)
     return Protected(
-        rows=copied_rows(attributes.select(schema.names), kept, pd.Series(ids[groups], name=ids.name)),
+        rows=copied_rows(copied, kept, pd.Series(ids[groups], name=ids.name)),
         n_rows=len(groups),
-        schema=schema,
+        schema=copied.schema,
         label=label,
         guarantee=Guarantee("none", terms=_EXACT_TERMS),
         key_schema=schema,
