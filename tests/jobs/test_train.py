@@ -73,7 +73,8 @@ def test_only_the_releases_own_key_is_taken(people, new):
     ],
 )
 def test_auto(n_rows, counts, scores, expected):
-    assert learners.choose("auto", n_rows, n_rows, from_counts=counts, preferred="svm" if scores else "boost").name == expected
+    preferred = "svm" if scores else "boost"
+    assert learners.choose("auto", n_rows, n_rows, from_counts=counts, preferred=preferred).name == expected
 
 
 def test_a_release_too_large_is_refused_before_its_rows_are_read(people, tmp_path):
@@ -118,12 +119,12 @@ def test_a_label_that_is_filled_in_for_some_rows(grouped, new, gap):
     ("change", "cause"),
     [
         (lambda counts: counts.drop(index="007"), '"007"'),
-        (lambda counts: pd.concat([counts, counts[:1].rename(index={"000": "north"})]), '"north"'),
+        (lambda counts: counts.rename(index={"000": "north"}), '"000".*"north"'),
         (lambda counts: pd.concat([counts, counts[3:4]]), '"003"'),
         (lambda counts: counts.add(9 * (counts.index == "005"), axis=0), '"005"'),
         (lambda counts: counts / 10, '"other"'),
     ],
-    ids=["no counts", "no rows", "repeated", "too many", "short of one"],
+    ids=["no counts", "misspelt", "repeated", "too many", "short of one"],
 )
 def test_counts_that_do_not_match_the_rows(grouped, change, cause):
     table, counts = grouped

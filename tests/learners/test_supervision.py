@@ -92,7 +92,10 @@ def test_minus_one_is_a_class(missing):
         ({"counts": totals([[3, 0], [1, 1]], columns=["a", "a"])}, "two columns"),
         ({"counts": np.array([[3, 0], [1, 1]])}, "must name its groups"),
         ({"counts": totals([[3, 0], [1, 1]]), "y": [None, "no", None, None, None]}, 'In group "7", more'),
-        ({"counts": totals([[3, 0], [1, 1]]), "y": ["No", None, None, None, None]}, 'y holds "No"'),
+        (
+            {"counts": totals([[3, 0], [1, 1]]), "y": ["No", None, None, None, None]},
+            "position 0 of y is none",
+        ),
         ({"counts": totals([[3, 0], [1, 1]]), "y": ["no"]}, "length 1"),
         ({"proportions": totals([[0.5, 0.4], [0.5, 0.5]])}, 'group "7" fall short.*"other"'),
         ({"proportions": totals([[0.5, 0.6], [0.5, 0.5]])}, 'group "7" exceed'),

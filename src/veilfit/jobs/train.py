@@ -1,13 +1,15 @@
 """From a release, a labelled table, or rows with counts, to a model."""
 
 from collections.abc import Sequence
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from veilfit.errors import InputError, check_seed, flag, listing
 from veilfit.models import choice
-from veilfit.models.from_counts import train_on_counts
+from veilfit.models.from_counts import CountOptions, train_on_counts
+from veilfit.models.from_tables import train_on_tables
 from veilfit.models.model import Model
 from veilfit.models.training import train_on_release, train_on_table
 from veilfit.releases.release import Release, read_release
@@ -24,6 +26,8 @@ def train(
     label: Any = None,
     group_by: str | None = None,
     counts: Any = None,
+    noise_sd: float = 0.0,
+    out_of: str | None = None,
     seed: int | None = None,
     drop: Sequence[str] | str = (),
     columns: Sequence[str] | str | None = None,
@@ -43,8 +47,15 @@ def train(
         A table's label. Beside `counts`, it may be filled in for some rows only.
     group_by : str, optional
         The column that holds each row's group.
-    counts : path or table, optional
-        Each group's counts, shares or percentages: a column for each class, or a row for each group and class.
+    counts : path, table or list of them, optional
+        Counts, shares or percentages: a column for each class, or a row for each group and class. With
+        `group_by`, one table of those groups. Without it, overlapping tables, each keyed by those of its
+        columns that the rows have too.
+    noise_sd : float, default=0.0
+        The standard deviation of the noise on each count.
+    out_of : str, optional
+        The column of the counts that counts everyone, such as displays beside clicks. Those in no other
+        column are the class "other".
     seed : int, optional
         Makes the run repeatable.
     drop, columns, schema, sheet, encoding
@@ -68,6 +79,8 @@ def train(
             "label": None if own else label,
             "group_by": group_by,
             "counts": counts,
+            "noise_sd": noise_sd or None,
+            "out_of": out_of,
             "columns": columns,
             "schema": schema,
             "sheet": sheet,
@@ -75,14 +88,33 @@ def train(
         if needless := [flag(name) for name, value in given.items() if value is not None]:
             raise InputError(f"A release describes itself, so leave out {listing(needless)}.")
         return train_on_release(data, classifier, seed, [drop] if isinstance(drop, str) else drop)
-    if (group_by is None) != (counts is None):
-        raise InputError("--group-by and --counts go together. Give both, or neither.")
+    tables = _tables_of_counts(counts, group_by, noise_sd, out_of)
     source, name = open_labelled(
         data, label, drop=drop, columns=columns, schema=schema, sheet=sheet, encoding=encoding
     )
-    if group_by is not None:
-        dataset = training_rows(source, name, [group_by], partly=True)
-        return train_on_counts(
-            dataset, dataset.schema.find(group_by, "--group-by").name, counts, classifier, seed, encoding
-        )
-    return train_on_table(training_rows(source, name), classifier, seed)
+    if not tables:
+        return train_on_table(training_rows(source, name), classifier, seed)
+    options = CountOptions(classifier, float(noise_sd or 0), out_of, seed, encoding)
+    if group_by is None:
+        return train_on_tables(source, name, tables, options)
+    dataset = training_rows(source, name, [group_by], partly=True)
+    return train_on_counts(dataset, dataset.schema.find(group_by, "--group-by").name, tables[0], options)
+
+
+def _tables_of_counts(counts: Any, group_by: str | None, noise_sd: Any, out_of: str | None) -> list[Any]:
+    """Return the tables in `counts`, after checking the options that go with them."""
+    if noise_sd is not None and not (isinstance(noise_sd, Real) and 0 <= float(noise_sd) <= 1e12):
+        raise InputError("--noise-sd must be a finite number, 0 or more.")
+    if counts is None:
+        given = {"group_by": group_by, "noise_sd": noise_sd or None, "out_of": out_of}
+        if lonely := [flag(name) for name, value in given.items() if value is not None]:
+            raise InputError(f"{lonely[0]} and --counts go together. Give both, or neither.")
+        return []
+    # A list may also be one table's rows.
+    is_list = isinstance(counts, list | tuple) and not any(isinstance(each, list | tuple) for each in counts)
+    tables = list(counts) if is_list else [counts]
+    if not tables:
+        raise InputError("counts is an empty list. Give one table at least.")
+    if group_by is not None and len(tables) > 1:
+        raise InputError("--group-by takes one table of counts. For several, leave it out.")
+    return tables

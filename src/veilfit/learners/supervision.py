@@ -1,7 +1,7 @@
 """What is known about the labels: some rows' own, and each group's counts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from veilfit.errors import InputError, counted, listing, warn
+from veilfit.learners.population import estimate_population
 
 _NOT_LABELS = (
     "Counts describe whole groups, not single rows. In a search, set cv=veilfit.CountKFold() "
@@ -36,6 +37,8 @@ class Supervision:
         noisy ones can be any numbers.
     group_ids : ndarray of shape (n_groups,)
         In order of first appearance among the rows.
+    scales : ndarray of shape (n_groups,), optional
+        The factor by which noisy counts, and so their noise, were scaled from the people counted to the rows.
     """
 
     classes: NDArray[Any]
@@ -43,6 +46,7 @@ class Supervision:
     groups: NDArray[np.int64]
     counts: NDArray[np.float64]
     group_ids: NDArray[Any]
+    scales: NDArray[np.float64] | None = None
 
     @cached_property
     def sizes(self) -> NDArray[np.int64]:
@@ -77,8 +81,9 @@ class Supervision:
         kept = pd.unique(groups[groups >= 0])
         position = np.full(len(self.counts) + 1, -1)
         position[kept] = np.arange(len(kept))
+        scales = None if self.scales is None else self.scales[kept]
         part = Supervision(
-            self.classes, self.labels[rows], position[groups], self.counts[kept], self.group_ids[kept]
+            self.classes, self.labels[rows], position[groups], self.counts[kept], self.group_ids[kept], scales
         )
         part._refuse(
             part.sizes != self.sizes[kept],
@@ -134,10 +139,8 @@ def read_supervision(
     labels = np.full(n_rows, -1) if y is None else _match_labels(name, y, classes, n_rows)
     given = Supervision(classes, labels, row_groups, values, group_ids)
     if noise_variance > 0:
-        values = _noisy_counts(given, noise_variance, are_shares=counts is None)
-    else:
-        values = _counts_from_shares(given) if counts is None else _exact_counts(given)
-    return Supervision(classes, labels, row_groups, values, group_ids)
+        return _noisy_counts(given, noise_variance, are_shares=counts is None)
+    return replace(given, counts=_counts_from_shares(given) if counts is None else _exact_counts(given))
 
 
 def _refuse(group_ids: Any, message: str) -> None:
@@ -279,7 +282,8 @@ def _match_labels(name: str, y: Any, classes: NDArray[Any], n_rows: int) -> NDAr
     position = {label: code for code, label in enumerate(classes.tolist())}
     if unknown := [label for label in distinct if label not in position]:
         raise InputError(
-            f"y holds {listing(unknown, most=3)}, but the columns of the {name} are {listing(classes)}. "
+            f"The label at position {np.argmax(codes == list(distinct).index(unknown[0])):,} of y is none of the "
+            f"columns of the {name}, {listing(classes)}. "
             "Use the same names in both, and None or NaN for a label that is not known."
             + _type_hint(unknown, list(position))
         )
@@ -288,14 +292,14 @@ def _match_labels(name: str, y: Any, classes: NDArray[Any], n_rows: int) -> NDAr
 
 def _exact_counts(given: Supervision) -> NDArray[np.float64]:
     counts, labelled = given.counts, given.labelled_counts
-    if_noisy = "If noise was added to them, give its scale."
+    if_noisy = "If noise was added to them, give its scale (--noise-sd, or noise_scale)."
     given._refuse((counts < 0).any(axis=1), f"The counts of {{}} are negative. Correct them. {if_noisy}")
     slack = 1e-6 * given.sizes
     excess = counts.sum(axis=1) - given.sizes
     given._refuse(
         excess > slack,
         "The counts of {} add up to more than the number of rows there. If the rows are a sample of each "
-        f"group, give shares (proportions) instead. {if_noisy}",
+        f"group, give shares (proportions) instead, or name a column of totals with --out-of. {if_noisy}",
     )
     if labelled.any() and (np.abs(excess + labelled.sum(axis=1)) <= slack).all():
         warn("The counts add up to each group's unlabelled rows, so they are read as covering those alone.")
@@ -342,12 +346,21 @@ def _refuse_contradiction(given: Supervision, most: NDArray[np.float64]) -> None
     )
 
 
-def _noisy_counts(given: Supervision, noise_variance: float, are_shares: bool) -> NDArray[np.float64]:
-    counts = given.counts * given.sizes[:, None] if are_shares else given.counts
-    gap = float(np.sqrt(np.mean((counts.sum(axis=1) - given.sizes) ** 2)))
-    if gap > 1 + 5 * np.sqrt(noise_variance * len(given.classes)):
-        warn(
-            f"The counts miss their groups' sizes by about {gap:,.0f} rows, far more than the stated noise "
-            "explains. Check its scale, and that each class has one column."
-        )
-    return counts
+def _noisy_counts(given: Supervision, noise_variance: float, are_shares: bool) -> Supervision:
+    """Where a group's total misses its rows by more than noise explains, keep its rates and not its counts."""
+    n_rows, totals = given.sizes.astype(np.float64), given.counts.sum(axis=1)
+    if are_shares:
+        whole = 100 if np.median(totals) > 10 else 1
+        return replace(given, counts=given.counts * n_rows[:, None] / whole)
+    variances = np.full(len(totals), noise_variance * len(given.classes))
+    sizes = estimate_population(totals, variances, n_rows).sizes
+    if not (differs := sizes != n_rows).any():
+        return given
+    warn(
+        f"The counts of {counted(int(differs.sum()), 'group')} miss the number of rows there by far more than the stated "
+        "noise explains. The rows are taken to be a sample, with their group's rates. If they are not, check the "
+        "noise's scale, and that each class has one column."
+    )
+    scales = n_rows / np.maximum(sizes, 1)
+    counts = given.counts + ((np.maximum(sizes, 1) - totals) / len(given.classes))[:, None]
+    return replace(given, counts=counts * scales[:, None], scales=scales)

@@ -144,19 +144,24 @@ def _label(name: str, found: Survey, known: Declared, habits: Habits) -> Column:
 
 
 def for_training(
-    source: Source, label: object | None, *, keep: Sequence[str] = (), partly: bool = False
+    source: Source,
+    label: object | None,
+    *,
+    keep: Sequence[str] = (),
+    keys: Sequence[str] = (),
+    partly: bool = False,
 ) -> Dataset:
     """Type a table to learn from, and refuse what cannot be learnt from or must not be used.
 
-    `keep` names columns that may look like identifiers, such as a group id. With `partly`, the label is
-    filled in for some rows only, and all rows stay.
+    `keep` names columns that may look like identifiers, such as a group id, and `keys` such columns that are
+    attributes too. With `partly`, the label is filled in for some rows only, and all rows stay.
     """
     name = None if label is None else find_name(label, source.names, "--label")
     source = source.without_indexes(name, *keep)
     dataset, surveys = _infer(source, name)
     if not len(dataset.schema.without(*keep)):
         raise InputError(f"{source.origin} has no attribute to learn from.")
-    for column in dataset.schema.without(*keep):
+    for column in dataset.schema.without(*keep, *keys):
         refuse_identifier(column, surveys[column.name], declared=column.name in source.declared)
     if name is None:
         return dataset

@@ -25,7 +25,18 @@ def train(
     group_by: Annotated[
         str | None, typer.Option(metavar="COL", help="The column of each row's group.")
     ] = None,
-    counts: Annotated[Path | None, typer.Option(help="Each group's counts, shares or percentages.")] = None,
+    counts: Annotated[
+        list[Path] | None,
+        typer.Option(
+            help="A table of counts or shares. Without --group-by, repeat it for overlapping tables."
+        ),
+    ] = None,
+    noise_sd: Annotated[
+        float, typer.Option(metavar="S", help="The standard deviation of the noise on each count.")
+    ] = 0.0,
+    out_of: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column of the counts that counts everyone.")
+    ] = None,
     seed: Seed = None,
     force: Force = False,
     **reading: Any,
@@ -34,9 +45,17 @@ def train(
     from veilfit.jobs.train import train
     from veilfit.storage.outputs import Output, check, input_paths
 
-    check(Output(output, "model", force, input_paths(data, counts, reading.get("schema"))))
+    check(Output(output, "model", force, input_paths(data, *(counts or ()), reading.get("schema"))))
     model = train(
-        data, classifier=classifier, label=label, group_by=group_by, counts=counts, seed=seed, **reading
+        data,
+        classifier=classifier,
+        label=label,
+        group_by=group_by,
+        counts=counts or None,
+        noise_sd=noise_sd,
+        out_of=out_of,
+        seed=seed,
+        **reading,
     )
     model.save(output, force=force)
     for note in model.notes:

@@ -5,8 +5,6 @@ inverse of the counts' Fisher information. The same matrix tells how well the co
 coefficient, which is what MacKay's update of the variances needs.
 """
 
-from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,12 +13,12 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from veilfit.learners.counts.basis import Prior
+from veilfit.learners.counts.lbfgs import minimise
 from veilfit.learners.counts.likelihood import CountedGroups, Floats, count_loss, label_variances
 
 _INTERCEPT_VARIANCE = 100.0
 _LOGIT_VARIANCE = 4.0
 _POOLING = 1.0
-_MEMORY = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +101,7 @@ class AdditiveProblem:
 
         tolerance = 0.02 + 3e-5 * len(self.groups)
         start = fit.coefficients / deviations
-        solution, converged = _minimise(objective, precondition, start, tolerance, most_steps)
+        solution, converged = minimise(objective, precondition, start, tolerance, most_steps)
         return AdditiveFit(solution * deviations, fit.variances, converged)
 
     def _curvatures(self, fit: AdditiveFit) -> "list[_Curvature]":
@@ -157,44 +155,3 @@ class _Curvature:
         if self._root is None:
             return np.clip(1 - np.diag(self._inverse), 0, 1)
         return np.clip(np.einsum("gj,gj->j", self._root, self._inverse @ self._root), 0, 1)
-
-
-def _minimise(
-    objective: Callable[[Floats], tuple[float, Floats]],
-    precondition: Callable[[Floats], Floats],
-    point: Floats,
-    tolerance: float,
-    most_steps: int,
-) -> tuple[Floats, bool]:
-    """Run L-BFGS from a given inverse Hessian, which SciPy's does not take. Say whether it converged."""
-    value, gradient = objective(point)
-    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
-    scale, was_small = 1.0, False
-    for _ in range(most_steps):
-        direction, shares = -gradient, []
-        for move, change, product in reversed(history):
-            shares.append(np.vdot(move, direction) / product)
-            direction = direction - shares[-1] * change
-        direction = scale * precondition(direction)
-        for (move, change, product), share in zip(history, reversed(shares), strict=True):
-            direction = direction + (share - np.vdot(change, direction) / product) * move
-
-        slope, length = np.vdot(gradient, direction), 1.0
-        for _ in range(20):
-            new_value, new_gradient = objective(point + length * direction)
-            if new_value <= value + 1e-4 * length * slope:
-                break
-            length *= max(0.1, -slope * length / (2 * (new_value - value - slope * length)))
-        else:
-            return point, bool(-slope < tolerance)
-        move, change = length * direction, new_gradient - gradient
-        product = float(np.vdot(move, change))
-        if product > 1e-12:
-            history.append((move, change, product))
-            scale = product / float(np.vdot(change, precondition(change)))
-        is_small = value - new_value < tolerance
-        point, value, gradient = point + move, new_value, new_gradient
-        if is_small and was_small:
-            return point, True
-        was_small = is_small
-    return point, False

@@ -62,7 +62,7 @@ class Basis:
 
     def design(self, X: Any) -> sparse.csr_array:
         """Return a matrix of shape (n_rows, n_cells)."""
-        common = _dense_columns(X, [term.column for term in self.terms])
+        common = dense_columns(X, [term.column for term in self.terms])
         parts = [term.design(values) for term, values in zip(self.terms, common.T, strict=True)]
         rare = sparse.csr_array(X[:, self.rare_columns], dtype=np.float64)
         rare.sum_duplicates()
@@ -137,7 +137,7 @@ def choose_basis(X: Any, weights: Floats, categorical: NDArray[np.bool_]) -> tup
 
     n_segments = int(np.clip(_SEGMENTS_IN_ALL // max(len(columns), 1), 2, _MOST_SEGMENTS))
     terms, shapes, blocks, n_blocks = [], [], [], 0
-    for column, values in zip(columns.tolist(), _dense_columns(X, columns).T, strict=True):
+    for column, values in zip(columns.tolist(), dense_columns(X, columns).T, strict=True):
         present = ~np.isnan(values)
         distinct, position, repeats = np.unique(
             np.clip(values[present], -_LARGEST, _LARGEST), return_inverse=True, return_counts=True
@@ -167,7 +167,7 @@ def choose_basis(X: Any, weights: Floats, categorical: NDArray[np.bool_]) -> tup
     return Basis(tuple(terms), rare_columns, rare_scales), prior
 
 
-def _dense_columns(X: Any, columns: Any) -> Floats:
+def dense_columns(X: Any, columns: Any) -> Floats:
     chosen = X[:, np.asarray(columns, dtype=np.int64)]
     return np.asfortranarray(chosen.toarray() if sparse.issparse(X) else chosen, dtype=np.float64)
 

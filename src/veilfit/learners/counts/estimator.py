@@ -12,75 +12,35 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from veilfit.errors import InputError, counted, warn
+from veilfit.errors import InputError, warn
 from veilfit.learners.boost.forest import Forest
 from veilfit.learners.counts.basis import Basis
+from veilfit.learners.counts.grid import CellEffects
 from veilfit.learners.counts.likelihood import probabilities
-from veilfit.learners.counts.model import N_FOLDS, CountModel, fit_counts
+from veilfit.learners.counts.model import CountModel, fit_counts
+from veilfit.learners.counts.own_rates import GroupColumns
 from veilfit.learners.counts.rows import arrange_rows
 from veilfit.learners.counts.selection import Tallies, count_error, noise_variance
+from veilfit.learners.counts.validation import CountValidation, ecological_caveat
 from veilfit.learners.supervision import read_supervision
 from veilfit.storage.state import State, Stored
 from veilfit.tables.features.mixed import fit_features, read_features
 
 _BLOCK_ROWS = 2**16
 _MOST_CLASSES = 100
-# Folds share training groups and choose the complexity, so luck goes further than in one likelihood ratio.
-_LEAST_EVIDENCE = 4.0
 
 
-@dataclass(frozen=True)
-class CountValidation:
-    """How well groups' counts were predicted by fits that had not seen them.
-
-    Attributes
-    ----------
-    error : float
-        The typical error of one class's count in one group, in rows. NaN if the groups were too few.
-    baseline_error : float
-        The same, when every row is given the overall rate.
-    n_groups : int
-        Those that were held out, or all if none was. A labelled row counts as a group of one.
-
-    Examples
-    --------
-    >>> CountValidation(error=1.8, baseline_error=2.4, n_groups=1000).beats_baseline
-    True
-    """
-
-    error: float
-    baseline_error: float
-    n_groups: int
-
-    @property
-    def beats_baseline(self) -> bool:
-        """Whether the model's error is the smaller, by more than luck would explain."""
-        # A likelihood ratio of normal errors with unknown variance, so it allows for overdispersed groups.
-        return self.error + 1e-6 < self.baseline_error * math.exp(-_LEAST_EVIDENCE / self.n_groups)
-
-    def summary(self) -> str:
-        """Say in words whether to trust the model."""
-        groups = counted(self.n_groups, "group")
-        if math.isnan(self.error):
-            return (
-                f"With only {groups}, none could be held out, so the model is unchecked. "
-                f"A check needs {N_FOLDS} groups, or {N_FOLDS} labelled rows."
-            )
-        errors = (
-            f"Over {groups}, each held out in turn, predicted counts were off by {self.error:,.2f} rows, "
-            f"against {self.baseline_error:,.2f} for predicting the overall rate."
-        )
-        if self.beats_baseline:
-            return errors
-        return (
-            f"{errors} The model does no better than the overall rate, beyond what luck would explain, so do "
-            "not rely on its predictions. More groups, smaller ones or some labelled rows would help."
+def check_class_count(n_classes: int) -> None:
+    if n_classes > _MOST_CLASSES:
+        raise InputError(
+            f"There are {n_classes:,} classes, and this classifier takes {_MOST_CLASSES} at most. "
+            "Merge the rare ones, and check that the counts have a row per group and a column per class."
         )
 
 
 @dataclass(frozen=True, eq=False)
 class ProportionPredictor:
-    """An additive model and the trees on top of it."""
+    """An additive model, and the trees or the cells' effects on top of it."""
 
     kind: ClassVar[str] = "proportion"
     probabilistic: ClassVar[bool] = True
@@ -99,6 +59,7 @@ class ProportionPredictor:
             "cell_values": self.model.cell_values,
             "intercept": self.model.intercept,
             "forests": [forest.to_state() for forest in self.model.forests],
+            "effects": [each.to_state() for each in self.model.effects],
         }
 
     @classmethod
@@ -108,11 +69,13 @@ class ProportionPredictor:
         cell_values = stored.floats("cell_values", (basis.n_cells, n_logits))
         intercept = stored.floats("intercept", (n_logits,))
         forests = tuple(Forest.from_state(each, n_features, n_logits) for each in stored.children("forests"))
-        parts = (cell_values, intercept, *(forest.leaf_values for forest in forests))
+        grids = stored.children("effects") if stored.has("effects") else []
+        effects = tuple(CellEffects.from_state(each, n_features, n_logits) for each in grids)
+        parts = (cell_values, intercept, *(f.leaf_values for f in forests), *(e.values for e in effects))
         stored.require(
             all((np.abs(part) < 1e100).all() for part in parts), "its logits are too large to add up"
         )
-        return cls(CountModel(basis, cell_values, intercept, forests))
+        return cls(CountModel(basis, cell_values, intercept, forests, effects))
 
 
 class ProportionClassifier(ClassifierMixin, BaseEstimator):
@@ -185,19 +148,16 @@ class ProportionClassifier(ClassifierMixin, BaseEstimator):
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         features = fit_features(self, X)
         known = read_supervision(features.shape[0], y, groups, counts, proportions, variance)
-        if len(known.classes) > _MOST_CLASSES:
-            raise InputError(
-                f"There are {len(known.classes):,} classes, and this classifier takes {_MOST_CLASSES} at most. "
-                "Merge the rare ones, and check that the counts have a row per group and a column per class."
-            )
+        check_class_count(len(known.classes))
         tallies = Tallies.of(known)
-        noise = np.where(np.arange(len(tallies.counts)) < tallies.n_groups, variance, 0.0)
+        noise = variance * tallies.noise_factors
         rows, arranged = arrange_rows(features.values, tallies.of_row, tallies.counts, noise)
+        categorical = features.cardinalities > 0
+        own = GroupColumns.find(rows, categorical, arranged)
         # The matrices are small, so more threads only wait for each other.
         with threadpool_limits(1, user_api="blas"):
-            model, held_out = fit_counts(
-                rows, features.cardinalities > 0, arranged, int(self.max_rounds), seed
-            )
+            model, held_out = fit_counts(own.hidden(rows), categorical, arranged, int(self.max_rounds), seed)
+            model = own.add_effects(model, rows, arranged)
 
         self.classes_ = known.classes
         self.predictor_ = ProportionPredictor(model)
@@ -210,6 +170,8 @@ class ProportionClassifier(ClassifierMixin, BaseEstimator):
             self.validation_ = CountValidation(error, baseline_error, len(held_out.given))
         if not self.validation_.beats_baseline:
             warn(self.validation_.summary())
+        if caveat := ecological_caveat(arranged, self.predictor_.scores(rows)):
+            warn(caveat)
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:

@@ -18,6 +18,7 @@ from veilfit.learners.boost.forest import Forest
 from veilfit.learners.counts.additive import AdditiveFit, AdditiveProblem
 from veilfit.learners.counts.basis import Basis, choose_basis
 from veilfit.learners.counts.boosting import CountBooster, bin_rows
+from veilfit.learners.counts.grid import CellEffects
 from veilfit.learners.counts.likelihood import CountedGroups, Floats, count_loss, probabilities
 from veilfit.progress import task
 
@@ -35,15 +36,17 @@ _REWEIGHED_LEVEL = 1.5
 
 @dataclass(frozen=True, eq=False)
 class CountModel:
-    """Logits as ``basis.design(X) @ cell_values + intercept``, plus the forests' scores."""
+    """Logits as ``basis.design(X) @ cell_values + intercept``, plus the forests' and the cells' own."""
 
     basis: Basis
     cell_values: Floats
     intercept: Floats
     forests: tuple[Forest, ...]
+    effects: tuple[CellEffects, ...] = ()
 
     def logits(self, X: Any) -> Floats:
         logits = self.basis.design(X) @ self.cell_values + self.intercept
+        logits = sum((each.logits(X) for each in self.effects), logits)
         return sum((forest.raw_scores(X) for forest in self.forests), logits)
 
 

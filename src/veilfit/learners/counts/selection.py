@@ -136,7 +136,8 @@ class Tallies:
     """Each row's tally, or -1 if nothing is known about it."""
     counts: NDArray[np.float64]
     """Each tally's counts, which add up to its size."""
-    n_groups: int
+    noise_factors: NDArray[np.float64]
+    """The variance of the noise on each tally's counts, as a multiple of that on a published count."""
 
     @classmethod
     def of(cls, target: Supervision) -> "Tallies":
@@ -148,7 +149,10 @@ class Tallies:
         labelled = target.labels >= 0
         of_row[labelled] = len(counts) + np.arange(labelled.sum())
         labels = target.labels[labelled, None] == np.arange(len(target.classes))
-        return cls(of_row, np.vstack([counts, labels]), len(counts))
+        scales = np.ones(len(sizes)) if target.scales is None else target.scales
+        return cls(
+            of_row, np.vstack([counts, labels]), np.append(scales[sizes > 0] ** 2, np.zeros(len(labels)))
+        )
 
 
 def _require_target(X: Any, y: Any) -> Supervision:

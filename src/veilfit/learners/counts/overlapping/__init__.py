@@ -1,0 +1,1 @@
+"""Learning from several tables of counts over the same rows."""
