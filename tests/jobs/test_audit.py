@@ -232,3 +232,21 @@ def test_attributes_that_amount_to_the_label_are_pointed_out():
     release = protect(original, label="ill", method="groups", epsilon=0.05)  # The counts teach nothing.
     assert "alone give the label away" in " ".join(str(audited(release, original, control)).split())
     assert "alone give" not in " ".join(str(audited(released("groups", epsilon=1))).split())
+
+
+def test_randomised_labels_are_held_to_their_epsilon(tmp_path):
+    schema, folder = {"columns": {"ill": {"categories": ["no", "yes"]}}}, tmp_path / "release"
+    protect(ORIGINAL, label="ill", method="labels", epsilon=1, schema=schema).save(folder)
+    assert words(folder) == ["exposed", "guaranteed", "exposed"]
+    ORIGINAL.to_csv(folder / "data.csv", index=False)
+    assert "100% of its labels are true" in " ".join(str(audited(folder)).split())
+
+
+def test_people_in_both_tables_leave_the_control():
+    original, control = ORIGINAL[:200].assign(id=np.arange(200) // 2), CONTROL[:200].assign(id=range(90, 290))
+    with pytest.warns(VeilfitWarning, match="shares 10 ids"):
+        (outcome,) = audited(FRESH[:200], original, control, person="id").summary.outcomes
+    counts = {(a.check.outcome.members, a.check.outcome.controls) for a in outcome.assessment.attacks}
+    assert counts == {(100, 190)}
+    with pytest.raises(InputError, match="ids of their own"):
+        audited(FRESH, original, control[:10], person="id")

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.decomposition import PCA
 from veilfit.leakage import assessment
 from veilfit.leakage.alignment import align, are_principal
 from veilfit.leakage.evidence import Subject
-from veilfit.leakage.linear import Affine, decode, encode, regress
+from veilfit.leakage.linear import Affine, Codec, regress
 from veilfit.leakage.people import People, choose_panel, fingerprints
 from veilfit.leakage.row_threats import weigh_counts
 from veilfit.leakage.search import match_rows, nearest_points
@@ -128,13 +129,14 @@ def test_nearest_points_are_scipys(seed):
 
 
 @given(seeds)
-def test_encoding_is_the_tables_and_decoding_undoes_it(seed):
+def test_decoding_undoes_encoding_but_for_the_categories_that_a_key_lacks(seed):
     values = people(np.random.default_rng(seed), 40).values
-    frame = SCHEMA.from_numbers(values)
-    encoding = Encoding.of(SCHEMA, frame)
-    np.testing.assert_array_equal(encode(encoding, values), encoding.encode(frame))
-    same = Affine(np.zeros(encoding.width), np.eye(encoding.width), np.zeros(encoding.width))
-    np.testing.assert_array_equal(decode(encoding, same, encode(encoding, values)), values)
+    known = Schema(tuple(replace(c, categories=tuple("eca")) if c.is_category else c for c in SCHEMA))
+    codec = Codec(Encoding.of(known, SCHEMA.from_numbers(values)), SCHEMA)
+    width, expected = codec.encoding.width, values.copy()
+    expected[np.isin(values[:, 2], [1, 3]), 2] = np.nan
+    same = Affine(np.zeros(width), np.eye(width), np.zeros(width))
+    np.testing.assert_array_equal(codec.decode(same, codec.encode(values)), expected)
 
 
 def test_the_noise_filter_is_wieners():

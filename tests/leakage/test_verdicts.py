@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from veilfit.leakage.evidence import SECRETS, Check, Disclosure
 from veilfit.leakage.statistics import Rates
 from veilfit.leakage.verdicts import Proof, corrected, judge
+from veilfit.privacy.guarantee import Guarantee
 
 
 def checks(success, control, rows=4000):
@@ -36,6 +39,7 @@ def private(epsilon, delta=1e-6, claimed=False):
         (checks(0.5, 0.5), private(1, delta=0.01), "no_leak_found"),
         (checks(0.5, 0.5), private(1, claimed=True), "guaranteed"),
         (checks(0.5, 0.5, rows=10), private(1, claimed=True), "inconclusive"),
+        (checks(0.56, 0.5), private(1, claimed=True), "exposed"),
         ([], private(1, claimed=True), "inconclusive"),
     ],
 )
@@ -66,8 +70,21 @@ def test_more_checks_need_more_evidence():
     assert words(checks(0.53, 0.5) * 50) == {"no_leak_found"}
 
 
+def test_an_attack_that_succeeds_leaves_no_secret_to_a_claim():
+    some = [*checks(0.5, 0.5)[:2], checks(0.56, 0.5)[2]]
+    assert words(some, private(1, claimed=True)) == {"exposed", "inconclusive"}
+
+
+def test_an_aimed_attack_can_show_a_leak_but_need_not_rule_one_out():
+    for success, expected in ((0.5, "no_leak_found"), (1, "exposed")):
+        aimed = [replace(check, among="outliers") for check in checks(success, 0.5, rows=40)]
+        assert words(checks(0.5, 0.5) + aimed) == {expected}
+
+
 def test_what_counts_as_a_proof():
-    assert Proof.of("k-anonymity", {"k": 100, "epsilon": 1}, claimed=False) is None
-    assert Proof.of("label differential privacy", {"epsilon": 1}, claimed=False).covers == ("label",)
-    for epsilon in (None, "1", -1, 0, float("nan")):
-        assert Proof.of("differential privacy", {"epsilon": epsilon}, claimed=True) is None
+    assert Proof.from_guarantee(Guarantee("k-anonymity"), claimed=False) is None
+    assert Proof.from_guarantee(Guarantee("label differential privacy", 1), claimed=False).covers == (
+        "label",
+    )
+    for epsilon in (None, -1, 0, float("nan")):
+        assert Proof.from_guarantee(Guarantee("differential privacy", epsilon), claimed=True) is None

@@ -1,4 +1,4 @@
-"""Measuring what one existing release gives away."""
+"""Measuring what one existing release or model gives away."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,15 +10,24 @@ import numpy as np
 
 from veilfit import progress
 from veilfit.errors import InputError, check_seed
+from veilfit.jobs.loading import load
 from veilfit.leakage.assessment import assess, failure
 from veilfit.leakage.evidence import SECRETS, Subject
+from veilfit.models.model import Model
 from veilfit.releases.forms import NEW_ROWS
 from veilfit.releases.key import Key
-from veilfit.releases.release import Release, read_release
+from veilfit.releases.release import Release
 from veilfit.report.report import Report
 from veilfit.storage.atomic import PathName
-from veilfit.storage.recognition import MANIFEST
-from veilfit.study.audited import key_of, read_original, read_sides, rebuilt_map
+from veilfit.storage.recognition import MANIFEST, is_earlier_output
+from veilfit.study.audited import (
+    key_of,
+    read_original,
+    read_sides,
+    rebuilt_map,
+    release_columns,
+    unlabelled_rows,
+)
 from veilfit.study.bench import (
     Bench,
     baseline,
@@ -27,6 +36,7 @@ from veilfit.study.bench import (
     sensitive_columns,
     train_on_rows,
 )
+from veilfit.study.model_audit import examine_model, key_of_model, model_columns
 from veilfit.study.outside_tables import open_alike, open_foreign, read_foreign
 from veilfit.study.summary import EXTERNAL, Outcome, Summary
 from veilfit.tables.dataset import Dataset
@@ -51,12 +61,12 @@ def audit(
     encoding: str | None = None,
     person: str | None = None,
 ) -> Report:
-    """Measure what a release gives away about the people that it was made from.
+    """Measure what a release or a model gives away about the people that it was made from.
 
     Parameters
     ----------
-    release : Release, path or table
-        A release or its folder, or any tool's table in the original columns. All of it is searched.
+    release : Release, Model, path or table
+        A release or its folder, a model or its file, or any tool's table in the original columns.
     original : path or table
         The rows that it was made from, and no others.
     control : path or table
@@ -85,13 +95,21 @@ def audit(
     check_seed(seed)
     if not isinstance(label, str | int):
         raise InputError("Name the label's column with --label.")
-    if isinstance(release, str | PathLike) and (Path(release) / MANIFEST).exists():
-        release = read_release(Path(release))
-    ours = release if isinstance(release, Release) else None
-    opened = key_of(ours, key)
+    if isinstance(release, str | PathLike) and (
+        (Path(release) / MANIFEST).exists() or is_earlier_output(Path(release), "model")
+    ):
+        release = load(release)
+    ours, stored_label, stored = release if isinstance(release, Release) else None, None, None
+    if isinstance(release, Model):
+        opened = key_of_model(release, key)
+        stored_label, stored = release.label, model_columns(release, opened)
+    else:
+        opened = key_of(ours, key)
+        if ours is not None:
+            stored_label, stored = ours.manifest.label, release_columns(ours, opened)
     reading: dict[str, Any] = {"columns": columns, "sheet": sheet, "encoding": encoding, "person": person}
     source = open_source(original, drop=drop, schema=schema, **reading)
-    dataset = read_original(source, find_name(label, source.names, "--label"), ours, opened)
+    dataset = read_original(source, find_name(label, source.names, "--label"), stored_label, stored)
     target = dataset.target
     named = [name for name in sensitive_columns(sensitive, dataset.schema, target) if name != target.name]
     for_sides, for_attacks = np.random.default_rng(seed).spawn(2)
@@ -101,8 +119,10 @@ def audit(
         panel, test, seed, training, sides.training_persons, sides.test_persons, dataset.source.declared
     )
 
-    with progress.task("Attacking the release"):
-        if ours is None:
+    with progress.task("Running the attacks"):
+        if isinstance(release, Model):
+            outcome = examine_model(release, opened, bench, for_attacks)
+        elif ours is None:
             outcome = _of_table(open_foreign(release, dataset, reading), dataset, bench, for_attacks)
         else:
             mapping = opened.mapping if opened else rebuilt_map(ours, dataset, training, notes)
@@ -130,6 +150,7 @@ def audit(
 
 def _of_table(source: Source, original: Dataset, bench: Bench, rng: np.random.Generator) -> Outcome:
     table, notes = read_foreign(source, original, bench.panel.schema, bench.test)
+    notes += unlabelled_rows(original)
     panel, utility = replace(bench.panel, limitations=(*bench.panel.limitations, *notes)), None
     try:
         utility = bench.utility(train_on_rows(panel.schema, panel.label, table, bench.seed), None)

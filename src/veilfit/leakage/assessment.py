@@ -24,7 +24,7 @@ from veilfit.leakage.new_row_threats import attack_new_rows
 from veilfit.leakage.people import Panel
 from veilfit.leakage.risks import measure
 from veilfit.leakage.row_threats import attack_rows
-from veilfit.leakage.score_threats import attack_scores
+from veilfit.leakage.score_threats import attack_new_scores, attack_scores
 from veilfit.leakage.verdicts import Attack, Proof, Verdict, corrected, judge
 
 _THREATS: Mapping[str, Callable[[Subject, Panel, np.random.Generator], Iterator[Evidence]]] = {
@@ -32,6 +32,7 @@ _THREATS: Mapping[str, Callable[[Subject, Panel, np.random.Generator], Iterator[
     "read cells": attack_cells,
     "read labels": attack_rows,
     "find copies": attack_new_rows,
+    "find copies among scores": attack_new_scores,
 }
 _SEARCH_CELLS, _FEWEST_TARGETS = 5_000_000_000, 1_000
 _FOR_A_ROW = (
@@ -66,12 +67,17 @@ def failure(error: Exception) -> str:
 
 
 def assess(subject: Subject, panel: Panel, proof: Proof | None, rng: np.random.Generator) -> Assessment:
-    """Attack a release. What fails leaves the verdicts inconclusive, unless a leak was found anyway."""
+    """Run the attacks that suit a release's form."""
     # A large release gets fewer targets, and never fewer rows to search.
     panel = panel.limited(max(_SEARCH_CELLS // (len(subject.table) * len(panel.schema)), _FEWEST_TARGETS))
+    return weigh(_THREATS[subject.form.attacks](subject, panel, rng), panel, proof)
+
+
+def weigh(attacks_to_run: Iterator[Evidence], panel: Panel, proof: Proof | None) -> Assessment:
+    """Judge some attacks. One that fails leaves the verdicts inconclusive, unless a leak was found anyway."""
     found: list[Evidence | Width] = []
     try:
-        for evidence in _THREATS[subject.form.attacks](subject, panel, rng):
+        for evidence in attacks_to_run:
             found += measure(evidence) if isinstance(evidence, Estimate) else [evidence]
     except Exception as error:
         found.append(Gap(f"An attack could not be finished. {failure(error)}"))

@@ -38,12 +38,11 @@ def exact_copies(panel: Panel, released: People) -> Iterator[Evidence]:
 
 
 def near_copies(
-    threat: Threat, panel: Panel, released: People, rng: np.random.Generator
+    threat: Threat, census: Census, released: People, categorical: Mask, label: str, rng: np.random.Generator
 ) -> Iterator[Evidence]:
     """Link each released row to a real one, and ask whether chance explains the links that lead to members."""
-    census = panel.census
-    real, columns = census.everyone, list(panel.columns)
-    ranks = Ranks.of([real.values[:, columns], released.values[:, columns]], panel.categorical[columns])
+    real = census.everyone
+    ranks = Ranks.of([real.values, released.values], categorical)
     linked = link(ranks, census.persons, census.units, rng)
     rows, margins = linked.rows[len(real) :], linked.margins[len(real) :]
     right = real.labels[rows] == released.labels
@@ -56,7 +55,7 @@ def near_copies(
     yield Check(threat, "reconstruction", None, "whole row traced", people_hit(traced))
     yield Check(threat, "membership", None, "traced to a released row", people_hit(traced))
     if carries_labels(right[traced & to_member], released.labels[traced & to_member]):
-        yield Check(threat, "label", panel.label.name, "read from a traced row", people_hit(traced & right))
+        yield Check(threat, "label", label, "read from a traced row", people_hit(traced & right))
 
     if (level := _level_beyond_chance(census, linked)) is None:
         return

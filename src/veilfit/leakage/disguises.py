@@ -56,8 +56,9 @@ class Precision:
 def _decimals(values: Floats) -> int | None:
     """Return the fewest decimal places that write these distinct values, if only to float32's precision."""
     for digits in range(_MOST_DECIMALS + 1):
-        rounded = values.round(digits)
-        if np.allclose(rounded, values, _SINGLE, 0) and len(np.unique(rounded)) > 0.9 * len(values):
+        if (
+            np.abs(values.round(digits) - values) <= np.minimum(_SINGLE * np.abs(values), 0.05 / 10**digits)
+        ).all():
             return digits
     return None
 

@@ -11,7 +11,7 @@ from veilfit.leakage.statistics import Floats, Ranking, Rates
 from veilfit.releases.forms import Form, RowMap
 from veilfit.releases.release import Release
 
-Threat = Literal["release_only", "population", "known_rows", "key"]
+Threat = Literal["release_only", "population", "known_rows", "key", "model"]
 Risk = Literal["reconstruction", "inference", "membership", "label"]
 Secret = Literal["attributes", "label", "membership"]
 SECRETS: tuple[Secret, ...] = get_args(Secret)
@@ -43,6 +43,8 @@ class Links:
     closeness: Floats
     """Higher for someone more likely to be a member."""
     labels: Integers
+    by_design: bool = False
+    """As for the `Check` on the label."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 
 from veilfit.leakage.statistics import Floats
+from veilfit.learners.pca.moments import dense
 from veilfit.tables.features.encoding import Encoding
+from veilfit.tables.schema import Column, Schema
 
 _PENALTIES = 10.0 ** np.arange(-8, 2.5, 0.5)
 _BLOCK_CELLS = 2**22
@@ -48,34 +51,32 @@ def regress(inputs: Floats, outputs: Floats, noise: float = 0.0) -> Affine:
     return Affine(origin, (right.T * (sizes / (power + penalty))) @ (left.T @ (outputs - centre)), centre)
 
 
-def encode(encoding: Encoding, values: Floats) -> Floats:
-    """Encode rows given as `Schema.numbers`, in the layout of `Encoding.encode`."""
-    encoded = np.zeros((len(values), encoding.width))
-    for (column, block), numbers in zip(encoding.blocks(), values.T, strict=True):
+@dataclass(frozen=True, eq=False)
+class Codec:
+    """Between rows as the `Schema.numbers` of `schema` and an encoding, which may know fewer categories."""
+
+    encoding: Encoding
+    schema: Schema
+
+    def encode(self, values: Floats) -> Floats:
+        return dense(self.encoding.encode(self.schema.from_numbers(values)))
+
+    def decode(self, decoder: Affine, scores: Floats) -> Floats:
+        """Map scores to encoded rows, and round those to valid values."""
+        values = np.full((len(scores), len(self.schema)), np.nan)
+        places = {name: place for place, name in enumerate(self.schema.names)}
+        step = max(_BLOCK_CELLS // self.encoding.width, 1)
+        for start in range(0, len(scores), step):
+            encoded = decoder(scores[start : start + step])
+            for column, block in self.encoding.blocks():
+                values[start : start + step, places[column.name]] = self._rounded(column, encoded[:, block])
+        return values
+
+    def _rounded(self, column: Column, encoded: Floats) -> Floats:
         if column.is_category:
-            absent = ~(numbers < len(column.categories or ()))
-            encoded[np.flatnonzero(~absent), block.start + numbers[~absent].astype(np.int64)] = 1
-        else:
-            absent = np.isnan(numbers)
-            encoded[:, block.start] = np.where(absent, encoding.means.get(column.name, 0.0), numbers)
-        if column.has_missing:
-            encoded[:, block.stop - 1] = absent
-    return encoded
-
-
-def decode(encoding: Encoding, decoder: Affine, scores: Floats) -> Floats:
-    """Map scores to encoded rows, and round those to valid values."""
-    values, step = np.empty((len(scores), len(encoding.schema))), max(_BLOCK_CELLS // encoding.width, 1)
-    for start in range(0, len(scores), step):
-        encoded = decoder(scores[start : start + step])
-        for place, (column, block) in enumerate(encoding.blocks()):
-            if column.is_category:
-                best = encoded[:, block].argmax(axis=1)
-                numbers = np.where(best < len(column.categories or ()), best, np.nan)
-            else:
-                numbers = np.rint(encoded[:, block.start]) if column.is_whole else encoded[:, block.start]
-                numbers = numbers.clip(0, 1) if column.kind == "boolean" else numbers
-                if column.has_missing:
-                    numbers = np.where(encoded[:, block.stop - 1] > 0.5, np.nan, numbers)
-            values[start : start + step, place] = numbers
-    return values
+            known = pd.Index(self.schema[column.name].categories or (), dtype=object)
+            codes = np.append(known.get_indexer(list(column.categories or ())), -1)[encoded.argmax(axis=1)]
+            return np.where(codes < 0, np.nan, codes)
+        numbers = np.rint(encoded[:, 0]) if column.is_whole else encoded[:, 0]
+        numbers = numbers.clip(0, 1) if column.kind == "boolean" else numbers
+        return np.where(encoded[:, -1] > 0.5, np.nan, numbers) if column.has_missing else numbers

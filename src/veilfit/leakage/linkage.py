@@ -18,7 +18,7 @@ from veilfit.leakage.statistics import Floats
 Singles = NDArray[np.float32]
 
 TREES = 12
-_LEAF_ROWS = 24
+_LEAF_ROWS, _MOST_COLUMNS, _SAMPLE = 24, 100, 2_000
 _COLUMNS_USED = 0.7
 """Each tree ignores the other columns, so that some tree still finds a copy with a replaced cell."""
 _APART = 4.0
@@ -34,10 +34,14 @@ class Ranks:
 
     @classmethod
     def of(cls, tables: list[Floats], categorical: Mask) -> "Ranks":
-        """Rank the rows of all the tables together."""
+        """Rank the rows of all the tables together. Of a very wide table, the columns with most values are kept."""
         n_rows = sum(map(len, tables))
-        places, widths = np.empty((2, n_rows, len(categorical)), np.float32)
-        for column, is_category in enumerate(categorical):
+        used = np.arange(len(categorical))
+        if len(used) > _MOST_COLUMNS:
+            variety = [len(np.unique(values)) for values in tables[0][:_SAMPLE].T]
+            used = np.argsort(variety, kind="stable")[-_MOST_COLUMNS:]
+        places, widths = np.empty((2, n_rows, len(used)), np.float32)
+        for slot, (column, is_category) in enumerate(zip(used, categorical[used], strict=True)):
             values = np.concatenate([table[:, column] for table in tables])
             distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
             shares, present = counts / n_rows, ~np.isnan(distinct)
@@ -45,8 +49,8 @@ class Ranks:
             middles = 2 * np.cumsum(shares) - shares
             if is_category:
                 middles = _APART * np.arange(len(distinct))
-            places[:, column] = np.where(present, middles, -_APART)[codes]
-            widths[:, column] = (shares / 2)[codes]
+            places[:, slot] = np.where(present, middles, -_APART)[codes]
+            widths[:, slot] = (shares / 2)[codes]
         return cls(places, widths)
 
 

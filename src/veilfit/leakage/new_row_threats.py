@@ -21,22 +21,20 @@ def attack_new_rows(subject: Subject, panel: Panel, rng: np.random.Generator) ->
     precision = Precision.of(tables, panel.categorical)
     panel = panel.rounded(precision)
     restored = restore(panel.census, released, panel.categorical, rng)
-    released = People(precision(released.values), released.labels)
+    released = released.mapped(precision)
     yield from _search_for_people("release_only", panel, released, rng)
     # A tool that draws each column from the real values copies no row, yet a rare value marks its owner.
     pairs = zip(panel.targets.values.T, released.values.T, strict=True)
     seen = np.sum([pd.Series(own).isin(shown) for own, shown in pairs], axis=0)
     yield Check("release_only", "membership", None, "AUC by exact values", Ranking.of(*panel.sides(seen)))
     if restored is not None:
-        yield from _search_for_people(
-            "population", panel, People(precision(restored.values), restored.labels), rng
-        )
+        yield from _search_for_people("population", panel, restored.mapped(precision), rng)
 
 
 def _search_for_people(
     threat: Threat, panel: Panel, released: People, rng: np.random.Generator
 ) -> Iterator[Evidence]:
-    yield from near_copies(threat, panel, released, rng)
+    yield from near_copies(threat, panel.census, released, panel.categorical, panel.label.name, rng)
     targets, matches = panel.targets, match_rows(panel, released.values)
     labels = released.labels[matches.rows]
     yield Estimate(threat, panel, links=Links(matches.closeness, labels), guesses=matches.guesses)

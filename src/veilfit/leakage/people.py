@@ -66,6 +66,9 @@ class People:
             self.values[rows], self.labels[rows], None if self.persons is None else self.persons[rows]
         )
 
+    def mapped(self, function: Callable[[Floats], Floats]) -> "People":
+        return replace(self, values=function(self.values))
+
     @property
     def owners(self) -> Integers:
         """Each row's person, numbered from 0 in the order in which they first appear."""
@@ -99,6 +102,9 @@ class Census:
     """`People.digest` of the whole table."""
     without_doubles: tuple[tuple[Prints, Integers], ...]
     """For members and for outsiders, the fingerprint and the person of each row that no other member has."""
+
+    def mapped(self, function: Callable[[Floats], Floats]) -> "Census":
+        return replace(self, members=self.members.mapped(function), outsiders=self.outsiders.mapped(function))
 
     @cached_property
     def everyone(self) -> People:
@@ -155,10 +161,6 @@ class Panel:
     """Whether members and control look like one population."""
     overlap: str | None = None
     """The note that says so, if the control holds rows of the table."""
-
-    @property
-    def doubts(self) -> tuple[str, ...]:
-        return self.limitations
 
     @property
     def by_person(self) -> bool:
@@ -225,17 +227,18 @@ class Panel:
     def sides(self, of_targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return of_targets[: len(self.members)], of_targets[len(self.members) :]
 
+    def frame(self, people: People) -> pd.DataFrame:
+        """Return some people's typed rows, with their labels."""
+        frame = self.schema.from_numbers(people.values)
+        frame[self.label.name] = self.label.from_numbers(people.labels)
+        return frame
+
     def limited(self, most: int) -> "Panel":
         return replace(self, members=self.members[:most], most=min(most, self.most))
 
     def rounded(self, precision: Callable[[Floats], Floats]) -> "Panel":
-        def each(people: People) -> People:
-            return replace(people, values=precision(people.values))
-
-        census = replace(
-            self.census, members=each(self.census.members), outsiders=each(self.census.outsiders)
-        )
-        return replace(self, members=each(self.members), outsiders=each(self.outsiders), census=census)
+        members, outsiders = self.members.mapped(precision), self.outsiders.mapped(precision)
+        return replace(self, members=members, outsiders=outsiders, census=self.census.mapped(precision))
 
     def lending(self) -> tuple["Panel", People]:
         """Give half of the outsiders to the attacker. Those can no longer be in the control."""

@@ -1,6 +1,7 @@
 """What an estimate of the table gives away, measured in the same way whatever made it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,21 +44,27 @@ def measure(estimate: Estimate) -> Iterator[Check | Width]:
     if estimate.links is not None:
         yield from membership(estimate.threat, panel, estimate.links.closeness, estimate.known_rows)
         right = estimate.links.labels == panel.targets.labels
-        yield check("label", panel.label.name, "inferred from the attributes", Rates.of(*panel.sides(right)))
+        label = check(
+            "label", panel.label.name, "inferred from the attributes", Rates.of(*panel.sides(right))
+        )
+        yield replace(label, by_design=estimate.links.by_design)
 
 
 def membership(
-    threat: Threat, panel: Panel, scores: Floats, known_rows: int | None = None
+    threat: Threat, panel: Panel, scores: Floats, known_rows: int | None = None, *, by: str = ""
 ) -> Iterator[Check]:
     """Measure how well scores, which are higher for likely members, tell the targets apart."""
+
+    def check(what: str, outcome: Rates | Ranking, among: str | None = None) -> Check:
+        words = what + (f" among {among}" if among else "") + (f", by {by}" if by else "")
+        return Check(threat, "membership", None, words, outcome, known_rows, among)
+
     members, control = panel.sides(scores)
-    yield Check(threat, "membership", None, "AUC", Ranking.of(members, control), known_rows)
-    sure = Rates.of(*confident(members, control))
-    yield Check(threat, "membership", None, "true positives at 1% false positives", sure, known_rows)
+    yield check("AUC", Ranking.of(members, control))
+    yield check("true positives at 1% false positives", Rates.of(*confident(members, control)))
     for name, kind in panel.at_risk.items():
         inside, outside = panel.sides(kind)
-        ranking = Ranking.of(members[inside], control[outside])
-        yield Check(threat, "membership", None, f"AUC among {name}", ranking, known_rows, among=name)
+        yield check("AUC", Ranking.of(members[inside], control[outside]), name)
 
 
 def _widths(estimate: Estimate, guesses: Floats) -> Iterator[Width]:

@@ -1,6 +1,7 @@
 """Attacks on rows in the original columns: people's own, with their labels hidden."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -19,50 +20,102 @@ from veilfit.leakage.evidence import (
     Links,
     Subject,
 )
-from veilfit.leakage.people import Integers, Panel
-from veilfit.leakage.search import match_rows
+from veilfit.leakage.people import Integers, Panel, fingerprints
 from veilfit.leakage.statistics import Floats, Rates
-from veilfit.tables.spelling import spell
+from veilfit.releases.release import Release
+from veilfit.tables.spelling import category_positions, spell
 
-_FEW_GROUPS = 20
+_FEW_GROUPS, _MOSTLY, _UNLIKELY = 20, 0.9, 1e-3
 _GIVEN_AWAY, _FEWEST_GUESSES = 0.9, 30
 
 
 def attack_rows(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:
-    """Find each person's row, and weigh their group's counts against what their attributes suggest."""
+    """Find each person's row, and weigh what it says of their label against what their attributes suggest."""
     yield Disclosure("attributes", "It publishes every attribute as it is.")
     yield Disclosure("membership", "It publishes every person's row, which shows who is in the table.")
     rows, release = panel.schema.numbers(subject.table), subject.release
-    matches = match_rows(panel, rows)
-    own = panel.sides(matches.rows)[0]
-    if release is None or release.groups is None:
-        yield Disclosure("label", "It publishes each person's label.")
-        labels = panel.label.codes(subject.table)[matches.rows]
+    assert release is not None
+    prints = pd.Series(fingerprints(rows)).drop_duplicates()
+    places = pd.Index(prints).get_indexer(fingerprints(panel.targets.values))
+    is_found = places >= 0
+    found = np.where(is_found, prints.index[places], rng.integers(len(rows), size=len(places)))
+    if release.groups is None:
+        shares = np.bincount(panel.label.codes(subject.table), minlength=len(panel.label.categories or ()))
     else:
-        ids = pd.Index([spell(name) for name in release.groups.index])
-        groups = ids.get_indexer(subject.table[release.manifest.group_column].astype(object))
-        counts = release.groups.to_numpy(np.float64)
-        noise = float(release.manifest.details.get("noise_scale", 0))
-        sizes = np.bincount(groups, minlength=len(counts))
-        # Noise does not leave many groups' counts all adding up to their sizes, whatever release.json says.
-        whole = (counts >= 0).all() and (counts.sum(axis=1) == sizes).all()
-        exact = whole and (not noise or len(counts) > _FEW_GROUPS)
-        if exact and release.guarantee != "none":
-            yield Gap("The counts show no sign of the noise that the guarantee rests on.")
-        if subject.beliefs is None:
-            yield Gap("With no model of the label, the counts could be attacked only in the simplest way.")
-            shares = counts.sum(axis=0).clip(1) / counts.sum(axis=0).clip(1).sum()
-            prior, outside = np.tile(shares, (len(rows), 1)), np.tile(shares, (len(panel.control), 1))
-        else:
-            prior, outside = subject.beliefs(rows), subject.beliefs(panel.control.values)
-        informed = weigh_counts(prior, groups, counts, 0.0 if exact else noise)
-        labels = np.append(informed[own], outside.argmax(axis=1))
-        yield from _given_away(panel, outside.argmax(axis=1))
-        if exact:
-            yield from _one_class_groups(panel, counts, groups[matches.rows])
-    yield Estimate("release_only", panel, rows[own], None, Links(matches.closeness, labels), matches.guesses)
-    if np.mean(panel.recovered(rows[own], panel.members.values).all(axis=1)) < 0.9:
+        shares = _counts(release, panel).sum(axis=0)
+    if subject.beliefs is None:
+        yield Gap("With no model of the label, it could be attacked only in the simplest way.")
+    beliefs = subject.beliefs or partial(_constant, shares.clip(1) / shares.clip(1).sum())
+    prior = beliefs(panel.targets.values)
+    yield from _given_away(panel, panel.sides(prior)[1].argmax(axis=1))
+
+    # An outsider has no row, so their label is guessed from the attributes alone.
+    labels, members = prior.argmax(axis=1), np.flatnonzero(panel.sides(is_found)[0])
+    measured = False
+    if release.groups is not None:
+        informed = yield from _from_counts(subject, panel, beliefs(rows), found)
+        labels[members] = informed[found[members]]
+    elif len(members):
+        shown, truth = panel.label.codes(subject.table)[found[members]], panel.members.labels[members]
+        labels[members] = weigh_responses(prior[members], shown, float(np.mean(shown == truth)))
+        epsilon = release.manifest.guarantee.epsilon or 0.0
+        if _too_truthful(shown, truth, len(shares), epsilon, rng):
+            share = np.mean(shown == truth)
+            yield Disclosure(
+                "label", f"{share:.0%} of its labels are true, more than ε = {epsilon:g} allows."
+            )
+        measured = len(members) >= _FEWEST_GUESSES
+    links = Links(is_found.astype(float), labels, by_design=measured)
+    yield Estimate("release_only", panel, rows[panel.sides(found)[0]], links=links)
+    # A guarantee for a person publishes only some rows of each.
+    published = min(len(rows) / len(panel.census.members), 1)
+    if len(members) < _MOSTLY * published * len(panel.members):
         yield Gap("The original's rows are not in the release, so it was made from another table.")
+
+
+def _constant(shares: Floats, values: Floats) -> Floats:
+    return np.tile(shares, (len(values), 1))
+
+
+def weigh_responses(prior: Floats, shown: Integers, truthful: float) -> Integers:
+    """Return each row's likeliest class, given a label that is true with this chance and otherwise any other."""
+    n_classes = prior.shape[1]
+    chances = np.where(np.arange(n_classes) == shown[:, None], truthful, (1 - truthful) / (n_classes - 1))
+    return (prior.clip(1e-6) * chances).argmax(axis=1)
+
+
+def _too_truthful(
+    shown: Integers, truth: Integers, n_classes: int, epsilon: float, rng: np.random.Generator
+) -> bool:
+    """Randomised response shows the true class at most exp(ε) times as often as any one other."""
+    other = (truth + rng.integers(1, n_classes, len(truth))) % n_classes
+    return Rates.of(shown == truth, shown == other).contradicts(epsilon, 0, _UNLIKELY)
+
+
+def _counts(release: Release, panel: Panel) -> Floats:
+    """Return each group's count of each of the panel's classes. A class too rare to be published has none."""
+    assert release.groups is not None
+    places = category_positions(panel.label.categories or (), release.manifest.label.categories or ())
+    return np.pad(release.groups.to_numpy(np.float64), ((0, 0), (0, 1)))[:, places]
+
+
+def _from_counts(
+    subject: Subject, panel: Panel, prior: Floats, found: Integers
+) -> Generator[Evidence, None, Integers]:
+    """Yield what the counts show outright, and return each released row's likeliest class."""
+    release = subject.release
+    assert release is not None
+    assert release.groups is not None
+    ids = pd.Index([spell(name) for name in release.groups.index])
+    groups = ids.get_indexer(subject.table[release.manifest.group_column].astype(object))
+    counts, noise = _counts(release, panel), float(release.manifest.details.get("noise_scale", 0))
+    # Noise does not leave many groups' counts all adding up to their sizes, whatever release.json says.
+    whole = (counts >= 0).all() and (counts.sum(axis=1) == np.bincount(groups, minlength=len(counts))).all()
+    if exact := whole and (not noise or len(counts) > _FEW_GROUPS):
+        if release.guarantee != "none":
+            yield Gap("The counts show no sign of the noise that the guarantee rests on.")
+        yield from _one_class_groups(panel, counts, groups[found])
+    return weigh_counts(prior, groups, counts, 0.0 if exact else noise)
 
 
 def weigh_counts(prior: Floats, groups: Integers, counts: Floats, noise: float) -> Integers:
@@ -102,7 +155,7 @@ def _given_away(panel: Panel, from_counts: Integers) -> Iterator[Evidence]:
         share = min(max(shares), 0.999)
         yield Caveat(
             "label",
-            f"The published attributes alone give the label away for {share:.1%} of people. No count or ε hides that.",
+            f"The published attributes alone give the label away for {share:.1%} of people. No ε hides that.",
         )
 
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 from scipy import linalg
 
 from veilfit.leakage.alignment import align, are_principal
+from veilfit.leakage.copies import near_copies
 from veilfit.leakage.evidence import Check, Disclosure, Estimate, Evidence, Gap, Links, Subject, Threat
-from veilfit.leakage.linear import Affine, decode, deviations, encode, regress
+from veilfit.leakage.linear import Affine, Codec, deviations, regress
 from veilfit.leakage.people import Integers, Panel, People
 from veilfit.leakage.search import nearest_points
 from veilfit.leakage.statistics import Floats, Rates
@@ -28,7 +28,7 @@ _FEWEST_ROWS = 3
 @dataclass(frozen=True, eq=False)
 class _Scores:
     panel: Panel
-    encoding: Encoding
+    codec: Codec
     points: Floats
     labels: Integers
     noise: float
@@ -44,12 +44,12 @@ class _Scores:
         known: int | None = None,
     ) -> Estimate:
         """Read every row with `decoder`, and look for each target where `place` expects their scores."""
-        own = None if self.own is None else decode(self.encoding, decoder, self.own)
+        own = None if self.own is None else self.codec.decode(decoder, self.own)
         if place is None:
             return Estimate(threat, self.panel, own, known_rows=known)
-        expected = place(encode(self.encoding, self.panel.targets.values))
+        expected = place(self.codec.encode(self.panel.targets.values))
         found, distances = nearest_points(self.points, expected, self.rarity)
-        rows = decode(self.encoding, decoder, self.points)
+        rows = self.codec.decode(decoder, self.points)
         return Estimate(
             threat, self.panel, own, rows, Links(-distances, self.labels[found]), known_rows=known
         )
@@ -72,14 +72,15 @@ def attack_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> I
     yield Check("release_only", "label", panel.label.name, "read from own row", outcome)
 
     mapping = subject.mapping if isinstance(subject.mapping, ScoreMap) else None
-    encoding = mapping.encoding if mapping else Encoding.of(panel.schema, _frame(panel, panel.targets))
+    encoding = mapping.encoding if mapping else Encoding.of(panel.schema, panel.frame(panel.targets))
     if encoding.width > MOST_WIDTH:
         yield Gap(f"The attacks on scores take up to {MOST_WIDTH:,} encoded columns, not {encoding.width:,}.")
         return
     points = subject.table[subject.release.manifest.schema.names].to_numpy(np.float64)
-    members = encode(encoding, panel.members.values)
+    codec = Codec(encoding, panel.schema)
+    members = codec.encode(panel.members.values)
     noise = float(subject.release.manifest.details.get("noise_scale", 0))
-    scores = _Scores(panel, encoding, points, labels, noise, None)
+    scores = _Scores(panel, codec, points, labels, noise, None)
     if mapping is None:
         yield Gap("Without the key, only the attack from other people's rows could be run. Pass --key.")
     else:
@@ -92,12 +93,12 @@ def attack_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> I
         scores = replace(scores, own=expected + rng.normal(0, noise, expected.shape))
         if noise:
             # The targets stand in for the population. Both kinds are there, so this favours neither.
-            crowd = mapping.scores(encode(encoding, panel.targets.values))
+            crowd = mapping.scores(codec.encode(panel.targets.values))
             scores = replace(scores, rarity=_rarity(points, crowd, noise))
         yield scores.estimate("key", _inverse(mapping, members), mapping.scores)
     panel, population = panel.lending()
     scores, population = replace(scores, panel=panel), population[:_MOST_POPULATION]
-    outside = encode(encoding, population.values)
+    outside = codec.encode(population.values)
     if len(outside) < _FEWEST_ROWS:
         yield Gap("There are too few other people to give an attacker any rows.")
         return
@@ -106,10 +107,34 @@ def attack_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> I
     yield from _from_population(scores, subject.imitate, population, outside)
 
 
-def _frame(panel: Panel, people: People) -> pd.DataFrame:
-    frame = panel.schema.from_numbers(people.values)
-    frame[panel.label.name] = panel.label.from_numbers(people.labels)
-    return frame
+def attack_new_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:
+    """Look for people among scores that are said to be no one's. Their key is public, so every attacker has it."""
+    assert subject.release is not None
+    mapping = subject.mapping
+    if not isinstance(mapping, ScoreMap):
+        yield Gap("Its key rests on noise, so it cannot be rebuilt, and the attacks need it. Pass --key.")
+        return
+    if (width := mapping.encoding.width) > MOST_WIDTH:
+        yield Gap(f"The attacks on scores take up to {MOST_WIDTH:,} encoded columns, not {width:,}.")
+        return
+    codec, labels = Codec(mapping.encoding, panel.schema), panel.label.codes(subject.table)
+    points = subject.table[subject.release.manifest.schema.names].to_numpy(np.float64)
+
+    def as_scores(values: Floats) -> Floats:
+        starts = range(0, len(values), _MOST_POPULATION)
+        return np.vstack([mapping.scores(codec.encode(values[at : at + _MOST_POPULATION])) for at in starts])
+
+    census, numeric = panel.census.mapped(as_scores), np.zeros(mapping.width, dtype=bool)
+    yield from near_copies("key", census, People(points, labels), numeric, panel.label.name, rng)
+    scores = _Scores(panel.limited(_MOST_TARGETS), codec, points, labels, 0.0, None)
+    yield scores.estimate("key", _inverse(mapping, codec.encode(scores.panel.targets.values)), mapping.scores)
+    panel, population = scores.panel.lending()
+    scores, outside = replace(scores, panel=panel), codec.encode(population[:_MOST_POPULATION].values)
+    if len(outside) < _FEWEST_ROWS:
+        yield Gap("There are too few other people to give an attacker any rows.")
+        return
+    yield from _from_known_rows(scores, mapping, outside, rng)
+    yield scores.estimate("population", regress(mapping.scores(outside), outside), mapping.scores)
 
 
 def _inverse(mapping: ScoreMap, members: Floats) -> Affine:
@@ -158,9 +183,9 @@ def _from_population(
         axes = align((outside - mean) / spread, scores.points)
         place = Affine(mean, axes / spread[:, None], np.zeros(axes.shape[1]))
     elif imitate is not None:
-        own = imitate(_frame(scores.panel, population))
+        own = imitate(scores.panel.frame(population))
         if isinstance(own, ScoreMap) and (own.encoding.width, own.width) == (
-            scores.encoding.width,
+            scores.codec.encoding.width,
             scores.points.shape[1],
         ):
             place = own.scores

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any, Literal
+from typing import Literal
 
 from veilfit.leakage.evidence import SECRETS, Check, Disclosure, Secret
 from veilfit.leakage.statistics import ALPHA, Interval, Rates
@@ -70,14 +69,6 @@ class Proof:
         if guarantee.kind not in _COVERS or guarantee.epsilon is None or not guarantee.epsilon > 0:
             return None
         return cls(_COVERS[guarantee.kind], guarantee.epsilon, guarantee.delta, claimed, guarantee.unit)
-
-    @classmethod
-    def of(cls, kind: str, options: Mapping[str, Any], *, claimed: bool) -> "Proof | None":
-        epsilon, delta = options.get("epsilon"), options.get("delta") or 0.0
-        if kind not in _COVERS or not (isinstance(epsilon, Real) and isinstance(delta, Real)):
-            return None
-        valid = float(epsilon) > 0 and float(delta) >= 0
-        return cls(_COVERS[kind], float(epsilon), float(delta), claimed) if valid else None
 
     @property
     def is_strong(self) -> bool:

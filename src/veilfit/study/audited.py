@@ -19,7 +19,7 @@ from veilfit.study.outside_tables import read_control
 from veilfit.study.sampling import draw, standing_in
 from veilfit.tables.dataset import Dataset, concatenate
 from veilfit.tables.reading import training_rows
-from veilfit.tables.schema import Declared, Schema
+from veilfit.tables.schema import Column, Declared, Schema
 from veilfit.tables.source import Source
 from veilfit.tables.spelling import name_positions
 
@@ -70,13 +70,21 @@ def read_sides(
 
 
 def _mismatches(dataset: Dataset, release: Release | None) -> list[str]:
-    if release and release.manifest.form.one_row_each and release.manifest.n_rows != dataset.n_rows:
-        sizes = (
-            f"The release has {counted(release.manifest.n_rows, 'row')} and the original {dataset.n_rows:,}"
-        )
-        return [f"{sizes}, so it was made from another table."]
-    # veilfit's own methods leave such rows out, but another tool may have copied them.
-    if release is None and (unlabelled := _unlabelled(dataset)):
+    if release and release.manifest.form.one_row_each:
+        released = release.manifest.n_rows
+        # Rows in the original columns are looked up one by one. Some may be withheld, and some have no label.
+        least = 0 if release.manifest.form.named_columns else dataset.n_rows
+        if released < least or (
+            released > dataset.n_rows and released > dataset.n_rows + _unlabelled(dataset)
+        ):
+            sizes = f"The release has {counted(released, 'row')} and the original {dataset.n_rows:,}"
+            return [f"{sizes}, so it was made from another table."]
+    return []
+
+
+def unlabelled_rows(dataset: Dataset) -> list[str]:
+    """veilfit's own methods leave rows with no label out, but another tool may have copied them."""
+    if unlabelled := _unlabelled(dataset):
         return [
             f"The original has {counted(unlabelled, 'row')} with no label, which the attacks do not aim at."
         ]
@@ -128,24 +136,31 @@ def key_of(release: Release | None, given: Key | PathName | None) -> Key | None:
     return key
 
 
-def read_original(source: Source, label: str, release: Release | None, key: Key | None) -> Dataset:
-    """Type the original table, in the columns that the release was made from."""
-    if release is None:
+def release_columns(release: Release, key: Key | None) -> Schema | None:
+    """Return the columns of the original that a release was made from, if that can be told."""
+    manifest = release.manifest
+    if key is not None:
+        return key.schema
+    if not manifest.form.named_columns:
+        return None
+    kinds = manifest.details.get("quasi_identifiers", {})
+    return Schema(
+        tuple(Column(column.name, kinds.get(column.name, column.kind)) for column in manifest.schema)
+    )
+
+
+def read_original(source: Source, label: str, stored_label: Column | None, stored: Schema | None) -> Dataset:
+    """Type the original table, in the columns that a release or a model has stored."""
+    if stored_label is not None and name_positions([stored_label.name], [label])[0] < 0:
+        raise InputError(f'Its label is "{stored_label.name}", not "{label}". Check --label.')
+    if stored is None:
         return training_rows(source, label)
-    manifest, form = release.manifest, release.manifest.form
-    if name_positions([manifest.label.name], [label])[0] < 0:
-        raise InputError(f'The release\'s label is "{manifest.label.name}", not "{label}". Check --label.')
-    if key is None and not form.named_columns:
-        return training_rows(source, label)
-    stored = key.schema if key else manifest.schema
     if absent := [name for name in stored.names if name not in source.names]:
         raise InputError(
-            f"The release was made from {listing(absent)}, which the original lacks. An audit must cover all that "
-            "is released, so check --original and --drop."
+            f"It was made from {listing(absent)}, which the original lacks. An audit must cover all that "
+            "is handed over, so check --original and --drop."
         )
     kinds = {column.name: column.kind for column in stored}
-    if key is None and form.decoder:
-        kinds |= manifest.details.get("quasi_identifiers", {})
     # A column that was declared a category when the release was made must be read as one again.
     categories = {
         name: replace(source.declared.get(name, Declared()), kind="category")
@@ -153,18 +168,13 @@ def read_original(source: Source, label: str, release: Release | None, key: Key 
         if kinds[name] == "category"
     }
     names = [name for name in source.names if name in kinds or name == label]
-    dataset = training_rows(replace(source, names=names, declared=source.declared | categories), label)
-    if key is not None and key.mapping is not None:
-        # The key's map counts categories in its own order.
-        columns = (replace(dataset.schema[c.name], categories=c.categories) for c in key.schema)
-        return replace(dataset, schema=Schema(tuple(columns)))
-    return dataset
+    return training_rows(replace(source, names=names, declared=source.declared | categories), label)
 
 
 def rebuilt_map(release: Release, dataset: Dataset, rows: pd.DataFrame, notes: list[str]) -> RowMap | None:
     """Run the method on the original again for its key's map, and keep that if it gives the released rows."""
     manifest, form = release.manifest, release.manifest.form
-    if not form.needs_key:
+    if not (form.needs_key and form.one_row_each):
         return None
     try:
         with noting([]):

@@ -22,7 +22,7 @@ from veilfit.cli.terminal import say
 @command(*READING)
 def audit(
     release: Annotated[
-        Path, typer.Argument(help="A release's folder, or any tool's table in the original columns.")
+        Path, typer.Argument(help="A release's folder, a model, or any tool's table in the original columns.")
     ],
     original: Annotated[Path, typer.Option(help="The table that it was made from.")],
     control: Annotated[Path, typer.Option(help="Other people from the same population.")],
@@ -35,7 +35,7 @@ def audit(
     force: Force = False,
     **reading: Any,
 ) -> None:
-    """Measure what an existing release gives away."""
+    """Measure what an existing release or a model gives away."""
     from veilfit.jobs.audit import audit
     from veilfit.report.report import check_destination
 
