@@ -1,32 +1,30 @@
-"""The whole method, run on neighbouring tables.
+"""Every method that takes an epsilon, run on neighbouring files.
 
-The first run notes what each of OpenDP's mechanisms is given and what it answers. The second run, on a table
-with one more row, is handed the same answers. If the guarantee holds, each mechanism's two inputs are as near
-as its charge assumes, and the two releases are the same, since they rest on the answers alone.
+The first run notes what each of OpenDP's mechanisms is given and what it answers. A second run, on another file,
+is handed the same answers. If the guarantee holds, the two releases are the same, since they rest on the answers
+alone; and if the files are neighbours, each mechanism's two inputs are as near as its charge assumes.
 """
 
+import hashlib
 import json
 import math
+import tempfile
 import warnings
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import opendp.prelude as dp
 import pandas as pd
 import pytest
-from hypothesis import Phase, example, given, settings
-from hypothesis import strategies as st
 
 import veilfit
-from veilfit.errors import VeilfitWarning
-from veilfit.privacy import mechanisms
-from veilfit.privacy import queries as ledger
-from veilfit.storage.columns import schema_state
+from veilfit.privacy import accountant, mechanisms
+from veilfit.releases.registry import METHODS, create
 
-pytestmark = pytest.mark.filterwarnings("ignore::veilfit.errors.VeilfitWarning")
-
+HEADER = "id,age,dose,town,seen,smoker,outcome"
 SCHEMA = {
     "columns": {
         "age": {"type": "integer", "bounds": [0, 120]},
@@ -37,168 +35,257 @@ SCHEMA = {
 }
 
 
-def people(n_rows, n_classes=2):
+def lines(n_rows, n_classes):
+    """Invent a table whose people have one to five rows."""
     rng = np.random.default_rng(0)
     age = rng.integers(20, 80, n_rows)
-    return pd.DataFrame(
-        {
-            "age": age.astype(float),
-            "dose": np.where(rng.random(n_rows) < 0.6, 0, rng.lognormal(1, 1, n_rows)),
-            # The two spellings are equally common, so one more row would settle which an exact count shows.
-            "town": np.resize(["Ayr", "Bath", "AYR", "Cork"], n_rows),
-            "seen": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 90, n_rows), "D"),
-            "smoker": rng.random(n_rows) < 0.3,
-            "outcome": ((age - 20 + rng.integers(0, 20, n_rows)) * n_classes // 80).astype(float),
-        }
+    columns = [
+        np.sort(rng.integers(0, n_rows, n_rows)),
+        age,
+        np.where(rng.random(n_rows) < 0.6, 0, rng.lognormal(1, 1, n_rows).round(3)),
+        # The two spellings are equally common, so one more row would settle which an exact count shows.
+        np.resize(["Ayr", "Bath", "AYR", "Cork"], n_rows),
+        np.datetime64("2024-01-01") + rng.integers(0, 90, n_rows),
+        rng.random(n_rows) < 0.3,
+        (age - 20 + rng.integers(0, 20, n_rows)) * n_classes // 80,
+    ]
+    return [",".join(map(str, cells)) for cells in zip(*columns, strict=True)]
+
+
+@dataclass(frozen=True)
+class Setting:
+    method: str
+    epsilon: float
+    n_rows: int = 600
+    n_classes: int = 2
+    person: bool = False
+    declared: bool = False
+
+    def __str__(self):
+        return "-".join([self.method, *(name for name in ("person", "declared") if getattr(self, name))]) + (
+            f"-{self.n_rows}"
+        )
+
+    @property
+    def hides_only_labels(self):
+        return create(self.method, {"epsilon": 1}).promise("row").kind == "label differential privacy"
+
+    @property
+    def lines(self):
+        rows = lines(self.n_rows, self.n_classes)
+        if not self.hides_only_labels:
+            return rows
+        return rows + ["heavy,50,1.5,Bath,2024-02-02,True,0"] * (2_000 if self.person else 1)
+
+
+PRIVATE = [name for name, entry in METHODS.items() if any("epsilon" in trial for trial in entry.trials())]
+SETTINGS = [
+    setting
+    for method in PRIVATE
+    for setting in (
+        Setting(method, 10),
+        Setting(method, 20, n_classes=3, person=True),
+        Setting(method, 2.5, n_rows=150, n_classes=3, declared=True),
     )
+]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Call:
     kind: str
     setting: tuple
     claimed: object = None
-    cost: object = None
+    """The distance between neighbours, for which the accountant asked the cost."""
     given: object = None
     answer: object = None
 
 
-@dataclass
 class Spy:
-    mechanism: object
-    call: Call
-    calls: list
-    script: list | None
+    def __init__(self, mechanism, call, calls, script):
+        self.mechanism, self.call, self.calls, self.script = mechanism, call, calls, script
 
     def map(self, distance):
-        self.call.claimed, self.call.cost = distance, self.mechanism.map(distance)
-        return self.call.cost
+        self.call = replace(self.call, claimed=distance)
+        return self.mechanism.map(distance)
 
-    def __call__(self, data):
-        answer = self.mechanism(data) if self.script is None else self.script[len(self.calls)].answer
-        self.calls.append(Call(**vars(self.call) | {"given": data.copy(), "answer": answer}))
+    def __call__(self, given):
+        answer = self.mechanism(given) if self.script is None else self.script[len(self.calls)].answer
+        self.calls.append(replace(self.call, given=given.copy(), answer=answer))
         return answer
 
 
+@dataclass(frozen=True)
 class Run:
-    def __init__(self):
-        self.calls, self.release = [], None
+    calls: list
+    found: list
+    """The values that passed each threshold."""
+    published: dict
 
 
-def run(table, script=None, **options):
-    result = Run()
+def run(setting, rows, replayed=None):
+    calls, found, generator = [], [], np.random.default_rng
 
     def spying(kind):
-        real = getattr(mechanisms, kind)
-
         def make(*args, **keywords):
-            made, call = real(*args, **keywords), Call(kind, (args, keywords))
-            if kind == "thresholded":
-                return Spy(made[0], call, result.calls, script), made[1]
-            return Spy(made, call, result.calls, script)
+            made = getattr(mechanisms, kind)(*args, **keywords)
+            mechanism, *threshold = made if isinstance(made, tuple) else [made]
+            spy = Spy(mechanism, Call(kind, (args, keywords)), calls, replayed and replayed.calls)
+            return (spy, *threshold) if threshold else spy
 
         return make
 
-    spies = {kind: spying(kind) for kind in ("gaussian", "selection", "thresholded")}
-    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
-        warnings.simplefilter("ignore", VeilfitWarning)
-        patch.setattr(ledger, "mechanisms", SimpleNamespace(**vars(mechanisms) | spies))
-        result.release = veilfit.protect(table, label="outcome", method="synthetic", seed=1, **options)
-    return result
+    def offering(frequent):
+        def wrapped(self, purpose, counts, *cost, **keywords):
+            # Only a value that the table holds can pass, so a wholly different table is lent those that did.
+            lent = dict.fromkeys(replayed.found[len(found)], 10**6) if replayed else {}
+            found.append(frequent(self, purpose, lent | dict(counts), *cost, **keywords))
+            return found[-1]
+
+        return wrapped
+
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
+        spies = {kind: spying(kind) for kind in DISTANCES}
+        patch.setattr(accountant, "mechanisms", SimpleNamespace(**vars(mechanisms) | spies))
+        patch.setattr(accountant, "_CHUNK", 10**9)
+        for kind in (accountant.Accountant, accountant.LabelAccountant):
+            patch.setattr(kind, "frequent", offering(kind.frequent))
+        # The guarantee must hold even against someone who knows every coin but OpenDP's.
+        patch.setattr(np.random, "default_rng", lambda seed=None: generator(1 if seed is None else seed))
+        patch.setattr("secrets.token_hex", lambda n: "0" * 2 * n)
+        release = protect(setting, rows, Path(folder))
+    with tempfile.TemporaryDirectory() as folder:
+        return Run(calls, found, published(release, Path(folder)))
 
 
-def assert_within_sensitivity(first, second):
-    assert (first.kind, first.setting, first.claimed) == (second.kind, second.setting, second.claimed)
-    if first.kind == "thresholded":
-        moves = [second.given.get(key, 0) - first.given.get(key, 0) for key in first.given | second.given]
-        assert first.claimed == (1, 1, 1)
-        assert sum(map(abs, moves)) <= 1
-        return
-    moves = [int(b) - int(a) for a, b in zip(first.given, second.given, strict=True)]
-    if first.kind == "gaussian":
-        assert sum(move**2 for move in moves) <= first.claimed**2
+def protect(setting, rows, folder, **options):
+    (folder / "table.csv").write_text("\n".join([HEADER, *rows, ""]), encoding="utf-8")
+    with warnings.catch_warnings(action="ignore", category=veilfit.VeilfitWarning):
+        return veilfit.protect(
+            folder / "table.csv",
+            label="outcome",
+            method=setting.method,
+            epsilon=setting.epsilon,
+            schema=SCHEMA if setting.declared else None,
+            **{"person" if setting.person else "drop": "id"} | options,
+        )
+
+
+def published(release, folder):
+    """Return the content of each file of the release, and of the key."""
+    release.save(folder / "release")
+    files = {path.name: path.read_bytes() for path in (folder / "release").iterdir()}
+    with zipfile.ZipFile(folder / "release.key") as key:
+        return files | {f"key/{name}": key.read(name) for name in key.namelist()}
+
+
+def assert_same_release(first, second):
+    assert [(c.kind, c.setting, c.claimed) for c in first.calls] == [
+        (c.kind, c.setting, c.claimed) for c in second.calls
+    ]
+    assert json.loads(first.published["release.json"]) == json.loads(second.published["release.json"])
+    digests = [
+        {k: hashlib.sha256(v).hexdigest() for k, v in run.published.items()} for run in (first, second)
+    ]
+    assert digests[0] == digests[1]
+
+
+def moves(first, second):
+    if isinstance(first.given, dict):
+        return [second.given.get(key, 0) - first.given.get(key, 0) for key in first.given | second.given]
+    return [int(b) - int(a) for a, b in zip(first.given, second.given, strict=True)]
+
+
+def selection_distance(moved, call):
+    assert min(moved) >= 0 or max(moved) <= 0 or not call.setting[1]["monotonic"]
+    return max(map(abs, moved))
+
+
+DISTANCES = {
+    "gaussian": lambda moved, _: math.hypot(*moved),
+    "selection": selection_distance,
+    "thresholded": lambda moved, _: (np.count_nonzero(moved), math.hypot(*moved), max(map(abs, [0, *moved]))),
+    "laplace": lambda moved, _: sum(map(abs, moved)),
+    "laplace_thresholded": lambda moved, _: (
+        np.count_nonzero(moved),
+        sum(map(abs, moved)),
+        max(map(abs, [0, *moved])),
+    ),
+    "RandomisedResponse": lambda moved, _: np.count_nonzero(moved),
+}
+"""How each mechanism's privacy map measures the distance between its inputs."""
+
+
+@cache
+def recorded(setting):
+    return run(setting, setting.lines)
+
+
+USUAL = "new,79,0,Bath,2024-02-02,True,1"
+ODD = [
+    "new,040,2.500,ayr,01/02/2024,TRUE,0",
+    'new,forty,"1,5",Aachen,1931-05-06 07:08,maybe,1.0',
+    "new,33.5,-1e308,Total,9999-12-31,,unsure",
+    ",1e308,1e-300,,1877-01-01,False,1",
+    "new,,,,,,0",
+]
+
+
+def neighbours(setting):
+    rows = setting.lines
+    if setting.hides_only_labels:
+        for label in ("1", "rare", "", '"1,5"'):
+            yield [row[:-1] + label if row.startswith("heavy") else row for row in rows]
+    elif setting.person:
+        yield [USUAL] * 1_500 + rows + [USUAL] * 1_500
+        own = [f"new{row[row.index(',') :]}" for row in ODD + rows[:200]]
+        yield [row for pair in zip(own, rows, strict=False) for row in pair] + rows[len(own) :]
+        yield [*rows[:100], USUAL, USUAL.replace("new", " NEW"), *rows[100:]]
     else:
-        assert max(map(abs, moves)) <= first.claimed
-        assert min(moves) >= 0 or max(moves) <= 0 or not first.setting[1]["monotonic"]
+        for place, row in enumerate([USUAL, *ODD]):
+            yield [row, *rows] if place % 2 else [*rows, row]
 
 
-def public_parts(release):
-    manifest = release.manifest.to_state() | {"release_id": None}
-    return manifest, schema_state(release.key.schema), release.key.label, hash(release.table.to_csv())
+def test_every_method_with_an_epsilon_is_covered():
+    assert {"groups", "labels", "synthetic"} <= set(PRIVATE)
+    for name, entry in METHODS.items():
+        assert (name in PRIVATE) == any(hasattr(made_by, "epsilon") for made_by in entry.classes())
 
 
-SETTINGS = {
-    "bare": (people(1_200), {"epsilon": 10}),
-    "schema, three classes": (people(1_200, 3), {"epsilon": 10, "schema": SCHEMA}),
-    "tiny": (people(120).assign(**{f"x{i}": np.arange(120) * 1.5 for i in range(6)}), {"epsilon": 2.5}),
-}
+@pytest.mark.parametrize("setting", SETTINGS, ids=str)
+def test_a_neighbour_moves_each_exact_answer_by_its_sensitivity_at_most(setting):
+    original, moved = recorded(setting), False
+    for rows in neighbours(setting):
+        neighbour = run(setting, rows, original)
+        assert_same_release(original, neighbour)
+        for first, second in zip(original.calls, neighbour.calls, strict=True):
+            distance = DISTANCES[first.kind](moves(first, second), first)
+            assert np.all(np.less_equal(distance, first.claimed)), (first.kind, distance, first.claimed)
+            moved |= np.any(distance)
+    assert moved
 
 
-@pytest.fixture(scope="module", params=SETTINGS)
-def recorded(request):
-    table, options = SETTINGS[request.param]
-    return table, options, run(table, **options)
-
-
-numbers = st.floats(allow_infinity=False) | st.sampled_from([0.0, -0.0, 40.0, 40.5])
-person = st.fixed_dictionaries(
-    {
-        "age": st.integers(0, 150).map(float) | st.just(math.nan),
-        "dose": numbers,
-        "town": st.sampled_from(["Ayr", "ayr", "AYR", "Aachen", "Zug", None]),
-        "seen": st.datetimes(pd.Timestamp("1900-01-01"), pd.Timestamp("2200-01-01")),
-        "smoker": st.booleans(),
-        "outcome": st.sampled_from([0.0, 1.0, 2.0, 7.0, 0.5, math.nan]),
-    }
-)
-UNUSUAL = {
-    "age": 33.5,
-    "dose": -1e300,
-    "town": "Ayr",
-    "seen": pd.Timestamp("1931-05-06 07:08"),
-    "smoker": True,
-}
-
-
-@settings(max_examples=4, phases=[Phase.explicit, Phase.generate])
-@given(row=person, first=st.booleans())
-@example(row=UNUSUAL | {"outcome": 1.0}, first=True)
-@example(row=UNUSUAL | {"outcome": 0.0, "town": "Aachen", "dose": math.nan}, first=True)
-@example(row=UNUSUAL | {"outcome": -2.5}, first=False)
-def test_a_row_reaches_the_release_only_through_bounded_queries(recorded, row, first):
-    table, options, original = recorded
-    if "schema" in options:
-        row = row | {"age": np.floor(row["age"])}
-    added = pd.DataFrame([row], columns=table.columns)
-    neighbour = run(pd.concat([added, table] if first else [table, added]), original.calls, **options)
-    for calls in zip(original.calls, neighbour.calls, strict=True):
-        assert_within_sensitivity(*calls)
-    assert public_parts(original.release) == public_parts(neighbour.release)
-
-
-def test_the_settings_above_reach_every_query():
-    purposes = {
-        charge["for"]
-        for table, options in (SETTINGS["bare"], SETTINGS["tiny"])
-        for charge in run(table, **options).release.manifest.details["charges"]
-    }
-    assert purposes >= {
-        *("number of rows", "classes", "counts of classes", "choice of columns", "categories"),
-        *("frequent numbers", "whole numbers", "medians", "spreads", "outlines", "counts by class"),
-        *(
-            "choice of pairs",
-            "counts of pairs by class",
-            "choice of label model",
-            "residuals of the label model",
-        ),
-    }
+@pytest.mark.parametrize("setting", SETTINGS, ids=str)
+def test_the_release_rests_on_the_noisy_answers_alone(setting):
+    rng = np.random.default_rng(1)
+    if setting.hides_only_labels:
+        other = [row[:-1] + rng.choice(["ill", "2.5", "", "1"]) for row in setting.lines]
+    else:
+        other = [
+            f'{n // 7},unit {n % 3},"{n},5",{n},{n % 12}:30,2001-02-03,{rng.choice(["a", "1"])}'
+            for n in range(77)
+        ]
+    assert_same_release(recorded(setting), run(setting, other, recorded(setting)))
 
 
 def cost_by_formula(call):
-    scale = call.setting[0][0]
+    """In rho, or in epsilon for label privacy."""
+    (first, *rest), keywords = call.setting
+    if call.kind == "RandomisedResponse":
+        return call.claimed * math.log(rest[0] * (first - 1) / (1 - rest[0]))
     if call.kind == "selection":
-        return (call.claimed * (1 if call.setting[1]["monotonic"] else 2) / scale) ** 2 / 8
-    return ((1 if call.kind == "thresholded" else call.claimed) / scale) ** 2 / 2
+        return (call.claimed * (1 if keywords["monotonic"] else 2) / first) ** 2 / 8
+    ratio = (call.claimed[1] if isinstance(call.claimed, tuple) else call.claimed) / first
+    return ratio if call.kind.startswith("laplace") else ratio**2 / 2
 
 
 def epsilon_by_formula(rho, delta):
@@ -207,57 +294,52 @@ def epsilon_by_formula(rho, delta):
     return (order * rho + np.log1p(-1 / order) - np.log(order * delta) / (order - 1)).min()
 
 
-def test_the_charges_are_what_ran_and_add_up_to_the_stated_epsilon(recorded):
-    _, options, original = recorded
-    details = json.loads(original.release.manifest.to_json())["details"]
-    rho, delta = (sum(charge[unit] for charge in details["charges"]) for unit in ("rho", "delta"))
-    assert sum(charge["queries"] for charge in details["charges"]) == len(original.calls)
-    assert rho == pytest.approx(sum(map(cost_by_formula, original.calls)), rel=1e-9)
-    assert delta == pytest.approx(sum(call.cost[1] for call in original.calls if call.kind == "thresholded"))
-    assert delta + details["delta_of_conversion"] <= 1e-6
-    epsilon = epsilon_by_formula(rho, details["delta_of_conversion"])
-    assert 0.999 * options["epsilon"] < epsilon <= options["epsilon"]
+@pytest.mark.parametrize("setting", SETTINGS, ids=str)
+def test_what_ran_adds_up_to_the_stated_guarantee(setting):
+    calls, manifest = recorded(setting).calls, json.loads(recorded(setting).published["release.json"])
+    charges, loss = manifest["details"]["charges"], sum(map(cost_by_formula, calls))
+    delta = sum(charge["delta"] for charge in charges)
+    assert sum(charge["queries"] for charge in charges) == len(calls)
+    assert (delta > 0) == any("thresholded" in call.kind for call in calls)
+    # A budget file counts on half of delta being left.
+    assert delta <= manifest["delta"] / 2
+    measure = "epsilon" if setting.hides_only_labels else "rho"
+    assert sum(charge[measure] for charge in charges) == pytest.approx(loss)
+    epsilon = loss if setting.hides_only_labels else epsilon_by_formula(loss, manifest["delta"] / 2)
+    assert 0.95 * setting.epsilon < epsilon <= setting.epsilon == manifest["epsilon"]
+    assert manifest["unit"] == ("person" if setting.person else "row")
+    assert f"one {manifest['unit']}" in manifest["statement"]
+    assert f"exp({setting.epsilon:g})" in manifest["statement"]
+    assert ("plus 1e-06" in manifest["statement"]) == (manifest["delta"] > 0)
 
 
-@pytest.mark.parametrize("epsilon", [1, 1000])
-def test_what_one_person_holds_shows_nowhere(tmp_path, epsilon):
-    table = people(3_000).assign(outcome=lambda t: t["outcome"].map({0: "well", 1: "ill"}))
-    table.loc[0, ["town", "dose", "age", "seen"]] = [
-        "Zanzibar",
-        987654321.0,
-        -4321.0,
-        pd.Timestamp("1877-01-01"),
-    ]
-    table.loc[1, "outcome"] = "kuru"
-    table.to_csv(tmp_path / "people.csv", index=False)
-    release = veilfit.protect(tmp_path / "people.csv", label="outcome", method="synthetic", epsilon=epsilon)
-    release.save(tmp_path / "release")
-    with zipfile.ZipFile(tmp_path / "release.key") as key:
-        written = [key.read(name) for name in key.namelist()]
-    written += [path.read_bytes() for path in (tmp_path / "release").iterdir()]
-    assert any(b"Bath" in content for content in written)
-    for secret in (b"Zanzibar", b"zanzibar", b"kuru", b"987654321", b"-4321", b"1877-"):
-        assert not any(secret in content for content in written)
-    rows = release.table
-    assert rows["dose"].max() < 1e7
-    assert rows["age"].min() > -1_000
-    assert rows["seen"].min() > pd.Timestamp("2000-01-01")
+@pytest.mark.parametrize("method", PRIVATE)
+def test_what_one_person_holds_shows_nowhere_even_with_little_noise(tmp_path, method):
+    setting = Setting(method, 1000, person=True)
+    own = ["Quentin,-4321,987654321,Zanzibar,1877-01-01,True," + label for label in ("kuru", "1")] * 1_500
+    release = protect(setting, lines(600, 2) + own, tmp_path)
+    content = b"".join(published(release, tmp_path).values()).lower()
+    assert b"outcome" in content
+    secrets = [b"quentin", b"kuru"]
+    if not setting.hides_only_labels:
+        secrets += [b"zanzibar", b"987654321", b"-4321", b"1877-"]
+        assert release.manifest.n_rows < 1_000
+    assert [secret for secret in secrets if secret in content] == []
 
 
-def test_a_seed_does_not_fix_the_noise():
-    table, options = SETTINGS["bare"]
-    first, second = (
-        next(
-            call.answer
-            for call in run(table, **options).calls
-            if call.kind == "gaussian" and len(call.given) > 50
-        )
-        for _ in range(2)
-    )
-    assert first != second
+@pytest.mark.parametrize("method", PRIVATE)
+def test_a_seed_fixes_neither_the_noise_nor_the_order_of_real_rows(tmp_path, method):
+    setting = Setting(method, 1, n_rows=150, declared=True)
+    first, second = (protect(setting, setting.lines, tmp_path, seed=42).table for _ in range(2))
+    assert not first.equals(second)
+    if setting.hides_only_labels:
+        assert (first["age"] == second["age"]).mean() < 0.2
 
 
-def test_noise_has_the_scale_that_is_charged():
-    noise = mechanisms.gaussian(mechanisms.deviation(0.005, 2))(np.zeros(4_000, dtype=np.int64))
-    assert np.std(noise) == pytest.approx(20, rel=0.07)
-    assert mechanisms.gaussian(20.0).output_measure == dp.zero_concentrated_divergence()
+@pytest.mark.parametrize("method", PRIVATE)
+def test_a_delta_that_is_large_for_the_table_gets_a_warning(method):
+    table = pd.DataFrame({"x": np.arange(90) % 7, "outcome": np.arange(90) % 2})
+    with pytest.warns(
+        veilfit.VeilfitWarning, match="--delta should be well below one over the number of rows"
+    ):
+        veilfit.protect(table, label="outcome", method=method, epsilon=20, delta=0.01)

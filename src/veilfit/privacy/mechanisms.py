@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import opendp.prelude as dp
 from numpy.typing import NDArray
+from opendp import combinators, domains, measurements, measures, metrics, mod
 from scipy import special
 
 _MARGIN = 1 + 1e-9
@@ -17,8 +17,8 @@ _DRAWS = 2_000
 
 
 def _vectors() -> Any:
-    dp.enable_features("contrib")
-    return dp.vector_domain(dp.atom_domain(T="i64"))
+    mod.enable_features("contrib")
+    return domains.vector_domain(domains.atom_domain(T="i64"))
 
 
 def deviation(rho: float, sensitivity: float = 1.0) -> float:
@@ -28,7 +28,7 @@ def deviation(rho: float, sensitivity: float = 1.0) -> float:
 
 def gaussian(scale: float) -> Any:
     """Discrete Gaussian noise on a vector of integers. Its map takes the L2 sensitivity."""
-    return dp.m.make_gaussian(_vectors(), dp.l2_distance(T="f64"), scale)
+    return measurements.make_gaussian(_vectors(), metrics.l2_distance(T="f64"), scale)
 
 
 def selection_scale(rho: float, spread: float = 1.0) -> float:
@@ -41,8 +41,8 @@ def selection_scale(rho: float, spread: float = 1.0) -> float:
 
 def selection(scale: float, *, monotonic: bool) -> Any:
     """The exponential mechanism on integer scores. Its map takes the most that a score can change."""
-    space = _vectors(), dp.linf_distance(T="i64", monotonic=monotonic)
-    return dp.m.make_noisy_max(*space, dp.zero_concentrated_divergence(), scale)
+    space = _vectors(), metrics.linf_distance(T="i64", monotonic=monotonic)
+    return measurements.make_noisy_max(*space, measures.zero_concentrated_divergence(), scale)
 
 
 def threshold_for(scale: float, delta: float) -> int:
@@ -52,11 +52,14 @@ def threshold_for(scale: float, delta: float) -> int:
 
 def thresholded(scale: float, delta: float) -> tuple[Any, int]:
     """Gaussian noise on counts by name, and the threshold below which it drops them."""
-    dp.enable_features("contrib")
-    domain = dp.map_domain(dp.atom_domain(T=str), dp.atom_domain(T="i64"))
-    metric, threshold = dp.l02inf_distance(dp.absolute_distance(T="i64")), threshold_for(scale, delta)
+    mod.enable_features("contrib")
+    domain = domains.map_domain(domains.atom_domain(T=str), domains.atom_domain(T="i64"))
+    metric, threshold = (
+        metrics.l02inf_distance(metrics.absolute_distance(T="i64")),
+        threshold_for(scale, delta),
+    )
     for _ in range(100):
-        mechanism = dp.m.make_gaussian_threshold(domain, metric, scale, threshold)
+        mechanism = measurements.make_gaussian_threshold(domain, metric, scale, threshold)
         if mechanism.map((1, 1, 1))[1] <= delta:
             break
         threshold += 1 + threshold // 100
@@ -70,15 +73,18 @@ def laplace_scale(epsilon: float, sensitivity: int) -> float:
 
 def laplace(scale: float) -> Any:
     """Discrete Laplace noise on a vector of integers. Its map takes the L1 sensitivity."""
-    return dp.m.make_laplace(_vectors(), dp.l1_distance(T="i64"), scale)
+    return measurements.make_laplace(_vectors(), metrics.l1_distance(T="i64"), scale)
 
 
 def laplace_thresholded(scale: float, delta: float) -> tuple[Any, int]:
     """Laplace noise on counts by name, and a threshold that either of two counts of 1 passes within `delta`."""
-    dp.enable_features("contrib")
-    domain = dp.map_domain(dp.atom_domain(T=str), dp.atom_domain(T="i64"))
-    metric, threshold = dp.l01inf_distance(dp.absolute_distance(T="i64")), 2 + int(-scale * math.log(delta))
-    return dp.m.make_laplace_threshold(domain, metric, scale, threshold), threshold
+    mod.enable_features("contrib")
+    domain = domains.map_domain(domains.atom_domain(T=str), domains.atom_domain(T="i64"))
+    metric, threshold = (
+        metrics.l01inf_distance(metrics.absolute_distance(T="i64")),
+        2 + int(-scale * math.log(delta)),
+    )
+    return measurements.make_laplace_threshold(domain, metric, scale, threshold), threshold
 
 
 def keep_probability(epsilon: float, n_classes: int) -> float:
@@ -91,25 +97,25 @@ class RandomisedResponse:
     """OpenDP's randomised response on each of many labels. Its map takes the number of labels that change."""
 
     def __init__(self, n_classes: int, keep: float) -> None:
-        dp.enable_features("contrib")
+        mod.enable_features("contrib")
         self._n_classes, self._keep = n_classes, keep
-        self._one = dp.m.make_randomized_response(list(range(n_classes)), keep)
+        self._one = measurements.make_randomized_response(list(range(n_classes)), keep)
 
     def map(self, changed: int) -> float:
-        return dp.c.make_composition([self._one] * changed).map(1)
+        return combinators.make_composition([self._one] * changed).map(1)
 
     def __call__(self, labels: NDArray[np.int64]) -> NDArray[np.int64]:
         if self._n_classes == 2:
             # The same mechanism on packed bits, a hundred times as fast. It flips each with a chance of f / 2.
-            space = dp.bitvector_domain(max_weight=len(labels)), dp.discrete_distance()
-            flip = dp.m.make_randomized_response_bitvec(*space, f=2 * (1 - self._keep))
+            space = domains.bitvector_domain(max_weight=len(labels)), metrics.discrete_distance()
+            flip = measurements.make_randomized_response_bitvec(*space, f=2 * (1 - self._keep))
             bits = np.frombuffer(flip(np.packbits(labels).tobytes()), dtype=np.uint8)
             return np.unpackbits(bits, count=len(labels)).astype(np.int64)
         responses = np.empty_like(labels)
         for label in np.unique(labels).tolist():
             rows = np.flatnonzero(labels == label)
             for some in np.split(rows, range(_DRAWS, len(rows), _DRAWS)):
-                responses[some] = dp.c.make_composition([self._one] * len(some))(label)
+                responses[some] = combinators.make_composition([self._one] * len(some))(label)
         return responses
 
 
@@ -118,7 +124,7 @@ def rho_for(epsilon: float, delta: float) -> float:
     """Return the largest zCDP budget that OpenDP converts to at most (epsilon, delta)."""
 
     def suffices(scale: float) -> bool:
-        return dp.c.make_zCDP_to_approxDP(gaussian(scale)).map(1.0).epsilon(delta) <= epsilon
+        return combinators.make_zCDP_to_approxDP(gaussian(scale)).map(1.0).epsilon(delta) <= epsilon
 
     return gaussian(_least(suffices, 1e-3, 1e7)).map(1.0)
 
@@ -126,11 +132,11 @@ def rho_for(epsilon: float, delta: float) -> float:
 def composed_epsilon(rhos: Sequence[float], epsilons: Sequence[float], delta: float) -> float:
     """Return the epsilon, at `delta`, of mechanisms with these zCDP costs, or with these pure ones."""
     parts = [gaussian(1 / math.sqrt(2 * rho)) for rho in rhos]
-    parts += [dp.c.make_pureDP_to_zCDP(laplace(1 / epsilon)) for epsilon in epsilons]
-    profile = dp.c.make_zCDP_to_approxDP(dp.c.make_composition(parts)).map(1.0 if rhos else 1)
+    parts += [combinators.make_pureDP_to_zCDP(laplace(1 / epsilon)) for epsilon in epsilons]
+    profile = combinators.make_zCDP_to_approxDP(combinators.make_composition(parts)).map(1.0 if rhos else 1)
     try:
         return profile.epsilon(delta)
-    except dp.OpenDPException:  # It overflows at an epsilon of tens of thousands.
+    except mod.OpenDPException:  # It overflows at an epsilon of tens of thousands.
         return math.inf
 
 
