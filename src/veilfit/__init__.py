@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from veilfit.jobs.compare import compare as compare
     from veilfit.jobs.loading import load as load
     from veilfit.jobs.protect import protect as protect
+    from veilfit.jobs.schema import schema as schema
     from veilfit.jobs.train import train as train
     from veilfit.learners.c45.estimator import C45Classifier as C45Classifier
     from veilfit.learners.counts.estimator import ProportionClassifier as ProportionClassifier
@@ -63,6 +64,7 @@ _HOMES = {
     "load": "jobs.loading",
     "protect": "jobs.protect",
     "read_table": "tables.reading",
+    "schema": "jobs.schema",
     "train": "jobs.train",
 }
 

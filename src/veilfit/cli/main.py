@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from veilfit.cli.commands import audit, budget, check, compare, predict, protect, reproduce, train
+from veilfit.cli.commands import audit, budget, check, compare, predict, protect, reproduce, schema, train
 from veilfit.cli.options import (
     Force,
     command,
@@ -53,7 +53,7 @@ def demo(
 
 
 for function in (
-    *(demo, compare.compare, protect.protect, budget.budget, train.train),
+    *(demo, schema.schema, compare.compare, protect.protect, budget.budget, train.train),
     *(predict.transform, predict.predict, predict.evaluate, audit.audit, check.check, reproduce.reproduce),
 ):
     app.command()(function)

@@ -40,6 +40,7 @@ from veilfit.study.model_audit import examine_model, key_of_model, model_columns
 from veilfit.study.outside_tables import open_alike, open_foreign, read_foreign
 from veilfit.study.summary import EXTERNAL, Outcome, Summary
 from veilfit.tables.dataset import Dataset
+from veilfit.tables.people import warn_of_repeated_ids
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import Source, open_source
 from veilfit.tables.spelling import find_name
@@ -109,6 +110,7 @@ def audit(
             stored_label, stored = ours.manifest.label, release_columns(ours, opened)
     reading: dict[str, Any] = {"columns": columns, "sheet": sheet, "encoding": encoding, "person": person}
     source = open_source(original, drop=drop, schema=schema, **reading)
+    warn_of_repeated_ids(source)
     dataset = read_original(source, find_name(label, source.names, "--label"), stored_label, stored)
     target = dataset.target
     named = [name for name in sensitive_columns(sensitive, dataset.schema, target) if name != target.name]

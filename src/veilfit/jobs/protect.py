@@ -13,6 +13,7 @@ from veilfit.releases.registry import create
 from veilfit.releases.release import Release
 from veilfit.storage.atomic import PathName
 from veilfit.storage.outputs import keep_out_of_releases
+from veilfit.tables.people import warn_of_repeated_ids
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import open_labelled
 from veilfit.tables.spelling import name_positions
@@ -75,6 +76,7 @@ def protect(
     source, name = open_labelled(table, label, person=person, **reading, **chosen.strictness())
     if name is not None and source.person is not None and name_positions([name], [source.person]) == [0]:
         raise InputError("--person cannot be the label. Name the column that tells whose row each is.")
+    warn_of_repeated_ids(source)
     with connected(source, scheduler) as source:
         release = make_release(source, name, chosen, seed)
     if budget is not None:

@@ -81,9 +81,10 @@ def read_table(
     return infer(source).collect()
 
 
-def _survey(
-    source: Source, declared: Mapping[str, Declared], label: str | None
+def survey_table(
+    source: Source, declared: Mapping[str, Declared], label: str | None = None
 ) -> tuple[dict[str, Survey], int]:
+    """Survey the columns in `declared` over all the batches, and count the rows."""
     if not declared:
         raise InputError(f"{source.origin} has no columns left to read.")
     of_batch = partial(survey, declared=declared, counted=frozenset([label] if label else []))
@@ -106,7 +107,7 @@ def infer(source: Source, *, lenient: bool = False) -> Dataset:
 def _infer(source: Source, label: str | None, lenient: bool = False) -> tuple[Dataset, dict[str, Survey]]:
     source = replace(source, declared=resolve_rules(source.declared, source.names))
     declared = {name: source.declared.get(name, Declared()) for name in source.names}
-    surveys, n_rows = _survey(source, declared, label)
+    surveys, n_rows = survey_table(source, declared, label)
     habits = Habits.of(surveys.values(), source.separator)
 
     def column(name: str) -> Column:
@@ -214,7 +215,7 @@ def conform(source: Source, schema: Schema, label: Column | None = None) -> Data
         known = source.declared.get(names[column.name], Declared())
         columns[column.name] = replace(column, missing=(*column.missing, *known.missing))
         declared[names[column.name]] = replace(known, kind=column.kind, missing=columns[column.name].missing)
-    surveys, n_rows = _survey(source, declared, None)
+    surveys, n_rows = survey_table(source, declared)
     habits = Habits.unlike(((c, surveys[names[name]]) for name, c in columns.items()), source.separator)
     read = [
         conform_column(c, surveys[names[name]], declared[names[name]], habits) for name, c in columns.items()

@@ -9,10 +9,11 @@ import pyarrow as pa
 from veilfit.errors import listing, warn
 from veilfit.tables.cells import Cells
 from veilfit.tables.dataset import Dataset
+from veilfit.tables.reading import survey_table
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import run_here
 from veilfit.tables.types.conversion import in_zone, stored_kind, typed
-from veilfit.tables.types.survey import Survey, survey
+from veilfit.tables.types.survey import Survey
 
 
 def passed_through(dataset: Dataset, names: Collection[str]) -> Dataset:
@@ -52,11 +53,8 @@ def for_typed_format(dataset: Dataset, names: Collection[str]) -> Iterator[pa.Ta
 
     The passed-through columns `names` get their type, unless that would lose digits or zones, or merge two texts.
     """
-    parts = dataset.source.parts
     declared = {name: dataset.source.declared[name] for name in names}
-    total: dict[str, Survey] = {}
-    for found in run_here(lambda cells: survey(cells, declared, frozenset()), parts):
-        total = {name: total[name].merge(found[name]) for name in found} if total else found
+    total, _ = survey_table(dataset.source, declared)
     columns = {
         name: dataset.schema[name] for name in names if not _is_lossy(dataset.schema[name], total[name])
     }
@@ -67,7 +65,7 @@ def for_typed_format(dataset: Dataset, names: Collection[str]) -> Iterator[pa.Ta
         }
         return pa.table({**cells.columns, **arrays})
 
-    return run_here(converted, parts)
+    return run_here(converted, dataset.source.parts)
 
 
 def _is_lossy(column: Column, found: Survey) -> bool:

@@ -1,0 +1,1 @@
+"""Drafting a schema file from a table, for its owner to edit."""
