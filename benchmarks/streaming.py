@@ -1,54 +1,69 @@
-"""`veilfit protect --method pca` from file to release, against a pandas and scikit-learn script."""
+"""`veilfit protect --method pca` from file to release, against veilfit at commit df52c56.
 
+With --scale, the same table and one of ten times the rows, to show that memory stays flat.
+"""
+
+import argparse
 import gzip
 import sys
 import tempfile
 from pathlib import Path
 
 import pandas as pd
-from harness import data_path, measured
-
-SCRIPT = """
-import sys
-import pandas as pd
-from sklearn.decomposition import PCA
-from sklearn.preprocessing import StandardScaler
-
-table = pd.read_csv(sys.argv[1]).sample(frac=1)
-label = table.pop("label")
-scores = PCA(0.85).fit_transform(StandardScaler().fit_transform(pd.get_dummies(table, dtype=float)))
-pd.DataFrame(scores).assign(label=label.to_numpy()).to_csv(sys.argv[2], index=False)
-"""
+from harness import baseline_python, data_path, measured
 
 
-def main() -> None:
+def write_kdd(path: Path, copies: int) -> int:
+    """Write KDD Cup 99 as a CSV file with a header, and return its number of rows."""
     header = ",".join([*pd.read_csv(data_path("kdd99/columns.csv")).iloc[:-1, 0], "label"]).encode() + b"\n"
     rows = gzip.decompress(data_path("kdd99/kddcup.data_10_percent.gz").read_bytes())
-    n_rows = rows.count(b"\n")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    with path.open("wb") as stream:
+        stream.writelines([header, *[rows] * copies])
+    return copies * rows.count(b"\n")
 
-        def protect(copies: int, *words: str) -> tuple[float, float]:
-            with (folder / "table.csv").open("wb") as stream:
-                stream.writelines([header, *[rows] * copies])
-            command = [sys.executable, "-m", "veilfit", "protect", folder / "table.csv", "--label", "label"]
-            return measured([*command, "-o", folder / "release", "--force", "--method", *words])
 
-        print("| Program | Rows | Seconds | Peak MB | Time ratio | Memory ratio |\n|" + " --- |" * 6)
+def protect(python: list[str], table: Path, format: str) -> tuple[float, float, float]:
+    """Return the seconds, the peak megabytes of memory, and the megabytes written."""
+    with tempfile.TemporaryDirectory() as folder:
+        release = Path(folder) / "release"
+        words = ["protect", table, "--label", "label", "--method", "pca", "--format", format, "-o", release]
+        seconds, memory = measured([*python, "-m", "veilfit", *words])
+        return seconds, memory, (release / f"data.{format}").stat().st_size / 1e6
 
-        def show(program: str, copies: int, found: tuple[float, float]) -> None:
-            ratios = f"{found[0] / base[0]:.2f} | {found[1] / base[1]:.2f}"
+
+def heading(*names: str) -> None:
+    print(f"| {' | '.join(names)} |\n|{' --- |' * len(names)}")
+
+
+def beside_baseline(table: Path) -> None:
+    # -E keeps PYTHONPATH from handing the peer these sources.
+    peer = [baseline_python(), "-E"]
+    write_kdd(table, 1)
+    heading("Format", "Program", "Seconds", "Peak MB", "Written MB", "Times as fast", "Memory ratio")
+    for format in ("csv", "parquet"):
+        runs = {"df52c56": protect(peer, table, format), "veilfit": protect([sys.executable], table, format)}
+        for program, (seconds, memory, written) in runs.items():
+            ratios = f"{runs['df52c56'][0] / seconds:.2f} | {memory / runs['df52c56'][1]:.2f}"
             print(
-                f"| {program} | {n_rows * copies:,} | {found[0]:.1f} | {found[1]:.0f} | {ratios} |",
+                f"| {format} | {program} | {seconds:.1f} | {memory:.0f} | {written:.0f} | {ratios} |",
                 flush=True,
             )
 
-        base = min(protect(1, "pca") for _ in range(2))
-        show("veilfit", 1, base)
-        script = [sys.executable, "-c", SCRIPT, folder / "table.csv", folder / "out.csv"]
-        show("pandas and scikit-learn", 1, measured(script))
-        show("veilfit, `--format parquet`", 1, protect(1, "pca", "--format", "parquet"))
-        show("veilfit", 10, protect(10, "pca"))
+
+def at_scale(table: Path) -> None:
+    heading("Rows", "Seconds", "Peak MB", "Time ratio", "Memory ratio")
+    runs = [(write_kdd(table, copies), *protect([sys.executable], table, "csv")) for copies in (1, 10)]
+    for n_rows, seconds, memory, _ in runs:
+        ratios = f"{seconds / runs[0][1]:.2f} | {memory / runs[0][2]:.2f}"
+        print(f"| {n_rows:,} | {seconds:.1f} | {memory:.0f} | {ratios} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", action="store_true")
+    run = at_scale if parser.parse_args().scale else beside_baseline
+    with tempfile.TemporaryDirectory() as folder:
+        run(Path(folder) / "table.csv")
 
 
 if __name__ == "__main__":

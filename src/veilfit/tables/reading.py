@@ -89,7 +89,7 @@ def survey_table(
         raise InputError(f"{source.origin} has no columns left to read.")
     of_batch = partial(survey, declared=declared, counted=frozenset([label] if label else []))
     total: dict[str, Survey] = {}
-    for found in progress.track(source.runner(of_batch, source.parts), "Checking the table"):
+    for found in progress.track(source.threaded().runner(of_batch, source.parts), "Checking the table"):
         total = {name: total[name].merge(found[name]) for name in found} if total else found
     if not total:
         raise InputError(f"{source.origin} has no rows.")

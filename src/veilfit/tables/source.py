@@ -28,6 +28,7 @@ from veilfit.tables.formats.written import WrittenCsv
 from veilfit.tables.schema import Column, Declared
 from veilfit.tables.schema_file import SchemaLike, read_schema
 from veilfit.tables.spelling import find_name
+from veilfit.tables.threads import map_in_threads
 
 T = TypeVar("T")
 Runner = Callable[[Callable[[Cells], Any], Sequence[Part]], Iterator[Any]]
@@ -37,6 +38,10 @@ Runner = Callable[[Callable[[Cells], Any], Sequence[Part]], Iterator[Any]]
 def run_here(function: Callable[[Cells], T], parts: Sequence[Part]) -> Iterator[T]:
     """The `Runner` that works in this process."""
     return (function(cells) for part in parts for cells in part.batches())
+
+
+def _run_in_threads(function: Callable[[Cells], T], parts: Sequence[Part]) -> Iterator[T]:
+    return map_in_threads(function, (cells for part in parts for cells in part.batches()))
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,10 @@ class Source:
     """The files and folders that were opened, with the schema file. No output may replace one."""
     indexes: tuple[str, ...] = ()
     """The columns that were saved as an index. They number or name the rows, and are no attributes."""
+
+    def threaded(self) -> "Source":
+        """Return the table with a few batches worked on at once, for functions that are safe in threads."""
+        return replace(self, runner=_run_in_threads) if self.runner is run_here else self
 
     def with_blank_rows(self) -> "Source":
         """Return the table with its blank rows, so that an output can line up with it row by row."""

@@ -51,7 +51,8 @@ class Projection:
             scores = matrix @ loadings
             scores -= shift @ loadings
             return scores
-        scores = np.empty((len(X), len(self.eigenvalues)))
+        # A table's columns stay whole in memory, as Arrow and pandas hold them.
+        scores = np.empty((len(X), len(self.eigenvalues)), order="F" if np.isfortran(np.asarray(X)) else "C")
         step = max(_BLOCK_CELLS // len(self.mean), 256)
         for start in range(0, len(X), step):
             block, _ = standardize(X[start : start + step], self.mean, self.scale)

@@ -12,6 +12,7 @@ from veilfit.releases.methods.scores import StandardMap, release_scores
 from veilfit.storage.state import Stored
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.features.encoding import pool_rare_categories
+from veilfit.tables.formats.decimals import rounded
 from veilfit.tables.schema import Schema
 
 
@@ -38,8 +39,9 @@ class Noise(Method):
 
         def noisy() -> Iterator[pd.DataFrame]:
             for frame in clean.rows:
-                scores = frame[clean.schema.names]
-                scores = scores + rng.normal(0, self.sigma, scores.shape)
+                scores = frame[clean.schema.names].to_numpy()
+                scores = rounded(scores + rng.normal(0, self.sigma, scores.shape))
+                scores = pd.DataFrame(scores, index=frame.index, columns=clean.schema.names, copy=False)
                 yield pd.concat([scores, frame[[clean.label.name]]], axis=1)
 
         return replace(clean, rows=noisy(), details={"noise_scale": float(self.sigma)})

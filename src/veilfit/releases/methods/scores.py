@@ -1,9 +1,10 @@
 """What the methods share that publish an affine function of each encoded row."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from veilfit.errors import InputError
 from veilfit.learners.pca.moments import Moments, dense, divisor
+from veilfit.learners.threads import one_blas_thread
 from veilfit.privacy.guarantee import Guarantee
 from veilfit.releases.forms import with_label
 from veilfit.releases.method import Protected
@@ -19,9 +21,13 @@ from veilfit.storage.state import State, Stored
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.features.encoding import Encoding, encoded_width
+from veilfit.tables.formats.decimals import rounded
 from veilfit.tables.schema import Column, Schema
 
+T = TypeVar("T")
+
 _BATCH_CELLS = 250_000_000
+_THREADED_WIDTH = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +54,11 @@ class ScoreMap(ABC):
         return Schema(tuple(Column(f"{self.prefix}{index + 1}", "number") for index in range(self.width)))
 
     def apply(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Give the scores to nine decimals. They are in standard deviations, so further digits tell nothing."""
         remedy = "Use --method pca with --max-components."
         limits.check(len(frame) * self.width, _BATCH_CELLS, "One batch of the release", "cells", remedy)
-        return pd.DataFrame(self.scores(self.encoding.encode(frame)), columns=self.schema.names, copy=False)
+        scores = rounded(self.scores(self.encoding.encode(frame)))
+        return pd.DataFrame(scores, columns=self.schema.names, copy=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +101,15 @@ class StandardMap(ScoreMap):
         return cls(encoding, stored.floats("mean", (encoding.width,)), scale)
 
 
+def _mapped(dataset: Dataset, function: Callable[[pd.DataFrame], T], description: str) -> Iterator[T]:
+    """Do as `Dataset.map`, with the cores given to whole batches unless the matrix products are most of the work."""
+    if encoded_width(dataset.schema) > _THREADED_WIDTH:
+        yield from dataset.map(function, description)
+        return
+    with one_blas_thread():
+        yield from replace(dataset, source=dataset.source.threaded()).map(function, description)
+
+
 def _moments(encoding: Encoding, frame: pd.DataFrame) -> Moments:
     return Moments.of(encoding.encode(frame))
 
@@ -100,7 +117,7 @@ def _moments(encoding: Encoding, frame: pd.DataFrame) -> Moments:
 def fit_moments(dataset: Dataset) -> tuple[Encoding, Moments]:
     """Return a table's encoding, and the moments of its encoded rows."""
     encoding = Encoding.fit(dataset, only_gaps=True)
-    moments = dataset.fold(partial(_moments, encoding), Moments.merge, "Measuring the columns")
+    moments = reduce(Moments.merge, _mapped(dataset, partial(_moments, encoding), "Measuring the columns"))
     return encoding.completed(moments.mean), moments
 
 
@@ -111,7 +128,7 @@ def release_scores(dataset: Dataset, mapping: ScoreMap, weakness: str) -> Protec
         raise InputError(f'The label is named "{label.name}", like a column of the release. Rename it.')
     terms = f"{weakness} Each person's label is published as it is. Treat the release as personal data."
     return Protected(
-        rows=dataset.map(partial(with_label, mapping, label.name), "Transforming"),
+        rows=_mapped(dataset, partial(with_label, mapping, label.name), "Transforming"),
         n_rows=dataset.n_rows,
         schema=mapping.schema,
         label=label,

@@ -149,8 +149,19 @@ class Encoding:
             )
             return sparse_matrix(rows, columns, values, (len(frame), self.width))
         matrix = np.zeros((len(frame), self.width), order="F")
-        for rows, columns, values in self._entries(frame):
-            matrix.T.ravel()[columns * len(frame) + rows] = values
+        for column, block in self.blocks():
+            if column.is_category:
+                codes = column.codes(frame)
+                absent = codes < 0
+                seen = np.flatnonzero(~absent)
+                matrix[seen, block.start + codes[seen]] = 1.0
+            else:
+                numbers = matrix[:, block.start]
+                numbers[:] = column.numbers(frame)
+                absent = np.isnan(numbers)
+                numbers[absent] = self.means.get(column.name, 0.0)
+            if column.has_missing:
+                matrix[:, block.stop - 1] = absent
         return matrix
 
     def _entries(

@@ -175,18 +175,22 @@ class DelimitedPart:
         separator = self.dialect.separator
         if '"' in text and re.search(f'(^|{re.escape(separator)}) +"', text, re.MULTILINE):
             return None
-        first, _ = self.dialect.head(text[: text.index("\n")])
+        first_line = text[: text.index("\n")]
+        first, _ = self.dialect.head(first_line)
         width = max([len(self.header.slots), *map(len, first)])
         if width > limits.COLUMNS:
             return None
         names = [str(position) for position in range(width)]
-        data = text.encode()
+        # Arrow turns rows into columns twice as fast when they fit in a core's cache.
+        block_size = min(max(2**19, 2000 * len(first_line)), 2**30)
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+                pa.BufferReader(text.encode()),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=block_size),
                 pyarrow.csv.ParseOptions(
-                    delimiter=separator, quote_char=self.dialect.quoted and '"', newlines_in_values=True
+                    delimiter=separator,
+                    quote_char=self.dialect.quoted and '"',
+                    newlines_in_values='"' in text,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             )
