@@ -85,3 +85,13 @@ def test_no_attribute_name_or_category_is_written(people, tmp_path, method):
 def test_a_number_missing_only_in_new_rows_becomes_the_mean(people):
     key = veilfit.protect(people, label="outcome", method="noise").key
     assert key.transform(people[:1].assign(age=np.nan, weight=np.nan))[["z1", "z2"]].abs().max().max() < 1e-12
+
+
+@pytest.mark.parametrize("method", ["pca", "wavelet"])
+def test_a_saved_key_gives_exactly_the_released_digits(method, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).integers(0, 3, (50, 4)), columns=list("abcd"))
+    release = veilfit.protect(table, label="d", method=method)
+    release.save(tmp_path / "release")
+    released = release.table.iloc[:, 0]
+    assert set(veilfit.load(tmp_path / "release.key").transform(table).iloc[:, 0]) == set(released)
+    assert released.equals(released.round(9))

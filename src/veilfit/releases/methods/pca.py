@@ -11,7 +11,7 @@ from veilfit.learners.pca.eigen import SOLVERS, Projection, principal_axes
 from veilfit.releases import forms
 from veilfit.releases.method import Method, Protected, check_option
 from veilfit.releases.methods.scores import ScoreMap, fit_moments, release_scores
-from veilfit.storage.columns import encoding_state, read_encoding
+from veilfit.storage.columns import read_encoding
 from veilfit.storage.state import State, Stored
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.features.encoding import pool_rare_categories
@@ -31,7 +31,7 @@ class ComponentMap(ScoreMap):
         return self.projection.transform(encoded)
 
     def to_state(self) -> State:
-        return {**encoding_state(self.encoding), "projection": self.projection.to_state()}
+        return {**super().to_state(), "projection": self.projection.to_state()}
 
 
 @dataclass(frozen=True)
@@ -74,4 +74,5 @@ class Pca(Method):
     @classmethod
     def read_mapping(cls, stored: Stored, key_schema: Schema) -> ComponentMap:
         encoding = read_encoding(stored, key_schema)
-        return ComponentMap(encoding, Projection.from_state(stored.child("projection"), encoding.width))
+        projection = Projection.from_state(stored.child("projection"), encoding.width)
+        return ComponentMap(encoding, projection, rounds=stored.has("rounds"))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Any, ClassVar, TypeVar
 
@@ -36,6 +36,8 @@ class ScoreMap(ABC):
 
     prefix: ClassVar[str]
     encoding: Encoding
+    rounds: bool = field(default=True, kw_only=True)
+    """Whether to round as the release was, since a tree may split at exactly a released value. Format 1 did not."""
 
     @property
     @abstractmethod
@@ -46,8 +48,8 @@ class ScoreMap(ABC):
     def scores(self, encoded: Any) -> NDArray[np.float64]:
         """Apply the affine function to a dense or sparse matrix of encoded rows."""
 
-    @abstractmethod
-    def to_state(self) -> State: ...
+    def to_state(self) -> State:
+        return {**encoding_state(self.encoding), "rounds": self.rounds or None}
 
     @cached_property
     def schema(self) -> Schema:
@@ -57,8 +59,8 @@ class ScoreMap(ABC):
         """Give the scores to nine decimals. They are in standard deviations, so further digits tell nothing."""
         remedy = "Use --method pca with --max-components."
         limits.check(len(frame) * self.width, _BATCH_CELLS, "One batch of the release", "cells", remedy)
-        scores = rounded(self.scores(self.encoding.encode(frame)))
-        return pd.DataFrame(scores, columns=self.schema.names, copy=False)
+        scores = self.scores(self.encoding.encode(frame))
+        return pd.DataFrame(rounded(scores) if self.rounds else scores, columns=self.schema.names, copy=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,14 +93,14 @@ class StandardMap(ScoreMap):
         return scores
 
     def to_state(self) -> State:
-        return {**encoding_state(self.encoding), "mean": self.mean, "scale": self.scale}
+        return {**super().to_state(), "mean": self.mean, "scale": self.scale}
 
     @classmethod
     def from_state(cls, stored: Stored, schema: Schema) -> "StandardMap":
         encoding = read_encoding(stored, schema)
         scale = stored.floats("scale", (encoding.width,))
         stored.require((scale > 0).all(), "a column's scale is not positive")
-        return cls(encoding, stored.floats("mean", (encoding.width,)), scale)
+        return cls(encoding, stored.floats("mean", (encoding.width,)), scale, rounds=stored.has("rounds"))
 
 
 def _mapped(dataset: Dataset, function: Callable[[pd.DataFrame], T], description: str) -> Iterator[T]:

@@ -103,4 +103,4 @@ class Wavelet(Method):
             stored.integers("varying", (None,), 0, standard.width - 1) if stored.has("varying") else None
         )
         stored.require(varying is None or len(varying) > 1, "its signal has no columns")
-        return WaveletMap(standard.encoding, standard, low_pass, level, varying)
+        return WaveletMap(standard.encoding, standard, low_pass, level, varying, rounds=standard.rounds)
