@@ -9,8 +9,10 @@ import pandas as pd
 
 from veilfit.errors import InputError, listing, warn
 from veilfit.learners.linear.estimator import LinearPredictor
+from veilfit.learners.randomised.likelihood import ReleasedLabels
 from veilfit.models import choice
 from veilfit.models.choice import Learner
+from veilfit.models.from_randomised import fit_randomised, read_flip_rate
 from veilfit.models.inputs import CodedInput, Input, ScaledInput
 from veilfit.models.model import Model
 from veilfit.releases.forms import Decoder
@@ -67,6 +69,9 @@ def train_on_release(release: Release, classifier: str, seed: int | None, drop: 
             decoder=decoder,
             one_scale=not form.named_columns,
             auto=classifier == "auto",
+            flip_rate=read_flip_rate(details, len(manifest.label.classes()))
+            if form.randomised_labels
+            else None,
         )
     else:
         assert manifest.group_column is not None
@@ -95,10 +100,12 @@ def fit_model(
     one_scale: bool = False,
     noise: float = 0.0,
     auto: bool = False,
+    flip_rate: float | None = None,
 ) -> Model:
     """Fit to the keywords in `known`, whose classes are the label's category codes or its names.
 
-    With `auto`, the user named no classifier, so `linear` may take the place of `boost`.
+    With `auto`, the user named no classifier, so `linear` may take the place of `boost`. With `flip_rate`, the
+    labels went through randomised response.
     """
     if set(known) == {"y"} and len(np.unique(known["y"])) == 1:
         return _model_of_one_class(schema, label, known["y"], decoder)
@@ -120,7 +127,11 @@ def fit_model(
             "Use --classifier boost or proportion.",
         )
         prepared = ScaledInput.fit(schema, frame, one_scale=one_scale)
-    if auto and learner.name == "boost":
+    if flip_rate is not None:
+        released = ReleasedLabels(known["y"], len(label.classes()), flip_rate)
+        features, matrix = CodedInput(schema).for_fit(frame), prepared.for_fit(frame)
+        estimator = fit_randomised(learner, auto, features, matrix, released, seed)
+    elif auto and learner.name == "boost":
         estimator = choice.fit_linear_or_boost(prepared.for_fit(frame), known["y"], seed)
     else:
         estimator = learner.create(random_state=seed, noise_scale=noise).fit(prepared.for_fit(frame), **known)

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 from veilfit import progress
 from veilfit.learners.boost.forest import Forest
 from veilfit.learners.labelled import read_labels, sample_by_class
+from veilfit.learners.linear.estimator import LinearPredictor
 from veilfit.learners.threads import thread_count
 from veilfit.machine import import_lightgbm
 from veilfit.storage.state import State, Stored
@@ -33,17 +34,24 @@ class BoostPredictor:
     embeds_rows: ClassVar[bool] = False
 
     forest: Forest
+    start: LinearPredictor | None = None
+    """An additive model that the trees correct."""
 
     def scores(self, X: Any) -> NDArray[np.float64]:
         logits = self.forest.raw_scores(X)
+        if self.start is not None:
+            logits += np.diff(self.start.logits(X)) if logits.shape[1] == 1 else self.start.logits(X)
         return special.expit(logits * [-1, 1]) if logits.shape[1] == 1 else special.softmax(logits, axis=1)
 
     def to_state(self) -> State:
-        return {"forest": self.forest.to_state()}
+        return {"forest": self.forest.to_state()} | ({"start": self.start.to_state()} if self.start else {})
 
     @classmethod
     def from_state(cls, stored: Stored, n_features: int, n_classes: int) -> Self:
-        return cls(Forest.from_state(stored.child("forest"), n_features, 1 if n_classes == 2 else n_classes))
+        forest = Forest.from_state(stored.child("forest"), n_features, 1 if n_classes == 2 else n_classes)
+        if not stored.has("start"):
+            return cls(forest)
+        return cls(forest, LinearPredictor.from_state(stored.child("start"), n_features, n_classes))
 
 
 class BoostClassifier(ClassifierMixin, BaseEstimator):

@@ -1,5 +1,6 @@
 """Boosted trees as plain arrays, so that a saved model never passes through LightGBM's own parser."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -89,6 +90,24 @@ class Forest:
             category_bits=np.array(bits, dtype=np.int64),
             leaf_values=np.array(columns["leaf_value"], dtype=np.float64),
         )
+
+    @classmethod
+    def joined(cls, forests: Sequence["Forest"]) -> "Forest":
+        """Return the forest whose scores are the sum of these forests'."""
+        parts: dict[str, list[Any]] = {field.name: [] for field in fields(cls)[1:]}
+        splits = leaves = bits = 0
+        for forest in forests:
+            moved = {
+                "roots": forest.roots + np.where(forest.roots < 0, -leaves, splits),
+                "children": forest.children + np.where(forest.children < 0, -leaves, splits),
+                "category_starts": forest.category_starts[:-1] + bits,
+            }
+            for name, arrays in parts.items():
+                arrays.append(moved.get(name, getattr(forest, name)))
+            splits, leaves = splits + len(forest.feature), leaves + len(forest.leaf_values)
+            bits += len(forest.category_bits)
+        parts["category_starts"].append([bits])
+        return cls(forests[0].n_outputs, **{name: np.concatenate(arrays) for name, arrays in parts.items()})
 
     def raw_scores(self, X: Any) -> Floats:
         """Return an array of shape (n_rows, n_outputs) for dense or sparse rows. NaN is a missing value."""

@@ -48,10 +48,22 @@ class LinearPredictor:
         grid = Grid(np.zeros(n_features), np.arange(n_features + 1))
         return cls(grid, np.zeros((2 * n_features, len(shares))), np.log(shares))
 
+    @classmethod
+    def of(cls, grid: Grid, effects: Floats, intercepts: Floats) -> Self:
+        """Move each column's effect at 0 into the intercepts."""
+        n_features = len(grid.starts) - 1
+        at_zero = sparse.diags_array(grid.weights(np.zeros((1, n_features))).toarray()[0])
+        column_of_slot = np.repeat(np.arange(n_features), np.diff(grid.slot_starts))
+        offsets = np.add.reduceat(at_zero @ effects, grid.slot_starts[:-1])
+        return cls(grid, effects - offsets[column_of_slot], intercepts + offsets.sum(axis=0))
+
     def scores(self, X: Any) -> Floats:
+        return special.softmax(self.logits(X), axis=1)
+
+    def logits(self, X: Any) -> Floats:
         step = X.shape[0] if sparse.issparse(X) else max(_BLOCK_CELLS // X.shape[1], 1024)
         logits = [self.grid.weights(X[at : at + step]) @ self.effects for at in range(0, X.shape[0], step)]
-        return special.softmax(np.concatenate(logits) + self.intercepts, axis=1)
+        return np.concatenate(logits) + self.intercepts
 
     def to_state(self) -> State:
         return {**self.grid.to_state(), "effects": self.effects, "intercepts": self.intercepts}
@@ -109,11 +121,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             fitted, losses = _search(design, labels, owners, folds, advance)
         self.held_out_ = list(zip(folds, losses, strict=True))
         effects = terms @ fitted.coefficients
-        at_zero = sparse.diags_array(grid.weights(np.zeros((1, features.shape[1]))).toarray()[0])
-        column_of_slot = np.repeat(np.arange(features.shape[1]), np.diff(grid.slot_starts))
-        offsets = np.add.reduceat(at_zero @ effects, grid.slot_starts[:-1])
-        intercepts = fitted.intercepts - centre @ fitted.coefficients + offsets.sum(axis=0)
-        self.predictor_ = LinearPredictor(grid, effects - offsets[column_of_slot], intercepts)
+        self.predictor_ = LinearPredictor.of(grid, effects, fitted.intercepts - centre @ fitted.coefficients)
         return self
 
     def predict_proba(self, X: Any) -> Floats:

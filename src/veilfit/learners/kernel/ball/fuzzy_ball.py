@@ -1,6 +1,6 @@
 """FPCC-MEB: one calibrated ball per class, from labels, group counts or both."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -11,11 +11,11 @@ from veilfit.learners.kernel.ball import checks
 from veilfit.learners.kernel.ball.bandwidths import Roster
 from veilfit.learners.kernel.ball.fuzzy_rule import FuzzyRuleClassifier
 from veilfit.learners.kernel.ball.solver import MAX_CLOUD_ROWS, TOLERANCE, Enclosure, Members, enclose
-from veilfit.learners.kernel.kernels import Floats, Integers, Kernel
+from veilfit.learners.kernel.kernels import Floats, Integers, Kernel, Rows
 from veilfit.learners.supervision import Supervision, read_supervision
 
 # The purity that the paper advises.
-_PURE_ENOUGH = 0.8
+PURE_ENOUGH = 0.8
 _SEARCH_TOLERANCE = 1e-4
 _ADVICE = "ProportionClassifier (--classifier proportion) learns from mixed groups."
 
@@ -95,6 +95,11 @@ class FuzzyBallClassifier(FuzzyRuleClassifier):
             labels = known.labels[numbers, None]
             return np.where(labels >= 0, labels == np.arange(len(rosters)), shares[known.groups[numbers]])
 
+        return self._fit_rosters(rows, rosters, shares_of)
+
+    def _fit_rosters(
+        self, rows: Rows, rosters: Sequence[Roster], shares_of: Callable[[Integers], Floats]
+    ) -> Self:
         rough = partial(self._enclose, tolerance=_SEARCH_TOLERANCE)
         self._fit_balls(rows, rosters, shares_of, self._enclose, rough)
         return self
@@ -110,11 +115,11 @@ class FuzzyBallClassifier(FuzzyRuleClassifier):
                 f"{subject} no group and no row is labelled so, which leaves a ball with no rows to enclose. "
                 f"The groups are too mixed for balls. {_ADVICE}"
             )
-        if (self.purity_ < _PURE_ENOUGH - 1e-9).any():
+        if (self.purity_ < PURE_ENOUGH - 1e-9).any():
             worst = np.nanargmin(self.purity_)
             warn(
                 f'The groups are too mixed for balls: those that class "{self.classes_[worst]}" leads are '
-                f"only {self.purity_[worst]:.1%} that class, and balls need {_PURE_ENOUGH:.0%}. {_ADVICE}"
+                f"only {self.purity_[worst]:.1%} that class, and balls need {PURE_ENOUGH:.0%}. {_ADVICE}"
             )
 
 

@@ -1,0 +1,1 @@
+"""Learning the true labels from labels that randomised response has changed."""
