@@ -154,12 +154,13 @@ def test_a_sensitive_column_must_be_hidden_too(first_trials):
     )
 
 
-def test_a_seed_repeats_the_run_and_a_label_may_be_an_array(first_trials):
+def test_a_seed_repeats_the_run_in_any_process_and_a_label_may_be_an_array(first_trials, monkeypatch):
     table = people(150)[["age", "pay", "y"]]
-    first, second = (
-        compare(table[["age", "pay"]], label=table["y"], method="noise", seed=3) for _ in range(2)
-    )
-    assert first.to_dict() == second.to_dict()
+    options = {"label": table["y"], "method": "anonymize", "seed": 3}
+    here = compare(table[["age", "pay"]], **options)
+    monkeypatch.setattr("veilfit.study.trials._PARALLEL_CELLS", 0)
+    monkeypatch.setattr("veilfit.study.trials.thread_count", lambda: 2)
+    assert compare(table[["age", "pay"]], **options).to_dict() == here.to_dict()
 
 
 def test_a_large_table_is_sampled_and_unlabelled_rows_are_left_out(monkeypatch, first_trials):
@@ -194,6 +195,7 @@ def visits(n_people, each):
 def test_no_one_is_tested_on_a_model_that_saw_them(first_trials):
     table = visits(150, 8)
     by_row = compare(table, label="y", drop="id", method="pca", seed=0).to_dict()
+    assert '--person "id"' in by_row["notes"][0]
     by_person = compare(table, label="y", person="id", method="pca", seed=0)
     low, high = by_person.to_dict()["baseline"]["auc_interval"]
     assert low < 0.5 < high < by_row["baseline"]["auc"]

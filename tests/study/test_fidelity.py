@@ -92,7 +92,7 @@ def test_classes_are_read_from_counts_where_the_rows_have_no_label(people):
 def test_no_bin_names_what_only_a_few_people_have(people):
     people.loc[:149, ["ward", "weight"]] = "Zanzibar", 987.654
     persons = np.maximum(np.arange(len(people)), 149)
-    found = measure(people, people, people, persons)
+    found = measure(people, people[100:], people, persons)
     assert len(found.histograms) == 5
     for bars in found.histograms.values():
         assert sum(bar.real for bar in bars) == pytest.approx(1)

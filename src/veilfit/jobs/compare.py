@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from veilfit.errors import InputError, check_seed, suggestion
+from veilfit.errors import InputError, check_seed, suggestion, warn
 from veilfit.leakage.evidence import SECRETS, Secret
 from veilfit.releases.registry import METHODS, entry
 from veilfit.report.report import Report
-from veilfit.study.bench import sensitive_columns
+from veilfit.study.bench import noting, sensitive_columns
 from veilfit.study.commands import python_call, shell_command
 from veilfit.study.splits import Sample
 from veilfit.study.trials import Study
 from veilfit.tables import limits
+from veilfit.tables.people import warn_of_repeated_ids
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import open_labelled
 
@@ -85,15 +86,20 @@ def compare(
     source, label_name = open_labelled(table, label, **reading)
     remedy = "Compare on fewer columns, or make one release and check it with `veilfit audit`."
     limits.check(len(source.names), MOST_COLUMNS, "For compare, the table", "columns", remedy)
-    for_rows, for_study = np.random.default_rng(seed).spawn(2)
+    rng, doubts = np.random.default_rng(seed), list[str]()
+    with noting(doubts):
+        warn_of_repeated_ids(source)
+    for doubt in doubts:
+        warn(doubt)
 
-    sample = Sample.draw(source, label_name, MOST_ROWS, for_rows)
+    sample = Sample.draw(source, label_name, MOST_ROWS, rng)
     target = sample.dataset.target
     secret_columns = sensitive_columns(sensitive, sample.dataset.schema, target)
     named = tuple(name for name in secret_columns if name != target.name)
     secrets |= {"attributes"} if named else set()
     secrets |= {"label"} if target.name in secret_columns else set()
-    summary = Study(sample, named, tuple(s for s in SECRETS if s in secrets), seed, for_study).run(names)
+    hidden = tuple(secret for secret in SECRETS if secret in secrets)
+    summary = Study(sample, named, hidden, seed, int(rng.integers(2**63))).run(names)
 
     outcomes = []
     for outcome in summary.outcomes:
@@ -101,7 +107,7 @@ def compare(
         command = shell_command(table, target.name, outcome.method, options)
         call = python_call(table, label, outcome.method, options)
         outcomes.append(replace(outcome, command=command, call=call))
-    return Report(replace(summary, outcomes=tuple(outcomes)))
+    return Report(replace(summary, outcomes=tuple(outcomes), notes=(*doubts, *summary.notes)))
 
 
 def _secrets(hide: Sequence[str] | str) -> set[Secret]:

@@ -124,7 +124,9 @@ def _remedies(summary: Summary, passing: Sequence[Outcome]) -> list[str]:
             "columns that matter little, and to declare bounds and categories in a --schema."
         )
     elif not any(outcome.guarantee == "differential privacy" for outcome in summary.outcomes):
-        sentences.append("No method with a guarantee for whole rows ran. Try --method synthetic.")
+        sentences.append(
+            "No method with a guarantee for whole rows ran, and only those can hide who is in the table."
+        )
     partial = [
         o
         for o in summary.outcomes

@@ -17,7 +17,7 @@ from veilfit.leakage.verdicts import Proof
 from veilfit.models import choice
 from veilfit.models.inputs import CodedInput
 from veilfit.models.model import Model, Scores
-from veilfit.models.training import train_on_release, train_on_table
+from veilfit.models.training import choose_learner, fit_model, train_on_release
 from veilfit.releases.forms import RowMap
 from veilfit.releases.method import Method
 from veilfit.releases.registry import create
@@ -28,7 +28,7 @@ from veilfit.study.summary import Outcome
 from veilfit.study.usefulness import Integers, Run, Utility
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.features.encoding import encoded_width
-from veilfit.tables.reading import conform, training_rows
+from veilfit.tables.reading import conform
 from veilfit.tables.schema import Column, Declared, Schema
 from veilfit.tables.source import open_source
 from veilfit.tables.spelling import category_positions, find_name
@@ -147,11 +147,14 @@ def sensitive_columns(names: Sequence[str] | str, schema: Schema, label: Column)
 
 
 def train_on_rows(schema: Schema, label: Column, rows: pd.DataFrame, seed: int | None) -> Model:
-    """Train on typed rows, without guessing their types again."""
-    declared = {c.name: {"type": "category"} for c in (*schema, label) if c.is_category}
+    """Train on typed rows as `train` would on a table of them."""
+    rows = rows[label.codes(rows) >= 0].reset_index(drop=True)
+    if len(np.unique(labels := label.codes(rows))) < 2:
+        raise InputError(f'The label "{label.name}" has only one class in these rows.')
     with noting([]):
-        source = open_source(rows[[*schema.names, label.name]], schema={"columns": declared})
-        return train_on_table(training_rows(source, label.name), "auto", seed)
+        return fit_model(
+            choose_learner("auto", len(rows), schema), schema, rows, label, {"y": labels}, seed, auto=True
+        )
 
 
 def baseline(bench: Bench, rows: pd.DataFrame, notes: list[str]) -> Utility | None:

@@ -5,7 +5,7 @@ of counts to have the same proportions. It runs from 0 to 1.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
 
@@ -57,6 +57,8 @@ def distances(real: pd.DataFrame, released: pd.DataFrame) -> Distances:
 
 def _coded(real: pd.Series, released: pd.Series) -> Codes:
     """Number the cell of every real row, and then of every released row. Missing is 0."""
+    if isinstance(real.dtype, pd.CategoricalDtype) and real.dtype == released.dtype:
+        return pd.concat([real, released]).array.codes.astype(np.int64) + 1
     if real.dtype.kind not in "iufM":
         both = pd.concat([real.astype(object), released.astype(object)], ignore_index=True)
         return pd.factorize(both)[0] + 1
@@ -78,7 +80,9 @@ def _total_variation(cells: Codes, n_cells: int, n_real: int) -> float:
     if n_cells > _DENSE_CELLS:
         cells, occupied = pd.factorize(cells)
         n_cells = len(occupied)
-    real, released = (np.bincount(part, minlength=n_cells) / len(part) for part in np.split(cells, [n_real]))
+    real, released = (
+        np.bincount(part, minlength=n_cells) / len(part) for part in (cells[:n_real], cells[n_real:])
+    )
     return float(np.abs(real - released).sum() / 2)
 
 
@@ -126,6 +130,8 @@ class RealSamples:
     persons: Codes
     control: pd.DataFrame
     declared: Mapping[str, Declared]
+    _expected: dict[bool, Distances] = field(default_factory=dict)
+    """The control's distances, with and without the label."""
 
     def fidelity(self, table: pd.DataFrame, schema: Schema, counts: pd.DataFrame | None = None) -> Fidelity:
         """Measure released rows, typed by `schema`. `counts` has each group's classes if the rows have no label."""
@@ -134,35 +140,35 @@ class RealSamples:
         label = self.schema.columns[-1]
         shared = Schema(tuple(c for c in self.schema if c.name in table))
         table = retyped(table, schema, shared, keep_new=True)
-        names = [name for name in self.measured if name in table]
-        real, released, control = (self._plain(rows, names) for rows in (self.members, table, self.control))
-        found, expected = distances(real, released), distances(real, control)
-        columns = {name: Figure(found.columns[name], expected.columns[name]) for name in names}
-        columns = _worst_first(columns)
+        released = self._plain(table)
+        (real, control), names = self._samples, list(released.columns)
+        found = distances(real[names], released)
+        if (expected := self._expected.get(label.name in names)) is None:
+            expected = self._expected[label.name in names] = distances(real[names], control)
+        columns = _worst_first({name: Figure(found.columns[name], expected.columns[name]) for name in names})
         beyond = {
             name: Figure(_beyond(real[name], released[name]), _beyond(real[name], control[name]))
             for name in names
         }
         broken, also = (broken_rules(rows, shared, self._rules) for rows in (table, self.control))
 
-        def bars(
-            column: Column, values: pd.Series, weights: NDArray[np.float64] | None = None
-        ) -> tuple[Bar, ...]:
-            own, other = (
-                self._plain(rows, [column.name])[column.name] for rows in (self.members, self.control)
+        def bars(name: str, values: pd.Series, weights: NDArray[np.float64] | None = None) -> tuple[Bar, ...]:
+            column = self.schema[name]
+            return histogram(
+                column, real[name], self.persons, control[name], values, weights, every_value=column is label
             )
-            return histogram(column, own, self.persons, other, values, weights, every_value=column is label)
 
         if counts is None:
-            classes = bars(label, released[label.name])
+            classes = bars(label.name, released[label.name])
         else:
-            totals = counts.to_numpy(float).sum(axis=0).clip(0)
-            spelled = replace(label, coded_as="category")
-            named = pd.DataFrame({label.name: pd.Categorical([*map(str, counts.columns)])})
-            classes = bars(
-                label, retyped(named, Schema((spelled,)), Schema((label,)), keep_new=True)[label.name], totals
+            spelled = pd.DataFrame({label.name: [*map(str, counts.columns)]})
+            named = retyped(
+                spelled, Schema((Column(label.name, "category"),)), Schema((label,)), keep_new=True
             )
-        worst = [name for name in columns if name != label.name][:_DRAWN_COLUMNS]
+            classes = bars(
+                label.name, self._plain(named)[label.name], counts.to_numpy(float).sum(axis=0).clip(0)
+            )
+        worst = [name for name in columns if name != label.name and columns[name].released][:_DRAWN_COLUMNS]
         return Fidelity(
             columns=columns,
             pair=Figure(found.pair, expected.pair),
@@ -171,26 +177,34 @@ class RealSamples:
                 rule: Figure(float(broken[rule].mean()), float(also[rule].mean())) for rule in broken
             },
             out_of_range=_worst_first({name: figure for name, figure in beyond.items() if figure.released}),
-            histograms={name: bars(self.schema[name], released[name]) for name in worst},
+            histograms={name: bars(name, released[name]) for name in worst},
         )
+
+    @cached_property
+    def _samples(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        return self._plain(self.members), self._plain(self.control)
 
     @cached_property
     def _rules(self) -> dict[str, Declared]:
         return resolve_rules(self.declared, self.schema.names)
 
-    def _plain(self, rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-        """Return categories as they are, and every other column as floats."""
-        columns = (self.schema[name] for name in names)
-        return pd.DataFrame(
-            {c.name: rows[c.name].array if c.is_category else c.numbers(rows) for c in columns}
-        )
+    def _plain(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the measured columns that these rows have: categories as they are, and the others as floats."""
+
+        def plain(column: Column) -> pd.Categorical | NDArray[np.float64]:
+            return rows[column.name].array if column.is_category else column.numbers(rows)
+
+        return pd.DataFrame({name: plain(self.schema[name]) for name in self.measured if name in rows})
 
 
 def _beyond(real: pd.Series, other: pd.Series) -> float:
     """Return the share of `other` that lies outside the real values' range, or their set of categories."""
-    if real.dtype.kind == "f" and real.notna().any():
-        return float(((other < real.min()) | (other > real.max())).mean())
-    return float((other.notna() & ~other.isin(real.dropna().unique())).mean())
+    if real.dtype.kind != "f":
+        seen = real.cat.categories[np.unique(real.array.codes[real.array.codes >= 0])]
+        return float(np.append(~other.cat.categories.isin(seen), False)[other.array.codes].mean())
+    own, values = real.to_numpy(), other.to_numpy()
+    low, high = np.nanmin(own, initial=np.inf), np.nanmax(own, initial=-np.inf)
+    return float(np.mean((values < low) | (values > high)))
 
 
 def _worst_first(figures: dict[str, Figure]) -> dict[str, Figure]:

@@ -11,9 +11,10 @@ from veilfit.study.bench import Holdout, trees
 from veilfit.study.sampling import draw, only, standing_in
 from veilfit.tables.cells import Cells
 from veilfit.tables.dataset import Dataset
+from veilfit.tables.formats.memory import LoadedPart
 from veilfit.tables.reading import training_rows
 from veilfit.tables.schema import Declared
-from veilfit.tables.source import Source
+from veilfit.tables.source import Source, run_here
 
 HELD_OUT = 0.3
 FEWEST_PEOPLE, SMALLEST_SAMPLE = 10, 1_000
@@ -64,6 +65,11 @@ class Sample:
         persons[labelled] = rng.permutation(len(people))[found]
         most = max(_MOST_WORK // (len(dataset.schema) * trees(dataset.target)), SMALLEST_SAMPLE)
         persons[~_first_people(persons, persons >= 0, most)] = -1
+        # The sample may go to other processes, which need neither the whole table nor a way to read it.
+        dataset = replace(
+            dataset,
+            source=replace(dataset.source, parts=(LoadedPart(source.parts[0].names, ()),), runner=run_here),
+        )
         return cls(dataset, batches, frame, persons, n_rows, round(n_rows * dataset.n_rows / len(frame)))
 
     @property

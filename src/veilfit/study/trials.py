@@ -1,9 +1,12 @@
 """The trials of `compare`. Each release is made and attacked once, and those that pass are made again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
+import joblib
 import numpy as np
 
 from veilfit import progress
@@ -12,6 +15,7 @@ from veilfit.leakage.assessment import Assessment, failure
 from veilfit.leakage.evidence import Secret
 from veilfit.leakage.people import People, choose_panel
 from veilfit.leakage.score_threats import MOST_WIDTH
+from veilfit.learners.threads import thread_count
 from veilfit.releases.making import make_release
 from veilfit.releases.method import Method
 from veilfit.releases.registry import METHODS, create
@@ -24,6 +28,8 @@ from veilfit.tables.features.encoding import pooled_width
 
 _RUNS_IF_SMALL, _RUNS_IF_LARGE, _LARGE = 5, 3, 15_000
 """With many rows, runs differ less and take longer. Three runs test nine people in ten."""
+_PARALLEL_CELLS, _MOST_WORKERS, _IDLE_SECONDS = 100_000, 4, 20
+"""A worker takes a few seconds to start, and about 600 MB."""
 _MOST_ENCODED = 4_500_000
 """The cells of the encoded rows, for a release of scores."""
 
@@ -34,7 +40,8 @@ class Study:
     sensitive: tuple[str, ...]
     hide: tuple[Secret, ...]
     seed: int | None
-    rng: np.random.Generator
+    entropy: int
+    """Seeds the choice of targets, and the attacks."""
     _benches: dict[int, Bench] = field(default_factory=dict)
     """By the number of rows that they may use."""
 
@@ -48,7 +55,8 @@ class Study:
                 "of the whole table may be more useful, and may leak differently: check the one that you make with "
                 "`veilfit audit`."
             )
-        trials = [(name, options) for name in methods for options in METHODS[name].trials()]
+        trials = [partial(self._try, name, options) for name in methods for options in METHODS[name].trials()]
+        (raw, failed), *outcomes = self._each([self._baseline, *trials], "Comparing the methods")
         summary = Summary(
             verb="compare",
             table=sample.dataset.source.origin,
@@ -58,26 +66,69 @@ class Study:
             hide=self.hide,
             members=len(bench.members),
             outsiders=len(bench.test),
-            baseline=baseline(bench, bench.members, notes),
+            baseline=raw,
             majority_accuracy=majority_accuracy(bench.panel.label, bench.members, bench.test),
-            outcomes=tuple(self._try(*trial) for trial in progress.track(trials, "Comparing the methods")),
-            notes=tuple(notes),
+            outcomes=tuple(outcomes),
+            notes=(*notes, *failed),
             person=sample.dataset.source.person,
             cases=sample.n_cases,
         )
         passing = [outcome for outcome in summary.outcomes if outcome.utility and summary.passes(outcome)]
-        if not passing:
-            return summary
-        again = {
-            outcome: self._repeated(outcome)
-            for outcome in progress.track(passing, "Repeating those that pass")
-        }
-        outcomes = tuple(again.get(outcome, outcome) for outcome in summary.outcomes)
-        return replace(summary, outcomes=outcomes, baseline=self._repeated_baseline(summary.baseline))
+        return self._with_repeats(summary, passing) if passing else summary
 
-    @property
-    def _later_runs(self) -> range:
-        return range(1, _RUNS_IF_LARGE if self.sample.n_rows > _LARGE else _RUNS_IF_SMALL)
+    def _with_repeats(self, summary: Summary, passing: Sequence[Outcome]) -> Summary:
+        """Test some releases on the other splits. The original rows too, or a lucky first split would mislead."""
+        later = range(1, _RUNS_IF_LARGE if self.sample.n_rows > _LARGE else _RUNS_IF_SMALL)
+        subjects = [*passing, None] if summary.baseline else passing
+        steps = [
+            partial(self._repeat, o and (o.method, o.chosen or {}), run) for o in subjects for run in later
+        ]
+        results = iter(self._each(steps, "Repeating those that pass"))
+
+        def extended(first: Utility | None) -> tuple[Utility, list[str]]:
+            assert first is not None
+            runs, failures = zip(*islice(results, len(later)), strict=True)
+            return replace(first, runs=first.runs + runs), list(filter(None, failures))
+
+        again = {}
+        for outcome in passing:
+            utility, failures = extended(outcome.utility)
+            again[outcome] = replace(
+                outcome, utility=utility, notes=tuple(dict.fromkeys([*outcome.notes, *failures]))
+            )
+        outcomes = tuple(again.get(outcome, outcome) for outcome in summary.outcomes)
+        return replace(
+            summary, outcomes=outcomes, baseline=summary.baseline and extended(summary.baseline)[0]
+        )
+
+    def _each(self, steps: Sequence[Callable[[], Any]], description: str) -> list[Any]:
+        """Run independent steps, in other processes if the table is large enough to repay starting them."""
+        large = self.sample.n_rows * len(self.sample.dataset.schema) >= _PARALLEL_CELLS
+        # With no memory maps, private rows reach the workers through pipes and never touch a disk.
+        pool = joblib.Parallel(
+            min(thread_count(), _MOST_WORKERS) if large else 1,
+            backend="loky",
+            return_as="generator",
+            batch_size=1,
+            max_nbytes=None,
+            idle_worker_timeout=_IDLE_SECONDS,
+        )
+        results = []
+        with progress.task(description, len(steps)) as advance:
+            for result in pool(joblib.delayed(step)() for step in steps):
+                results.append(result)
+                advance(1)
+        return results
+
+    def _rng(self, *purpose: object) -> np.random.Generator:
+        """Return a generator that does not depend on the order of the steps, or on the process that runs one."""
+        return np.random.default_rng([self.entropy, *repr(purpose).encode()])
+
+    def _baseline(self) -> tuple[Utility | None, list[str]]:
+        notes: list[str] = []
+        return baseline(
+            self._bench(self.sample.n_rows), self.sample.rows(self.sample.split(0).members), notes
+        ), notes
 
     def _most_rows(self, method: Method) -> int:
         if method.form.named_columns:
@@ -106,7 +157,9 @@ class Study:
                 )
                 for kept in (split.members, split.held_out)
             )
-            panel = choose_panel(dataset.schema, dataset.target, members, outsiders, self.sensitive, self.rng)
+            panel = choose_panel(
+                dataset.schema, dataset.target, members, outsiders, self.sensitive, self._rng(most)
+            )
             tested = sample.split(0).held_out
             self._benches[most] = Bench(
                 panel,
@@ -135,7 +188,7 @@ class Study:
                     )
                 with noting(notes):
                     release = self._release(method, 0)
-                mapping, rng = release.key.mapping if release.key else None, self.rng.spawn(1)[0]
+                mapping, rng = release.key.mapping if release.key else None, self._rng(name, options)
                 outcome = examine(
                     release,
                     mapping,
@@ -152,36 +205,23 @@ class Study:
             )
         return replace(outcome, notes=tuple(dict.fromkeys([*notes, *outcome.notes])), chosen=options)
 
-    def _repeated(self, outcome: Outcome) -> Outcome:
-        """Make the release again on each other split, with fresh noise, and test a model of each."""
-        assert outcome.utility is not None
-        method = create(outcome.method, outcome.chosen or {})
-        runs, notes = list(outcome.utility.runs), list(outcome.notes)
-        for run in self._later_runs:
-            holdout = self.sample.holdout(self.sample.split(run).held_out)
-            try:
-                with noting([]):
-                    release = self._release(method, run)
-                    model = trained(release, self.sample.labelled_rows, self.seed, [])
-                runs += holdout.utility(model, release.key.mapping if release.key else None).runs
-            except Exception as error:
-                runs.append(holdout.by_chance())
-                notes.append(f"A repeat failed, and counts as no better than chance. {failure(error)}")
-        return replace(
-            outcome, utility=replace(outcome.utility, runs=tuple(runs)), notes=tuple(dict.fromkeys(notes))
-        )
-
-    def _repeated_baseline(self, first: Utility | None) -> Utility | None:
-        """Test the original rows on the same splits, or a lucky first one would flatter or shame the releases."""
-        if first is None:
-            return None
-        sample, dataset = self.sample, self.sample.dataset
-        runs: list[Run] = list(first.runs)
-        for split in map(sample.split, self._later_runs):
-            holdout = sample.holdout(split.held_out)
-            try:
-                model = train_on_rows(dataset.schema, dataset.target, sample.rows(split.members), self.seed)
-                runs += holdout.utility(model, None).runs
-            except InputError:
-                runs.append(holdout.by_chance())
-        return replace(first, runs=tuple(runs))
+    def _repeat(self, trial: tuple[str, Mapping[str, Any]] | None, run: int) -> tuple[Run, str | None]:
+        """Test a model of a fresh release on another split or, with no trial, of the original rows."""
+        sample, split = self.sample, self.sample.split(run)
+        holdout, mapping = sample.holdout(split.held_out), None
+        try:
+            with noting([]):
+                if trial is None:
+                    model = train_on_rows(
+                        holdout.schema, holdout.label, sample.rows(split.members), self.seed
+                    )
+                else:
+                    release = self._release(create(*trial), run)
+                    model = trained(release, sample.labelled_rows, self.seed, [])
+                    mapping = release.key.mapping if release.key else None
+            return holdout.utility(model, mapping).runs[0], None
+        except Exception as error:
+            return (
+                holdout.by_chance(),
+                f"A repeat failed, and counts as no better than chance. {failure(error)}",
+            )
