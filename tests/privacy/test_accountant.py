@@ -92,6 +92,14 @@ def test_rounding_never_takes_the_last_query_past_the_budget(epsilon, n_classes)
     assert of_labels(epsilon).laplace("counts", zeros, n_classes, epsilon).values.shape == (3,)
 
 
+@pytest.mark.parametrize("epsilon", [0.1, 1, 10])
+def test_the_whole_account_is_worth_its_guarantee(epsilon):
+    account, order = whole(epsilon), 1 + np.geomspace(1e-3, 1e5, 20_000)
+    # The bound of Canonne, Kamath and Steinke (2020), with the delta that thresholds cannot spend.
+    slack = np.log1p(-1 / order) - np.log(order * (1e-6 - account.delta)) / (order - 1)
+    assert 0.999 * epsilon < (order * account.rho + slack).min() <= epsilon
+
+
 def test_a_query_that_does_not_fit_is_refused():
     counts, account, labels = np.zeros(2, dtype=np.int64), whole(1), of_labels(1)
     account.gaussian("first", counts, 1, 0.6 * account.rho)

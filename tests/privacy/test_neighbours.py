@@ -337,6 +337,15 @@ def test_a_seed_fixes_neither_the_noise_nor_the_order_of_real_rows(tmp_path, met
 
 
 @pytest.mark.parametrize("method", PRIVATE)
+def test_no_private_cell_decides_whether_another_line_is_a_row(tmp_path, method):
+    setting = Setting(method, 1, n_rows=150, declared=True)
+    rows = setting.lines
+    rows[20], rows[90] = '7,40,2.5,Ayr,2024-02-02,True,"1', '8,40,2.5,Ayr,2024-02-02,True,1"'
+    with pytest.raises(veilfit.InputError, match="quot"):
+        protect(setting, rows, tmp_path)
+
+
+@pytest.mark.parametrize("method", PRIVATE)
 def test_a_delta_that_is_large_for_the_table_gets_a_warning(method):
     table = pd.DataFrame({"x": np.arange(90) % 7, "outcome": np.arange(90) % 2})
     with pytest.warns(

@@ -109,7 +109,7 @@ def test_probabilities_are_of_the_true_label(rare, classifier, tmp_path):
 def test_trees_find_what_no_additive_model_can(n_classes):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"a": rng.random(1_500), "b": rng.choice(["u", "v", "w"], 1_500)})
-    table["y"] = np.where(table["b"] == "u", table["a"] > 0.3, (table["a"] < 0.6) * (n_classes - 1))
+    table["y"] = np.where(table["b"] == "w", n_classes - 1, (table["b"] == "u") ^ (table["a"] > 0.4))
     model = veilfit.train(protect(table, epsilon=3, schema=declared(*range(n_classes))), seed=0)
     assert model.classifier == "boost"
     assert model.evaluate(table).accuracy > 0.95
