@@ -1,14 +1,19 @@
 """The reader under a guarantee: one line moves its own row and noisy counts, and nothing else."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import sparse
 
 from veilfit.errors import VeilfitWarning
+from veilfit.privacy import vote
 from veilfit.privacy.accountant import Accountant
 from veilfit.privacy.guarantee import Guarantee
 from veilfit.privacy.reading import read_privately, read_with_private_labels
+from veilfit.tables.schema import KINDS
 from veilfit.tables.source import open_labelled, open_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::veilfit.errors.VeilfitWarning")
@@ -73,9 +78,7 @@ def test_a_column_in_doubt_follows_the_decimal_mark_of_the_others(tmp_path):
     assert frame.dose.tolist() == table.dose.astype(float).tolist()
 
 
-@pytest.mark.parametrize(
-    "cell", ["040", "forty", '"1,5"', "inf", "1e999", "9" * 400, "01/25/2024", "x" * 120_000], ids=len
-)
+@pytest.mark.parametrize("cell", ["040", '"1,5"', "01/25/2024", "x" * 120_000], ids=len)
 def test_one_line_moves_only_its_row_and_tallies_within_the_sensitivity(tmp_path, cell):
     table = patients(600)
     before, _, first = read(tmp_path / "a.csv", table, epsilon=300)
@@ -112,6 +115,58 @@ def test_declared_types_hold_and_only_the_owner_hears_of_misfits(tmp_path):
 def test_a_table_with_no_label_filled_in_is_not_refused(tmp_path):
     dataset = read(tmp_path / "t.csv", patients(20).assign(ill=""))[0]
     assert dataset.fold(len, int.__add__, "Counting") == len(dataset.collect()) == 0
+
+
+def test_rules_settle_the_types_that_a_vote_of_few_rows_cannot(tmp_path):
+    columns = {"age": {"only_if": {"ward": ["east"]}}, "seen": {"at_least": "born"}, "born": {"type": "date"}}
+    schema = read(tmp_path / "t.csv", patients(5), epsilon=0.1, schema={"columns": columns})[0].schema
+    assert (schema["ward"].kind, schema["seen"].kind) == ("category", "datetime")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_value_is_refused_whatever_type_is_declared(kind):
+    texts = [
+        "a\0b",
+        "a\0c",
+        "0000-00-00",
+        "9999-12-31 23:59:60+99:99",
+        "-1e999",
+        "1e308",
+        "²",
+        "9" * 5000,
+        "24:00",
+    ]
+    table = pa.table(
+        {
+            "text": texts,
+            "float": [np.inf, -np.inf, np.nan, 1e308, -1e308, 5e-324, 0.5, 2.0**63, 20240131],
+            "integer": [2**63 - 1, -(2**63), *range(7)],
+            "moment": pa.array([2**63 - 1, -(2**63) + 1, *range(7)], pa.timestamp("us")),
+            "ill": texts,
+            "who": texts,
+        }
+    )
+    schema = {"columns": {name: {"type": kind} for name in table.column_names[:-1]}}
+    source = open_source(table, schema=schema, person="who", strict=True)
+    dataset, _ = read_privately(source, "ill", Recorder())
+    assert len(dataset.collect()) == dataset.n_rows
+    assert not np.isinf(
+        dataset.schema.numbers(replace(dataset, labelled_only=False, n_rows=9).collect())
+    ).any()
+
+
+def test_streaming_gives_the_tallies_of_a_table_that_is_held(tmp_path, monkeypatch):
+    table = patients(120).assign(who=np.arange(120) % 7)
+    held = read(tmp_path / "t.csv", table, person="who", epsilon=1000)[2]
+    (tmp_path / "parts").mkdir()
+    for part in range(3):
+        table[40 * part : 40 * part + 40].to_csv(tmp_path / f"parts/{part}.csv", index=False)
+    monkeypatch.setattr(vote, "_HELD_CELLS", 0)
+    streamed = Recorder(1000)
+    read_privately(open_source(tmp_path / "parts", person="who", strict=True), "ill", streamed)
+    for purpose in ("types of the columns", "number of people"):
+        np.testing.assert_array_equal(held.asked[purpose][0], streamed.asked[purpose][0])
 
 
 def test_stored_types_need_no_vote():

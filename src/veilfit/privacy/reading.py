@@ -16,11 +16,11 @@ from veilfit.privacy.vote import TUNING, Vote
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.reading import training_rows
 from veilfit.tables.rules import check_rules, resolve_rules
-from veilfit.tables.schema import Column, Declared, Kind, Schema, class_column
+from veilfit.tables.schema import WIDER, Column, Declared, Kind, Schema, class_column
 from veilfit.tables.source import Source, run_here
 from veilfit.tables.spelling import find_name
 from veilfit.tables.types.conversion import is_sparse, stored_kind
-from veilfit.tables.types.looks import Look
+from veilfit.tables.types.looks import Look, looks_of
 from veilfit.tables.types.misfits import report_misfits
 
 _COUNT_SHARE = 0.004
@@ -85,6 +85,7 @@ def _settle(source: Source, label: str, accountant: Accountant) -> tuple[dict[st
         raise InputError(f"{source.origin} has no rows.")
     stored = {name: stored_kind(first.column(name)) for name in declared}
     kinds = {name: known.kind or known.implied or stored[name] for name, known in declared.items()}
+    kinds |= {name: kind for name, kind in _kinds_by_rules(declared, kinds).items() if kinds[name] is None}
     texts = [name for name in declared if stored[name] in (None, "category") and kinds[name] != "category"]
     everyone = Dataset(source, Schema(()), None, 0)
     vote = Vote(source, texts, everyone.people() if texts and source.person else None, accountant)
@@ -106,6 +107,18 @@ def _settle(source: Source, label: str, accountant: Accountant) -> tuple[dict[st
     columns |= {name: replace(columns[name], decimal="," if has_comma[name] else ".") for name in numbers}
     columns |= {name: replace(columns[name], day_first=day_first[name]) for name in dates}
     return columns, guessed_marks | guessed_orders
+
+
+def _kinds_by_rules(declared: Mapping[str, Declared], kinds: Mapping[str, Kind | None]) -> dict[str, Kind]:
+    """Return the types that the rules leave no doubt about, so that an unlucky vote does not get a rule refused."""
+    implied: dict[str, Kind] = {}
+    for name, known in declared.items():
+        for other, values in known.only_if:
+            if Look.TEXT in looks_of(values):
+                implied[other] = "category"
+        if known.at_least is not None and (kind := kinds[name] or kinds[known.at_least]):
+            implied |= dict.fromkeys((name, known.at_least), WIDER.get(kind, kind))
+    return implied
 
 
 def _notation(leads: Mapping[str, float], otherwise: bool) -> tuple[dict[str, bool], set[str]]:
@@ -132,7 +145,7 @@ def _column(name: str, kind: Kind, known: Declared) -> Column:
 
 def _label(column: Column, known: Declared) -> Column:
     """Make a column a category whose classes keep its type."""
-    coded_as = column.kind if column.kind in ("integer", "number", "boolean") else "category"
+    coded_as: Kind = column.kind if column.kind in ("integer", "number", "boolean") else "category"
     if known.categories is not None:
         coded_as = class_column(column.name, known.categories).coded_as
     return replace(column, kind="category", coded_as=coded_as, bounds=None, sparse=False, day_first=None)

@@ -39,7 +39,7 @@ _KINDS: dict[Kind, tuple[Look, ...]] = {
 class Tuning:
     """Shares of the whole rho, and margins in standard deviations of the noise.
 
-    The margins set the chance that noise alone decides: 1e-3 for 3, 3e-6 for 4.5. The shares were chosen on
+    The margins set the chance that noise alone decides: 0.02 for 2, 1e-3 for 3, 3e-6 for 4.5. The shares were chosen on
     invented tables of 300 to 4,000 rows and 5 to 50 columns, some of them nine tenths missing.
     """
 
@@ -47,8 +47,10 @@ class Tuning:
     """A column that one round leaves in doubt stands in the next, among fewer and so with less noise."""
     notation: float = 0.004
     """For the decimal marks, and again for the order of dates."""
+    plausible: float = 2.0
+    """What text needs to win a column. It is common, so it needs less than a rarer type."""
     likely: float = 3.0
-    """An option below this counts as having no votes."""
+    """What any other type needs."""
     certain: float = 4.5
 
 
@@ -146,4 +148,4 @@ def _kind(scores: NDArray[np.float64], default: Kind, is_label: bool) -> Kind:
     # Reading a label as numbers would lose a class such as "4+".
     if is_label and tallies["category"] > TUNING.likely:
         return "category"
-    return best if tallies[best] > TUNING.likely else default
+    return best if tallies[best] > (TUNING.plausible if best == "category" else TUNING.likely) else default

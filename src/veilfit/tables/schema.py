@@ -15,6 +15,8 @@ from veilfit.tables.spelling import find_name
 
 Kind = Literal["number", "integer", "boolean", "date", "datetime", "time", "category"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+WIDER: dict[Kind, Kind] = {"integer": "number", "date": "datetime"}
+"""The type that also holds the values between those of a whole one."""
 
 SECONDS_A_DAY = 86_400
 _MICROSECONDS_A_DAY = 86_400_000_000

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from veilfit.errors import InputError, counted, warn
-from veilfit.tables.schema import Column, Declared, Kind
+from veilfit.tables.schema import WIDER, Column, Declared, Kind
 from veilfit.tables.spelling import MISSING_UNLESS_CATEGORY, category_positions, fold
 from veilfit.tables.types.conversion import Spellings, category_names
 from veilfit.tables.types.notation import Habits, first_notation, stored_notation
@@ -37,9 +37,8 @@ def infer_column(name: str, found: Survey, known: Declared, habits: Habits) -> C
             "a category to keep every digit, or a number."
         )
     if known.kind in ("integer", "date") and not whole:
-        wider = "number" if kind == "integer" else "datetime"
         raise InputError(
-            f'Column "{name}" is declared {kind}, but not all its values are whole. Declare it {wider}.'
+            f'Column "{name}" is declared {kind}, but not all its values are whole. Declare it {WIDER[kind]}.'
         )
     if known.kind is None and whole and found.present and not column.sparse:
         narrower: dict[Kind, Kind] = {"number": "integer", "datetime": "date"}
@@ -64,8 +63,7 @@ def conform_column(stored: Column, found: Survey, known: Declared, habits: Habit
                 f"{counted(unseen, 'row')}. It counts as missing."
             )
         return stored
-    wider: dict[Kind, Kind] = {"integer": "number", "date": "datetime"}
-    widened = replace(stored, kind=wider.get(stored.kind, stored.kind))
+    widened = replace(stored, kind=WIDER.get(stored.kind, stored.kind))
     column, _ = _readable(stored_notation(widened, found, known, habits), found)
     if ("no percent sign" in found.signs) if stored.percent else column.percent:
         warn(

@@ -1,6 +1,6 @@
 """What one cell looks like, judged from that cell alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -39,12 +39,14 @@ def looks(missing: Mapping[str, tuple[str, ...]], cells: Cells) -> NDArray[np.ui
         spellings = Spellings.of(cells.column(name))
         present = ~spellings.missing(words, category=False)
         of_text = np.zeros(len(present), dtype=np.uint8)
-        of_text[present] = _looks(spellings.normal().filter(present))
+        of_text[present] = looks_of(spellings.normal().filter(present))
         found[:, place] = of_text[spellings.of_row]
     return found
 
 
-def _looks(text: pa.Array) -> NDArray[Any]:
+def looks_of(texts: pa.Array | Sequence[str]) -> NDArray[Any]:
+    """Return the `Look` of trimmed texts that are not missing."""
+    text = pa.array(texts, pa.string())
     point, comma = (~np.isnan(parse_numbers(text, mark)) for mark in ".,")
     day, month = (~np.isnan(parse_dates(text, day_first)) for day_first in (True, False))
     tests = {
