@@ -88,20 +88,20 @@ def _settle(source: Source, label: str, accountant: Accountant) -> tuple[dict[st
     kinds |= {name: kind for name, kind in _kinds_by_rules(declared, kinds).items() if kinds[name] is None}
     texts = [name for name in declared if stored[name] in (None, "category") and kinds[name] != "category"]
     everyone = Dataset(source, Schema(()), None, 0)
-    vote = Vote(source, texts, everyone.people() if texts and source.person else None, accountant)
+    vote = Vote(source, texts, everyone.people() if texts and source.person else None)
     # A format that stores numbers as numbers has a reason to store a column as text.
     default: Kind = "category" if any(stored.values()) else "number"
     unknown = {name: "category" if name == label else default for name in texts if kinds[name] is None}
-    voted = vote.kinds(unknown, label)
+    voted = vote.kinds(accountant, unknown, label)
     columns = {name: _column(name, kinds[name] or voted[name], known) for name, known in declared.items()}
     for name, column in columns.items():
         if column.kind == "number" and is_sparse(first.column(name)):
             columns[name] = replace(column, sparse=True)
 
     numbers = [n for n in texts if columns[n].kind in ("number", "integer") and declared[n].decimal is None]
-    commas = vote.leads("decimal marks", numbers, Look.DECIMAL_COMMA, Look.DECIMAL_POINT)
+    commas = vote.leads(accountant, "decimal marks", numbers, Look.DECIMAL_COMMA, Look.DECIMAL_POINT)
     dates = [n for n in texts if columns[n].kind in ("date", "datetime") and declared[n].day_first is None]
-    days = vote.leads("order of dates", dates, Look.DAY_FIRST, Look.MONTH_FIRST)
+    days = vote.leads(accountant, "order of dates", dates, Look.DAY_FIRST, Look.MONTH_FIRST)
     has_comma, guessed_marks = _notation(commas, source.separator == ";")
     day_first, guessed_orders = _notation(days, sum(days.values()) > 0)
     columns |= {name: replace(columns[name], decimal="," if has_comma[name] else ".") for name in numbers}

@@ -39,8 +39,8 @@ _KINDS: dict[Kind, tuple[Look, ...]] = {
 class Tuning:
     """Shares of the whole rho, and margins in standard deviations of the noise.
 
-    The margins set the chance that noise alone decides: 0.02 for 2, 1e-3 for 3, 3e-6 for 4.5. The shares were chosen on
-    invented tables of 300 to 4,000 rows and 5 to 50 columns, some of them nine tenths missing.
+    The margins set the chance that noise alone decides: 0.02 for 2, 1e-3 for 3, 3e-6 for 4.5. The shares
+    add up to 3%, and benchmarks/vote.py measures how often they give a wrong type.
     """
 
     type_rounds: tuple[float, ...] = (0.005, 0.007, 0.01)
@@ -60,15 +60,15 @@ TUNING = Tuning()
 class Vote:
     """Polls the cells of the columns `names`. `people` numbers each row's person, or is None if each row is one."""
 
-    def __init__(
-        self, source: Source, names: Sequence[str], people: NDArray[np.int64] | None, accountant: Accountant
-    ) -> None:
-        self._source, self._accountant = source, accountant
+    def __init__(self, source: Source, names: Sequence[str], people: NDArray[np.int64] | None) -> None:
+        self._source = source
         self._places = {name: place for place, name in enumerate(names)}
         self._weights = None if people is None else units.weights(people)
         self._held: list[NDArray[np.uint8]] | None = None
 
-    def kinds(self, defaults: Mapping[str, Kind], label: str | None) -> dict[str, Kind]:
+    def kinds(
+        self, accountant: Accountant, defaults: Mapping[str, Kind], label: str | None
+    ) -> dict[str, Kind]:
         """Give each column the type that most of its cells have, or its default if the noise hides them."""
         names, options = list(defaults), [*_KINDS.values(), (Look.CODE,)]
         totals, variances = np.zeros((len(names), len(options))), np.zeros(len(names))
@@ -76,7 +76,9 @@ class Vote:
         for share in TUNING.type_rounds:
             if not len(standing):
                 break
-            poll = self._poll("types of the columns", [names[place] for place in standing], options, share)
+            poll = self._poll(
+                accountant, "types of the columns", [names[place] for place in standing], options, share
+            )
             # A cell's vote weighs about 1 / sqrt(columns), so this weights the rounds by their precision.
             weight = 1 / (np.sqrt(len(standing)) * poll.deviation**2)
             totals[standing] += weight * poll.values
@@ -89,25 +91,32 @@ class Vote:
             name: _kind(row, defaults[name], name == label) for name, row in zip(names, scores, strict=True)
         }
 
-    def leads(self, purpose: str, names: Sequence[str], first: Look, second: Look) -> dict[str, float]:
+    def leads(
+        self, accountant: Accountant, purpose: str, names: Sequence[str], first: Look, second: Look
+    ) -> dict[str, float]:
         """Tell by how many standard deviations one notation leads another in each column."""
         if not names:
             return {}
-        poll = self._poll(purpose, names, [(first,), (second,)], TUNING.notation, difference=True)
+        poll = self._poll(accountant, purpose, names, [(first,), (second,)], TUNING.notation, difference=True)
         return dict(zip(names, (poll.values[:, 0] / poll.deviation).tolist(), strict=True))
 
     def _poll(
-        self, purpose: str, names: Sequence[str], options: Options, share: float, *, difference: bool = False
+        self,
+        accountant: Accountant,
+        purpose: str,
+        names: Sequence[str],
+        options: Options,
+        share: float,
+        *,
+        difference: bool = False,
     ) -> Noisy:
         """Tally each column's options. With `difference`, a vote for the second of two is -1 for the first."""
-        exact = self.tally(names, options)
+        exact = self._tally(names, options)
         if difference:
             exact = exact[:, :1] - exact[:, 1:]
-        return self._accountant.gaussian(
-            purpose, exact, (_SCALE * units.WEIGHT) ** 2, share * self._accountant.rho
-        )
+        return accountant.gaussian(purpose, exact, (_SCALE * units.WEIGHT) ** 2, share * accountant.rho)
 
-    def tally(self, names: Sequence[str], options: Options) -> NDArray[np.int64]:
+    def _tally(self, names: Sequence[str], options: Options) -> NDArray[np.int64]:
         """Return the exact tallies, to which one person adds an L2 norm of at most `_SCALE * WEIGHT`."""
         option_of = np.full(len(Look), -1, dtype=np.int8)
         for option, voters in enumerate(options):
