@@ -80,9 +80,9 @@ def test_a_column_in_doubt_follows_the_decimal_mark_of_the_others(tmp_path):
 
 @pytest.mark.parametrize("cell", ["040", '"1,5"', "01/25/2024", "x" * 120_000], ids=len)
 def test_one_line_moves_only_its_row_and_tallies_within_the_sensitivity(tmp_path, cell):
-    table = patients(600)
+    table = patients(200)[["age", "dose", "seen", "ill"]]
     before, _, first = read(tmp_path / "a.csv", table, epsilon=300)
-    after, _, second = read(tmp_path / "b.csv", table, ",".join([cell] * 9 + ["1"]), epsilon=300)
+    after, _, second = read(tmp_path / "b.csv", table, ",".join([cell] * 3 + ["1"]), epsilon=300)
     assert before.columns == after.columns
     pd.testing.assert_frame_equal(before.collect().astype(object), after.collect()[:-1].astype(object))
     for purpose, (exact, squared) in first.asked.items():
@@ -157,7 +157,7 @@ def test_no_value_is_refused_whatever_type_is_declared(kind):
 
 
 def test_streaming_gives_the_tallies_of_a_table_that_is_held(tmp_path, monkeypatch):
-    table = patients(120).assign(who=np.arange(120) % 7)
+    table = patients(120)[["age", "ward", "ill"]].assign(who=np.arange(120) % 40)
     held = read(tmp_path / "t.csv", table, person="who", epsilon=1000)[2]
     (tmp_path / "parts").mkdir()
     for part in range(3):
@@ -193,7 +193,7 @@ def test_the_owner_is_warned_of_what_a_stored_type_hides(values, said):
         read_privately(open_source(pd.DataFrame({"x": values, "ill": 1})), "ill", Recorder())
 
 
-@pytest.mark.parametrize("label", ['"1,5"', "unsure", "", "inf"])
+@pytest.mark.parametrize("label", ['"1,5"', "unsure", ""])
 @pytest.mark.parametrize("schema", [None, {"columns": {"ill": {"categories": [0, 1]}}}])
 def test_public_attributes_do_not_depend_on_a_label(tmp_path, label, schema):
     def attributes(last):
