@@ -17,10 +17,12 @@ class Predictor(Protocol):
 
     kind: ClassVar[str]
     """The name stored in model files. It never changes."""
-    probabilistic: ClassVar[bool]
-    """Whether the scores are probabilities."""
     embeds_rows: ClassVar[bool]
     """Whether the state holds training rows, as a kernel model's does."""
+
+    @property
+    def probabilistic(self) -> bool:
+        """Whether the scores are probabilities."""
 
     def scores(self, X: Any) -> NDArray[np.float64]:
         """Return one column per class. The first largest score in a row is its prediction."""

@@ -1,3 +1,7 @@
+import sys
+from itertools import product
+
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +11,8 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 from threadpoolctl import threadpool_limits
 
+from veilfit import VeilfitWarning
+from veilfit.learners.kernel import kernels
 from veilfit.learners.kernel.kernels import Kernel
 from veilfit.learners.threads import thread_count
 
@@ -74,3 +80,20 @@ def test_no_centres_sum_to_zero_and_wrong_shapes_are_refused():
     assert Kernel().sums(np.ones((2, 3)), np.ones((0, 3)), np.ones(0)).tolist() == [0, 0]
     with pytest.raises(ValueError, match="do not fit"):
         Kernel().sums(np.ones((2, 3)), np.ones((4, 2)), np.ones(4))
+
+
+@pytest.mark.parametrize("failure", ["import", "compile"])
+def test_without_the_compiled_loop_the_values_are_the_same(failure, monkeypatch):
+    if failure == "import":
+        monkeypatch.setitem(sys.modules, "veilfit.learners.kernel.sweep", None)
+    else:
+        monkeypatch.setattr("veilfit.learners.kernel.sweep._sweep", numba.njit(lambda *_: undefined))  # noqa: F821
+    with pytest.warns(VeilfitWarning, match="slower"):
+        plain = kernels._evaluator.__wrapped__()
+    monkeypatch.setattr(kernels, "_evaluator", lambda: plain)
+    monkeypatch.setattr(kernels, "_PLAIN_BLOCK_PAIRS", 100)
+    X, Y, weights = (np.random.default_rng(n).normal(size=(n, 4)) for n in (31, 9, 9))
+    for kernel, left, right in product(KERNELS, FORMATS[::2], FORMATS[::2]):
+        expected = reference(kernel, X, Y)
+        np.testing.assert_allclose(kernel.matrix(left(X), right(Y)), expected, atol=1e-11)
+        np.testing.assert_allclose(kernel.sums(left(X), right(Y), weights), expected @ weights, atol=1e-11)

@@ -112,6 +112,23 @@ def store(typing: Any, array: Any, row: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, place: Any) -> Any:
+    """Start loading the `WIDTH` values from `place` on into the cache. Any address is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = context.make_array(signature.args[0])(context, builder, values[0]).data
+        byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in range(0, WIDTH + 1, 8):
+            address = builder.gep(start, [builder.add(values[1], values[1].type(offset))])
+            builder.call(function, [builder.bitcast(address, byte), flag(1), flag(3), flag(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
 def add(typing: Any, a: Any, b: Any) -> Any:
     """Return a + b."""
     return _elementwise(lambda builder, a, b: builder.fadd(a, b), a, b)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.datasets import make_classification, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, KFold
@@ -9,6 +9,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
 from veilfit import InputError, TunedSVC
+from veilfit.learners.kernel.svm.grid import Grid, cross_validate
 
 CS, GAMMAS = [0.5, 4, 30], [0.02, 0.2, 2]
 
@@ -72,3 +73,37 @@ def test_distances_that_cannot_be_squared_are_refused(scale):
 def test_too_many_rows_are_refused():
     with pytest.raises(InputError, match="boost"):
         TunedSVC().fit(np.zeros((250_002, 1)), np.arange(250_002) % 2)
+
+
+@pytest.mark.parametrize("shares", [(0.5, 0.5), (0.93, 0.07), (0.6, 0.3, 0.1)])
+def test_probabilities_are_near_the_true_ones_and_agree_with_the_predictions(shares):
+    rng = np.random.default_rng(0)
+    centres, y = 1.5 * np.eye(3)[: len(shares)], rng.choice(len(shares), 3000, p=shares)
+    X = centres[y] + rng.normal(size=(3000, 3))
+    model = TunedSVC([1], [0.05], cv=3).fit(X[:1000], y[:1000])
+    found, true = (
+        model.predict_proba(X[1000:]),
+        special.softmax(X[1000:] @ centres.T + np.log(shares), axis=1),
+    )
+    assert np.abs(found - true).mean() < 0.05
+    assert_allclose(found.mean(axis=0), shares, atol=0.03)
+    assert_array_equal(found.argmax(axis=1), model.predict(X[1000:]))
+
+
+def test_labels_that_are_noise_get_no_confidence_however_well_they_are_memorised():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 5)), rng.integers(0, 2, 400)
+    model = TunedSVC([100], [1.0]).fit(X, y)
+    assert model.score(X, y) > 0.99
+    assert model.predict_proba(X).max() < 0.7
+
+
+def test_a_sample_scores_clear_losers_on_fewer_folds_and_finds_the_same_winner():
+    X, y = make_moons(400, noise=0.2, random_state=0)
+    folds, grid = list(KFold(4).split(X)), Grid(np.array([0.01, 3]), np.array([0.001, 2]))
+    (*_, whole), (scores, _, raced) = (
+        cross_validate(X, y, folds, grid, sampled=flag) for flag in (False, True)
+    )
+    assert raced.cell == whole.cell == (1, 1)
+    loser = SVC(C=3, gamma=0.001).fit(X[100:], y[100:])
+    assert scores[1, 0] == pytest.approx(loser.score(X[:100], y[:100]), abs=0.021)

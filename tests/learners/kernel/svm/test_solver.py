@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from veilfit.learners.kernel.kernels import Kernel
-from veilfit.learners.kernel.svm.grid import Grid, climb
+from veilfit.learners.kernel.svm.grid import Choice, Grid, climb
 from veilfit.learners.kernel.svm.solver import fit_machine, held_out_decisions
 
 
@@ -29,7 +29,7 @@ def test_the_duality_gap_closes(seed, C, gamma):
     assert primal - (weights @ signs - norm / 2) <= 1e-3 * C * len(X)
 
 
-@pytest.mark.parametrize(("count", "gamma"), [(2500, 1.0), (3000, 3000.0)])
+@pytest.mark.parametrize(("count", "gamma"), [(3300, 1.0), (3300, 300.0)])
 def test_a_problem_larger_than_a_block_agrees_with_libsvm(count, gamma):
     X, signs = moons(count)
     expected = SVC(C=3, gamma=gamma, tol=1e-5).fit(X, signs).decision_function(X)
@@ -64,4 +64,6 @@ def test_a_class_that_is_absent_from_training_is_never_predicted(count):
 def test_climbing_leaves_a_kernel_that_is_too_smooth_and_stops_before_one_that_is_too_sharp():
     X, signs = moons(1200)
     training, grid = np.arange(1200) < 600, Grid(np.array([1.0]), np.array([0.05, 2, 1e5]))
-    assert climb(X, (signs > 0).astype(int), training, ~training, grid, (0, 0)) == (0, 1)
+    labels, start = (signs > 0).astype(int), Choice((0, 0), np.zeros((0, 1)), np.zeros(0, int))
+    assert climb(X, labels, training, ~training, grid, start, np.full((1, 3), True)).cell == (0, 1)
+    assert climb(X, labels, training, ~training, grid, start, np.array([[True, False, True]])) is start

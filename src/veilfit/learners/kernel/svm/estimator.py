@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 
 from veilfit.errors import InputError
 from veilfit.learners.kernel.kernels import Floats, Integers, Kernel, Rows, as_rows
-from veilfit.learners.kernel.svm.grid import Cell, Fold, Grid, climb, cross_validate, one_against_rest
+from veilfit.learners.kernel.svm import calibration
+from veilfit.learners.kernel.svm.grid import Choice, Fold, Grid, climb, cross_validate, one_against_rest
 from veilfit.learners.kernel.svm.solver import TOLERANCE, fit_machine
 from veilfit.learners.labelled import check_whole, read_labels, sample_by_class
 from veilfit.storage.state import State, Stored, matrix_state
@@ -23,9 +24,14 @@ from veilfit.storage.state import State, Stored, matrix_state
 MOST_ROWS = 250_000
 """Training time grows with the square of the rows, so more than this are refused."""
 
-_TUNING_ROWS = 3_000  # Their kernel matrix takes 72 MB.
-_SAMPLE_TOLERANCE = 0.1  # It halves the time, and moves a score far less than the sampling does.
-_CLIMBING_ROWS = (9_000, 32_000)  # The fewest that are worth a second look, and the most that it uses.
+_TUNING_ROWS = 3_000  # Their distances and their kernel matrix take 72 MB each.
+_SAMPLE_FOLDS = 4  # Each row is still scored once, and the sample is smaller than the table in any case.
+_LEAST_TO_CLIMB = 9_000
+_LEAST_TO_CLIMB_FREELY = 20_000
+"""A smaller table is near enough to its sample to trust it on which cells lose, and on `_NOTHING_TO_GAIN`."""
+_NOTHING_TO_GAIN = 0.99  # The sample's accuracy.
+_CLIMB_HOLDS_OUT = 10_000  # Or a quarter of the rows, if that is fewer.
+_CLIMB_TRAINS_ON = 16_000  # Or a third of the rows, if that is more.
 _MOST_CLASSES = 200  # Each adds a few rows to the tuning sample.
 _DEFAULT_CS = 4.0 ** np.arange(-1, 5)
 _DEFAULT_WIDTHS = 4.0 ** np.arange(-3, 3)
@@ -36,16 +42,26 @@ class SVMPredictor:
     """Support vectors, with a column of weights and an intercept for each machine."""
 
     kind: ClassVar[str] = "svm"
-    probabilistic: ClassVar[bool] = False
     embeds_rows: ClassVar[bool] = True
 
     gamma: float
     support: Rows
     weights: Floats
     intercepts: Floats
+    logit_slopes: Floats | None = None
+    """What turns decision values into probabilities. A model in format 1 has none."""
+
+    @property
+    def probabilistic(self) -> bool:
+        return self.logit_slopes is not None
+
+    def decisions(self, X: Any) -> Floats:
+        return Kernel("rbf", self.gamma).sums(X, self.support, self.weights) + self.intercepts
 
     def scores(self, X: Any) -> Floats:
-        decisions = Kernel("rbf", self.gamma).sums(X, self.support, self.weights) + self.intercepts
+        decisions = self.decisions(X)
+        if self.logit_slopes is not None:
+            return calibration.probabilities(decisions, self.logit_slopes)
         return decisions * [-1, 1] if len(self.intercepts) == 1 else decisions
 
     def to_state(self) -> State:
@@ -54,16 +70,25 @@ class SVMPredictor:
             "support": matrix_state(self.support),
             "weights": self.weights,
             "intercepts": self.intercepts,
+            "logit_slopes": self.logit_slopes,
         }
 
     @classmethod
     def from_state(cls, stored: Stored, n_features: int, n_classes: int) -> Self:
         support, machines = stored.matrix("support", n_features), 1 if n_classes == 2 else n_classes
+        logit_slopes = (
+            stored.floats("logit_slopes", (calibration.N_SLOPES,)) if stored.has("logit_slopes") else None
+        )
+        stored.require(
+            logit_slopes is None or ((logit_slopes > 0) & (logit_slopes < 1e6)).all(),
+            "its calibration's slopes are out of range",
+        )
         return cls(
             stored.number("gamma", low=float(np.finfo(float).smallest_subnormal)),
             support,
             stored.floats("weights", (support.shape[0], machines)),
             stored.floats("intercepts", (machines,)),
+            logit_slopes,
         )
 
 
@@ -71,8 +96,10 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
     """A C-SVM with the kernel exp(−gamma·d²), one class against the rest, tuned by cross-validation.
 
     Up to 3,000 rows, it scores the grid as ``GridSearchCV`` would. A larger table is cross-validated on a
-    stratified sample of that size; from 9,000 rows, C and gamma then climb the grid while accuracy on
-    held-out rows rises. The final machine is trained on every row. Columns are not rescaled.
+    stratified sample of that size, dropping the candidates that lose clearly; from 9,000 rows, C and gamma then
+    climb the grid while held-out rows are predicted no worse. The final machine is trained on every row. The same
+    held-out rows calibrate its probabilities, whose largest is always the predicted class's. Columns are not
+    rescaled.
 
     Parameters
     ----------
@@ -81,7 +108,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
     gammas : sequence of float, optional
         The default is 1/64, 1/16, …, 16, divided by the sum of the columns' variances.
     cv : int or splitter, default 10
-        A number means stratified folds, or fewer if no class has that many rows.
+        A number means stratified folds, or fewer if no class has that many rows. A sample gets four at most.
     random_state : int, RandomState or None
         Chooses the sample of a large table.
 
@@ -92,7 +119,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
     Cs_, gammas_ : ndarray
         The candidates, in increasing order.
     cv_scores_ : ndarray of shape (len(Cs_), len(gammas_))
-        Mean accuracy over the folds; NaN if there was nothing to choose or too little to split.
+        Mean accuracy over the folds that each candidate was scored on; NaN if there was too little to split.
     classes_ : ndarray of shape (n_classes,)
 
     Notes
@@ -125,7 +152,8 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
             )
         self.Cs_ = _candidates("Cs", _DEFAULT_CS if self.Cs is None else self.Cs)
         self.gammas_ = _candidates("gammas", _default_gammas(X) if self.gammas is None else self.gammas)
-        row, column = self._choose(X, labels, Grid(self.Cs_, self.gammas_))
+        choice = self._choose(X, labels, Grid(self.Cs_, self.gammas_))
+        row, column = choice.cell
         self.C_, self.gamma_ = float(self.Cs_[row]), float(self.gammas_[column])
 
         kernel = Kernel("rbf", self.gamma_)
@@ -136,40 +164,50 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         weights = np.column_stack([machine.weights for machine in machines])
         used = np.flatnonzero(weights.any(axis=1))
         intercepts = np.array([machine.intercept for machine in machines])
-        self.predictor_ = SVMPredictor(self.gamma_, X[used], weights[used], intercepts)
+        logit_slopes = calibration.fit_slopes(
+            choice.decisions, choice.labels, _class_weights(choice.labels, labels)
+        )
+        self.predictor_ = SVMPredictor(self.gamma_, X[used], weights[used], intercepts, logit_slopes)
         return self
 
     def decision_function(self, X: Any) -> Floats:
         """Return a column per class, or for two classes one value that is positive for the second."""
-        scores = self._scores(X)
-        return scores[:, 1] if len(self.classes_) == 2 else scores
+        rows = self._rows(X)
+        decisions = self.predictor_.decisions(rows)
+        return decisions[:, 0] if len(self.classes_) == 2 else decisions
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class whose machine is most in favour."""
-        best = self._scores(X).argmax(axis=1)
-        return self.classes_[best]
+        decisions = self.decision_function(X)
+        return self.classes_[(decisions > 0).astype(int) if decisions.ndim == 1 else decisions.argmax(axis=1)]
 
-    def _scores(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's calibrated probability of each of `classes_`."""
+        rows = self._rows(X)
+        return self.predictor_.scores(rows)
+
+    def _rows(self, X: Any) -> Rows:
         check_is_fitted(self, "predictor_")
-        return self.predictor_.scores(
-            validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
-        )
+        return validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
 
-    def _choose(self, X: Rows, labels: Integers, grid: Grid) -> Cell:
+    def _choose(self, X: Rows, labels: Integers, grid: Grid) -> Choice:
         random, n_rows = check_random_state(self.random_state), len(labels)
         sample = sample_by_class(labels, _TUNING_ROWS / n_rows, random, least=10)
-        folds = self._folds(labels[sample], sampled=not sample.all())
-        self.cv_scores_ = np.full((len(grid.Cs), len(grid.gammas)), np.nan)
-        if not folds or self.cv_scores_.size == 1:
-            return len(grid.Cs) // 2, len(grid.gammas) // 2
-        tolerance = TOLERANCE if sample.all() else _SAMPLE_TOLERANCE
-        self.cv_scores_ = cross_validate(X[sample], labels[sample], folds, grid, tolerance)
-        best = divmod(int(np.argmax(self.cv_scores_ > self.cv_scores_.max() - 1e-12)), len(grid.gammas))
-        if n_rows < _CLIMBING_ROWS[0]:
-            return best
-        used = sample_by_class(labels, _CLIMBING_ROWS[1] / n_rows, random, least=10)
-        held_out = used & sample_by_class(labels, 0.25, random)
-        return climb(X, labels, used & ~held_out, held_out, grid, best)
+        sampled = not sample.all()
+        if not (folds := self._folds(labels[sample], sampled)):
+            self.cv_scores_ = np.full((len(grid.Cs), len(grid.gammas)), np.nan)
+            no_decisions = one_against_rest(labels).T[:0]
+            return Choice((len(grid.Cs) // 2, len(grid.gammas) // 2), no_decisions, labels[:0])
+        self.cv_scores_, contending, choice = cross_validate(
+            X[sample], labels[sample], folds, grid, sampled=sampled
+        )
+        near_sample = n_rows < _LEAST_TO_CLIMB_FREELY
+        if n_rows < _LEAST_TO_CLIMB or (near_sample and self.cv_scores_[choice.cell] > _NOTHING_TO_GAIN):
+            return choice
+        held_out = sample_by_class(labels, min(0.25, _CLIMB_HOLDS_OUT / n_rows), random)
+        training, share = ~held_out, max(_CLIMB_TRAINS_ON, n_rows / 3) / (~held_out).sum()
+        training[~held_out] = sample_by_class(labels[~held_out], share, random, least=10)
+        return climb(X, labels, training, held_out, grid, choice, contending | (not near_sample))
 
     def _folds(self, labels: Integers, sampled: bool) -> list[Fold]:
         if hasattr(self.cv, "__iter__") and sampled:
@@ -180,6 +218,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         if hasattr(self.cv, "split") or hasattr(self.cv, "__iter__"):
             return list(check_cv(self.cv).split(labels[:, None], labels))
         n_folds = min(check_whole("cv", self.cv, 2), int(np.bincount(labels).max()))
+        n_folds = min(n_folds, _SAMPLE_FOLDS) if sampled else n_folds
         if n_folds < 2:
             return []
         with warnings.catch_warnings():
@@ -190,6 +229,11 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _class_weights(sampled: Integers, labels: Integers) -> Floats:
+    """Weigh sampled rows so that each class has its share of the table. A sample favours the rarest ones."""
+    return np.bincount(labels)[sampled] / len(labels) * len(sampled) / np.bincount(sampled)[sampled]
 
 
 def _candidates(name: str, given: Any) -> Floats:

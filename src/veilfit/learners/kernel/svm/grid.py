@@ -1,21 +1,37 @@
 """Scoring the C-SVM's two settings on rows that it was not trained on."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import product
 
 import numpy as np
 
 from veilfit import progress
 from veilfit.learners.kernel.kernels import Floats, Integers, Kernel, Rows
-from veilfit.learners.kernel.svm.solver import Mask, fit_machine, held_out_decisions
+from veilfit.learners.kernel.svm import calibration
+from veilfit.learners.kernel.svm.solver import (
+    ROUGH_TOLERANCE,
+    TOLERANCE,
+    Mask,
+    fit_machine,
+    held_out_decisions,
+)
 from veilfit.learners.threads import thread_count
 
 Fold = tuple[Integers, Integers]
 """Rows to train on, and rows to score."""
 Cell = tuple[int, int]
 """Positions in a grid's `Cs` and `gammas`."""
+
+_SCREENING_SHARE = 0.25
+"""The share of a sample's folds on which every cell is scored."""
+_CLEARLY_WORSE = 2.0
+"""Standard errors behind the leader, on the same rows, at which a cell is scored no further."""
+_BENEFIT_OF_DOUBT = 0.5
+"""Standard errors by which a step may lose and still be taken, since the final machine has more rows again."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,59 +48,126 @@ def one_against_rest(labels: Integers) -> Floats:
     return np.where(labels == (classes[1:] if len(classes) == 2 else classes)[:, None], 1.0, -1.0)
 
 
-def cross_validate(X: Rows, labels: Integers, folds: Sequence[Fold], grid: Grid, tolerance: float) -> Floats:
-    """Return the folds' mean accuracy, with a row for each C and a column for each gamma.
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A cell, and its decision values for some rows that it was not trained on: a column for each machine."""
 
-    One kernel matrix per gamma serves every fold, class and C.
+    cell: Cell
+    decisions: Floats
+    labels: Integers
+
+
+def cross_validate(
+    X: Rows, labels: Integers, folds: Sequence[Fold], grid: Grid, *, sampled: bool
+) -> tuple[Floats, Mask, Choice]:
+    """Return the folds' mean accuracy, with a row for each C and a column for each gamma, the cells that
+    stayed in contention, and the best of all.
+
+    If the rows are `sampled` from a larger table, cells that lose clearly on the first folds drop out.
     """
-    accuracy = np.zeros((len(grid.Cs), len(grid.gammas)))
-    pool = ThreadPoolExecutor(thread_count())
-    try:
-        with progress.task("Choosing C and gamma", len(grid.gammas) * len(folds)) as advance:
-            for column, gamma in enumerate(grid.gammas):
-                matrix = Kernel("rbf", gamma).matrix(X)
-                for scores in pool.map(partial(_score_fold, matrix, labels, grid.Cs, tolerance), folds):
-                    accuracy[:, column] += scores / len(folds)
-                    advance(1)
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return accuracy
+    scores = _Scores(X, labels, grid, ROUGH_TOLERANCE if sampled else TOLERANCE)
+    n_screening = int(np.ceil(_SCREENING_SHARE * len(folds))) if sampled else 0
+    screening, rest = folds[:n_screening], folds[n_screening:]
+    contending = np.ones((len(grid.Cs), len(grid.gammas)), dtype=bool)
+    with progress.task("Choosing C and gamma", len(grid.gammas) * len(folds)) as advance:
+        if screening:
+            scores.add(screening, contending, advance)
+            right = np.array([np.concatenate(scores.right[cell]) for cell in np.ndindex(contending.shape)])
+            contending = _contenders(right).reshape(contending.shape)
+        scores.add(rest, contending, advance)
+    accuracy, complete = np.zeros(contending.shape), np.zeros_like(contending)
+    for cell, marks in scores.right.items():
+        accuracy[cell], complete[cell] = np.mean([fold.mean() for fold in marks]), len(marks) == len(folds)
+    best = divmod(int(np.argmax(complete & (accuracy > accuracy[complete].max() - 1e-12))), len(grid.gammas))
+    truth = np.concatenate([labels[rows] for _, rows in folds])
+    return accuracy, contending, Choice(best, np.concatenate(scores.decisions[best], dtype=np.float64), truth)
 
 
-def climb(X: Rows, labels: Integers, training: Mask, held_out: Mask, grid: Grid, start: Cell) -> Cell:
-    """Raise C or gamma a step at a time, for as long as that gets more held-out rows right.
+def climb(
+    X: Rows, labels: Integers, training: Mask, held_out: Mask, grid: Grid, start: Choice, allowed: Mask
+) -> Choice:
+    """Raise C or gamma a step at a time, within the `allowed` cells, until the held-out Brier score worsens.
 
-    More rows support a more flexible boundary, so the best cell for a sample is where to start from.
+    More rows support a more flexible boundary, so the best cell for a sample is where to start from. A step
+    changes few predictions, so by accuracy the climb would often stop on noise.
     """
     rows, others, machines = X[training], X[held_out], one_against_rest(labels)[:, training]
+    truth = labels[held_out]
 
     @cache
-    def right(cell: Cell) -> int:
-        kernel, decisions = Kernel("rbf", grid.gammas[cell[1]]), []
-        for signs in machines:
-            machine = fit_machine(kernel, rows, signs, grid.Cs[cell[0]], tolerance=0.05)
-            used = np.flatnonzero(machine.weights)
-            decisions.append(kernel.sums(others, rows[used], machine.weights[used]) + machine.intercept)
-        return int((_predictions(np.array(decisions)) == labels[held_out]).sum())
+    def decisions(cell: Cell) -> Floats:
+        kernel, C = Kernel("rbf", grid.gammas[cell[1]]), grid.Cs[cell[0]]
+        fitted = (fit_machine(kernel, rows, signs, C, ROUGH_TOLERANCE) for signs in machines)
+        return np.column_stack([machine.decide(kernel, rows, others) for machine in fitted])
 
-    while True:
-        steps = [(start[0] + 1, start[1]), (start[0], start[1] + 1)]
-        steps = [cell for cell in steps if cell[0] < len(grid.Cs) and cell[1] < len(grid.gammas)]
-        if not steps or (best := max([start, *steps], key=right)) == start:
-            return start
-        start = best
+    @cache
+    def losses(cell: Cell) -> Floats:
+        slopes = calibration.fit_slopes(decisions(cell), truth, np.ones(len(truth)))
+        errors = calibration.probabilities(decisions(cell), slopes)
+        errors[np.arange(len(truth)), truth] -= 1
+        return np.square(errors).sum(axis=1)
+
+    def steps(row: int, column: int) -> list[Cell]:
+        inside = (c for c in ((row + 1, column), (row, column + 1)) if np.less(c, allowed.shape).all())
+        return [cell for cell in inside if allowed[cell]]
+
+    if not steps(*start.cell):
+        return start
+    here = best = start.cell
+    while ahead := steps(*here):
+        step = min(ahead, key=lambda cell: losses(cell).sum())
+        change = losses(step) - losses(best)
+        if change.sum() >= _BENEFIT_OF_DOUBT * change.std() * np.sqrt(len(change)):
+            break
+        here, best = step, step if change.sum() < 0 else best
+    return Choice(here, decisions(here), truth)
 
 
-def _score_fold(matrix: Floats, labels: Integers, Cs: Floats, tolerance: float, fold: Fold) -> Floats:
-    training = np.zeros(len(labels), dtype=bool)
-    training[fold[0]] = True
-    decisions = [
-        held_out_decisions(matrix, signs, training, Cs, tolerance)[:, fold[1]]
-        for signs in one_against_rest(labels)
-    ]
-    return (_predictions(np.array(decisions)) == labels[fold[1]]).mean(axis=1)
+class _Scores:
+    """For each cell and each fold so far, the held-out rows' decision values and which of them are right."""
+
+    def __init__(self, X: Rows, labels: Integers, grid: Grid, tolerance: float) -> None:
+        self.labels, self.grid, self.tolerance = labels, grid, tolerance
+        self.squared_distances = np.maximum(-2 * Kernel("distance").matrix(X), 0)
+        self.decisions: dict[Cell, list[Floats]] = defaultdict(list)
+        self.right: dict[Cell, list[Mask]] = defaultdict(list)
+
+    def add(self, folds: Sequence[Fold], cells: Mask, advance: progress.Advance) -> None:
+        """Score the marked cells. One kernel matrix for each gamma serves every fold, machine and C."""
+        machines, matrix = one_against_rest(self.labels), np.empty_like(self.squared_distances)
+        pool = ThreadPoolExecutor(thread_count())
+        try:
+            for column, gamma in enumerate(self.grid.gammas):
+                if cells[:, column].any():
+                    np.exp(np.multiply(self.squared_distances, -gamma, out=matrix), out=matrix)
+                    # Each C starts from the one before, so the smaller ones come free.
+                    Cs = self.grid.Cs[: np.flatnonzero(cells[:, column])[-1] + 1]
+                    found = pool.map(partial(_fit_fold, matrix, Cs, self.tolerance), product(folds, machines))
+                    for _, rows in folds:
+                        self._record(column, np.stack([next(found) for _ in machines], axis=2), rows)
+                advance(len(folds))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _record(self, column: int, by_C: Floats, rows: Integers) -> None:
+        for row, decisions in enumerate(by_C):
+            self.decisions[row, column].append(decisions.astype(np.float32))
+            self.right[row, column].append(_predictions(decisions) == self.labels[rows])
+
+
+def _fit_fold(matrix: Floats, Cs: Floats, tolerance: float, task: tuple[Fold, Floats]) -> Floats:
+    (trained, scored), signs = task
+    training = np.zeros(len(signs), dtype=bool)
+    training[trained] = True
+    return held_out_decisions(matrix, signs, training, Cs, tolerance)[:, scored]
+
+
+def _contenders(right: Mask) -> Mask:
+    """Take which rows each cell gets right, and mark the cells that McNemar's test cannot tell from the best."""
+    leader = right[right.sum(axis=1).argmax()]
+    lost, won = (leader & ~right).sum(axis=1), (right & ~leader).sum(axis=1)
+    return lost - won <= _CLEARLY_WORSE * np.sqrt(lost + won)
 
 
 def _predictions(decisions: Floats) -> Integers:
-    """Turn decision values, whose first axis runs over the machines, into classes."""
-    return (decisions[0] > 0).astype(np.int64) if len(decisions) == 1 else decisions.argmax(axis=0)
+    return (decisions[:, 0] > 0).astype(np.int64) if decisions.shape[1] == 1 else decisions.argmax(axis=1)

@@ -20,16 +20,24 @@ from numpy.typing import NDArray
 
 from veilfit import progress
 from veilfit.learners.kernel.kernels import Floats, Integers, Kernel, Rows
-from veilfit.learners.kernel.smo import optimise_block
+from veilfit.learners.kernel.smo import LARGEST_BLOCK, optimise_block
 
 Mask = NDArray[np.bool_]
 
 TOLERANCE = 1e-3
+ROUGH_TOLERANCE = 0.1
+"""For a machine fitted to a sample. It moves the decisions far less than the sampling does."""
 _STEPS_PER_ROW = 1000
 _MOST_ROUNDS = 2000
 _SHRINKING_ROWS = 400  # With fewer, choosing among them costs more than it saves.
-_VIOLATORS = 256
-_BLOCK = 2048
+# These set the speed, not the answer.
+_BLOCK = LARGEST_BLOCK
+_THINNING = 4  # A large problem starts from the solution for one row in this many.
+_VIOLATORS = (
+    100,
+    700,
+)  # A block takes a quarter of the support vectors' number from each side, in this range.
+_BLOCK_EASE, _SHRUNK_EASE = 0.1, 0.03  # The share of the violation that a part may leave.
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +93,11 @@ class Machine:
         too_light = (self.lifts < self.caps) & (self.slopes >= 2 * high)
         return np.flatnonzero(too_light | ((self.lifts > 0) & (self.slopes <= 2 * low)))
 
+    def decide(self, kernel: Kernel, own_rows: Rows, X: Rows) -> Floats:
+        """Return the decision values of the new rows `X`."""
+        used = np.flatnonzero(weights := self.weights)
+        return kernel.sums(X, own_rows[used], weights[used]) + self.intercept
+
     def part(self, rows: Integers) -> "Machine":
         """Return a copy of the problem in which only these rows' weights can move."""
         return Machine(self.signs[rows], self.caps[rows], self.lifts[rows], self.slopes[rows])
@@ -107,7 +120,7 @@ class Machine:
 
 
 def fit_machine(kernel: Kernel, X: Rows, signs: Floats, C: float, tolerance: float = TOLERANCE) -> Machine:
-    """Solve for any number of rows, a block of the worst violators at a time.
+    """Solve for any number of rows.
 
     The result's `violation` exceeds `tolerance` only if the solver ran out of rounds.
 
@@ -116,20 +129,45 @@ def fit_machine(kernel: Kernel, X: Rows, signs: Floats, C: float, tolerance: flo
     (array([-0.5,  0.5,  0. ]), -1.0)
     """
     machine = Machine.at_zero(signs, np.full(len(signs), float(C)))
-    last_picked = np.zeros(len(signs), dtype=np.int64)
     with progress.task("Fitting the SVM") as advance:
-        for turn in range(1, 200 + len(signs) // 20):
-            if (violation := machine.violation) <= tolerance:
-                break
-            chosen = _working_set(machine, last_picked, turn)
-            rows, before, part = X[chosen], machine.lifts[chosen], machine.part(chosen)
-            # Precision is wasted while rows outside the block may yet move the boundary.
-            _optimise(kernel.matrix(rows), part, max(0.9 * tolerance, 0.1 * violation))
-            moved = np.flatnonzero(part.lifts != before)
-            machine.lifts[chosen] = part.lifts
-            machine.slopes[:] -= 2 * kernel.sums(X, rows[moved], (part.lifts - before)[moved])
-            advance(1)
+        if len(signs) > _BLOCK:
+            rows = np.random.default_rng(0).permutation(len(signs))[: len(signs) // _THINNING]
+            rough = fit_machine(kernel, X[rows], signs[rows], C, ROUGH_TOLERANCE)
+            _cap_margin_errors(kernel, X, machine, signs * rough.decide(kernel, X[rows], X))
+        _solve(kernel, X, machine, tolerance, advance)
     return machine
+
+
+def _cap_margin_errors(kernel: Kernel, X: Rows, machine: Machine, margins: Floats) -> None:
+    """Start with full weight on the rows that seem to lie inside the margin. From zero, blocks zigzag for long."""
+    sides = [np.flatnonzero((margins < 1) & (machine.signs == sign)) for sign in (-1, 1)]
+    # The weights must sum to zero, so each class caps the same number of rows.
+    capped = np.concatenate([_largest(-margins, side, min(map(len, sides))) for side in sides])
+    weights = (machine.signs * machine.caps)[capped]
+    machine.lifts[capped] += weights
+    machine.slopes[:] -= 2 * kernel.sums(X, X[capped], weights)
+
+
+def _solve(kernel: Kernel, X: Rows, machine: Machine, tolerance: float, advance: progress.Advance) -> None:
+    """Solve for a block of the worst violators at a time. Once most rows have settled, shrink to the others."""
+    size = len(machine.signs)
+    last_picked = np.zeros(size, dtype=np.int64)
+    for turn in range(1, 200 + size // 20):
+        if (violation := machine.violation) <= tolerance:
+            return
+        unsettled = machine.violators
+        shrinks = size > _BLOCK and 2 * len(unsettled) < size
+        chosen = unsettled if shrinks else _working_set(machine, last_picked, turn)
+        rows, before, part = X[chosen], machine.lifts[chosen], machine.part(chosen)
+        # Precision is wasted while other rows may yet move the boundary.
+        if shrinks:
+            _solve(kernel, rows, part, max(0.9 * tolerance, _SHRUNK_EASE * violation), advance)
+        else:
+            _optimise(kernel.matrix(rows), part, max(0.9 * tolerance, _BLOCK_EASE * violation))
+        moved, rest = np.flatnonzero(part.lifts != before), np.delete(np.arange(size), chosen)
+        machine.lifts[chosen], machine.slopes[chosen] = part.lifts, part.slopes
+        machine.slopes[rest] -= 2 * kernel.sums(X[rest], rows[moved], (part.lifts - before)[moved])
+        advance(1)
 
 
 def held_out_decisions(
@@ -198,8 +236,9 @@ def _working_set(machine: Machine, last_picked: Integers, turn: int) -> Integers
     The latest violators have first claim on that room; without them, the next block undoes the last.
     """
     can_gain, can_lose = machine.lifts < machine.caps, machine.lifts > 0
+    per_side = int(np.clip(np.count_nonzero(machine.weights) // 4, *_VIOLATORS))
     for eligible, urgency in ((can_gain, machine.slopes), (can_lose, -machine.slopes)):
-        last_picked[_largest(urgency, np.flatnonzero(eligible), _VIOLATORS)] = turn
+        last_picked[_largest(urgency, np.flatnonzero(eligible), per_side)] = turn
     candidates = np.flatnonzero((can_gain & can_lose) | (last_picked == turn))
     return np.sort(_largest(last_picked, candidates, _BLOCK))
 
