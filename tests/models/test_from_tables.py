@@ -30,7 +30,9 @@ def population(n_rows, base=-0.5):
 
 def publish(rows, labels, keys=KEYS):
     banded = rows.assign(age=pd.cut(rows["age"], EDGES, right=False, labels=BANDS).astype(str))
-    return [pd.crosstab([banded[k] for k in key], labels).rename_axis(columns=None).reset_index() for key in keys]
+    return [
+        pd.crosstab([banded[k] for k in key], labels).rename_axis(columns=None).reset_index() for key in keys
+    ]
 
 
 ROWS, CHANCES, LABELS = population(4000)
@@ -73,7 +75,13 @@ def with_margins(table):
 
 
 def respelt(table):
-    words = {"<30": "Under 30 years", "30-39": "30 to 39", "40-49": "[40, 50)", "50-64": "50–64", "65+": "65 and over"}
+    words = {
+        "<30": "Under 30 years",
+        "30-39": "30 to 39",
+        "40-49": "[40, 50)",
+        "50-64": "50–64",
+        "65+": "65 and over",
+    }
     return table.replace(words | {"East": " EAST"}).rename(columns=str.upper).iloc[::-1, ::-1]
 
 
@@ -106,7 +114,9 @@ def test_out_of(clean):
 
 def test_shares(clean):
     tables = [t.set_index(list(t.columns[:2])) for t in TABLES]
-    np.testing.assert_allclose(ill([(100 * t.div(t.sum(axis=1), axis=0)).round(1) for t in tables]), clean, atol=0.01)
+    np.testing.assert_allclose(
+        ill([(100 * t.div(t.sum(axis=1), axis=0)).round(1) for t in tables]), clean, atol=0.01
+    )
 
 
 def suppressed(table):
@@ -137,7 +147,9 @@ def test_noise_and_rows_that_are_a_sample(share, deviation):
 
 def test_three_classes():
     logits = np.column_stack([(ROWS["age"] - 50) / 20, 1.5 * (ROWS["sex"] == "F"), ROWS["region"] == "East"])
-    labels = np.array(list("abc"))[(logits + np.random.default_rng(2).gumbel(size=logits.shape)).argmax(axis=1)]
+    labels = np.array(list("abc"))[
+        (logits + np.random.default_rng(2).gumbel(size=logits.shape)).argmax(axis=1)
+    ]
     model = veilfit.train(ROWS, counts=publish(ROWS, labels), seed=0)
     assert np.abs(model.predict_proba(ROWS) - softmax(logits, axis=1)).mean() < 0.025
 
@@ -157,7 +169,10 @@ def test_some_labelled_rows_teach_what_no_table_does():
 def test_dates_and_booleans_as_keys():
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(
-        {"day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(182, size=3000), "D"), "smokes": rng.random(3000) < 0.5}
+        {
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(182, size=3000), "D"),
+            "smokes": rng.random(3000) < 0.5,
+        }
     )
     chances = 0.1 + 0.4 * rows["smokes"] + 0.4 * (rows["day"].dt.month == 2)
     labels = np.where(rng.random(3000) < chances, "ill", "well")

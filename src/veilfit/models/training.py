@@ -1,7 +1,8 @@
 """Fitting a model to a release or to a labelled table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from veilfit.models.choice import Learner
 from veilfit.models.from_randomised import fit_randomised, read_flip_rate
 from veilfit.models.inputs import CodedInput, Input, ScaledInput
 from veilfit.models.model import Model
+from veilfit.models.rare_values import without_rare_categories
 from veilfit.releases.forms import Decoder
 from veilfit.releases.release import Release, release_dataset
 from veilfit.storage.recognition import MANIFEST
@@ -57,7 +59,6 @@ def train_on_release(release: Release, classifier: str, seed: int | None, drop: 
     dataset = release_dataset(release)
     frame, schema = dataset.collect(), dataset.schema.without(*dropped)
     if release.groups is None:
-        decoder = form.decoder.fit(frame, schema, details) if form.decoder else None
         known = {"y": manifest.label.codes(frame)}
         model = fit_model(
             learner,
@@ -66,7 +67,7 @@ def train_on_release(release: Release, classifier: str, seed: int | None, drop: 
             manifest.label,
             known,
             seed,
-            decoder=decoder,
+            fit_decoder=form.decoder and partial(form.decoder.fit, details=details),
             one_scale=not form.named_columns,
             auto=classifier == "auto",
             flip_rate=read_flip_rate(details, len(manifest.label.classes()))
@@ -96,7 +97,7 @@ def fit_model(
     known: dict[str, Any],
     seed: int | None,
     *,
-    decoder: Decoder | None = None,
+    fit_decoder: Callable[[pd.DataFrame, Schema], Decoder] | None = None,
     one_scale: bool = False,
     noise: float = 0.0,
     auto: bool = False,
@@ -107,6 +108,8 @@ def fit_model(
     With `auto`, the user named no classifier, so `linear` may take the place of `boost`. With `flip_rate`, the
     labels went through randomised response.
     """
+    schema, notes = without_rare_categories(schema, frame)
+    decoder = fit_decoder(frame, schema) if fit_decoder else None
     if set(known) == {"y"} and len(np.unique(known["y"])) == 1:
         return _model_of_one_class(schema, label, known["y"], decoder)
     if decoder is not None:
@@ -146,7 +149,7 @@ def fit_model(
         decoder=decoder,
         input=prepared,
         predictor=estimator.predictor_,
-        notes=() if validation is None else (validation.summary(),),
+        notes=notes if validation is None else (validation.summary(), *notes),
     )
 
 
@@ -160,5 +163,9 @@ def _model_of_one_class(schema: Schema, label: Column, codes: Any, decoder: Deco
     counts = np.bincount(codes, minlength=len(names)) + 0.5  # Jeffreys's prior.
     prepared = CodedInput(decoder.schema if decoder else schema)
     return Model(
-        schema, label, decoder, prepared, LinearPredictor.constant(prepared.width, counts / counts.sum())
+        decoder.released if decoder else schema,
+        label,
+        decoder,
+        prepared,
+        LinearPredictor.constant(prepared.width, counts / counts.sum()),
     )

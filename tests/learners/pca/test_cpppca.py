@@ -26,7 +26,7 @@ def test_it_equals_scikit_learns_pipeline_around_a_classifier_that_ignores_sign_
 
 def test_it_has_the_methods_of_its_classifier():
     assert hasattr(CPPPCAClassifier(), "decision_function")
-    assert not hasattr(CPPPCAClassifier(), "predict_proba")
+    assert not hasattr(CPPPCAClassifier(C45Classifier()), "decision_function")
     assert hasattr(CPPPCAClassifier(C45Classifier()), "predict_proba")
 
 

@@ -60,7 +60,7 @@ def conform_column(stored: Column, found: Survey, known: Declared, habits: Habit
         ):
             warn(
                 f'Column "{stored.name}" has a category that training did not see in '
-                f"{counted(unseen, 'row')}. It counts as missing."
+                f"{counted(unseen, 'row')}, or saw too seldom to keep. It counts as missing."
             )
         return stored
     widened = replace(stored, kind=WIDER.get(stored.kind, stored.kind))
