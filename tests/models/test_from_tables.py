@@ -168,12 +168,8 @@ def test_some_labelled_rows_teach_what_no_table_does():
 
 def test_dates_and_booleans_as_keys():
     rng = np.random.default_rng(0)
-    rows = pd.DataFrame(
-        {
-            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(182, size=3000), "D"),
-            "smokes": rng.random(3000) < 0.5,
-        }
-    )
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(182, size=3000), "D")
+    rows = pd.DataFrame({"day": days, "smokes": rng.random(3000) < 0.5})
     chances = 0.1 + 0.4 * rows["smokes"] + 0.4 * (rows["day"].dt.month == 2)
     labels = np.where(rng.random(3000) < chances, "ill", "well")
     tables = [pd.crosstab([rows["day"].dt.strftime("%Y-%m"), rows["smokes"]], labels)]

@@ -357,9 +357,9 @@ def _noisy_counts(given: Supervision, noise_variance: float, are_shares: bool) -
     if not (differs := sizes != n_rows).any():
         return given
     warn(
-        f"The counts of {counted(int(differs.sum()), 'group')} miss the number of rows there by far more than the stated "
-        "noise explains. The rows are taken to be a sample, with their group's rates. If they are not, check the "
-        "noise's scale, and that each class has one column."
+        f"The counts of {counted(int(differs.sum()), 'group')} miss the number of rows there by far more than "
+        "the stated noise explains. The rows are taken to be a sample, with their group's rates. If they are "
+        "not, check the noise's scale, and that each class has one column."
     )
     scales = n_rows / np.maximum(sizes, 1)
     counts = given.counts + ((np.maximum(sizes, 1) - totals) / len(given.classes))[:, None]

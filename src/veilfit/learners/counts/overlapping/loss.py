@@ -22,6 +22,7 @@ from scipy import special
 from veilfit.learners.counts.grid import Grid
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Codes = NDArray[np.int32]
 
 # Keeps a cell that the model is all but sure of from outweighing the rest. It is in counts, squared.
@@ -64,20 +65,26 @@ class Partitions:
         ends = np.cumsum([0, *(count + 1 for count in n_cells)]).tolist()
         self.slices = [slice(*pair) for pair in pairwise(ends)]
         self.size = ends[-1]
+        # Passes over the rows cost more than the additions, so each serves four ways. Spare ones get no cells.
+        ways = list(zip(self.of_row, self.slices, strict=True))
+        ways += [(of_row, slice(self.size, None)) for of_row, _ in ways[:1]] * (-len(ways) % 4)
+        self._fours = [tuple(zip(*ways[start : start + 4], strict=True)) for start in range(0, len(ways), 4)]
+        self._n_spare = n_cells[0] + 1 if n_cells else 0
 
     def totals(self, values: Floats) -> Floats:
         """Add up the rows' values by cell."""
-        totals = np.zeros((len(values), self.size))
-        for of_row, cells in zip(self.of_row, self.slices, strict=True):
-            for by_row, by_cell in zip(values, totals, strict=True):
-                _add_up(of_row, by_row, by_cell[cells])
-        return totals
+        totals = np.zeros((len(values), self.size + self._n_spare))
+        for by_row, by_cell in zip(values, totals, strict=True):
+            for of_row, slices in self._fours:
+                _add_up(of_row, by_row, tuple(by_cell[cells] for cells in slices))
+        return totals[:, : self.size]
 
     def spread(self, values: Floats, onto: Floats) -> None:
         """Add each cell's value to its rows."""
-        for of_row, cells in zip(self.of_row, self.slices, strict=True):
-            for by_cell, by_row in zip(values, onto, strict=True):
-                _spread(of_row, by_cell[cells], by_row)
+        padded = np.hstack([values, np.zeros((len(values), self._n_spare))])
+        for by_cell, by_row in zip(padded, onto, strict=True):
+            for of_row, slices in self._fours:
+                _spread(of_row, tuple(by_cell[cells] for cells in slices), by_row)
 
 
 class Tables:
@@ -115,7 +122,7 @@ class GapLoss:
     def __init__(self, tables: Tables, used: NDArray[np.bool_], around: Floats) -> None:
         self._cells, self.n_tables = tables.cells, len(tables.marginals)
         variances = around * (1 - around)
-        self._variances = variances * tables.dispersion
+        self._variances = (variances * tables.dispersion).astype(np.float32)
         self.slopes = tables.cells.totals(variances)
         """How much each count grows with a logit that its rows share."""
         self.label_variances = self.slopes * tables.dispersion
@@ -136,20 +143,22 @@ class GapLoss:
     def __call__(self, shares: Floats) -> tuple[float, Floats]:
         """Return the loss, and its gradient in the rows' probabilities."""
         tables = list(zip(self._cells.of_row, self._cells.slices, strict=True))
-        loss, gradient = 0.0, np.zeros_like(shares)
+        loss, gradient = 0.0, np.zeros(shares.shape, np.float32)
         for k, (counts, precisions) in enumerate(zip(self._counts, self.precisions, strict=True)):
-            variances, explained, tilts = self._variances[k], shares[k].copy(), np.zeros(len(counts))
+            variances, explained, gaps = self._variances[k], shares[k].astype(np.float32), -counts
+            # Each pass applies the last table's step to the rows, and adds them up for the next table.
+            last, step = tables[0][0], np.zeros(tables[0][1].stop)
             for of_row, cells in tables:
-                gaps = -counts[cells]
-                _add_up(of_row, explained, gaps)
-                tilts[cells] = -precisions[cells] * gaps
-                loss -= np.dot(tilts[cells], gaps) / 2
-                _spread_weighted(of_row, tilts[cells], variances, explained)
-            for of_row, cells in reversed(tables):
+                _forward(last, step, variances, explained, of_row, gaps[cells])
+                last, step = of_row, -precisions[cells] * gaps[cells]
+            loss += np.dot(precisions * gaps, gaps) / 2
+            step = -step
+            for of_row, cells in tables[-2::-1]:
                 later = np.zeros(cells.stop - cells.start)
-                _add_up_weighted(of_row, gradient[k], variances, later)
-                _spread(of_row, -tilts[cells] - precisions[cells] * later, gradient[k])
-        return self._weight * loss, self._weight * gradient
+                _backward(last, step, variances, gradient[k], of_row, later)
+                last, step = of_row, precisions[cells] * (gaps[cells] - later)
+            gradient[k] += step[last]
+        return self._weight * loss, np.multiply(gradient, self._weight, dtype=np.float64)
 
 
 def censored(mean: Floats, variance: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
@@ -175,24 +184,40 @@ _compiled = njit(cache=True, nogil=True)
 
 # An unsigned index spares Numba its test for a negative one.
 @_compiled
-def _add_up(of_row: Codes, values: Floats, totals: Floats) -> None:
-    for i in range(len(of_row)):
-        totals[np.uint32(of_row[i])] += values[i]
+def _add_up(of_row: tuple[Codes, ...], values: Floats, totals: tuple[Floats, ...]) -> None:
+    (a, b, c, d), (of_a, of_b, of_c, of_d) = totals, of_row
+    for i in range(len(values)):
+        value = values[i]
+        a[np.uint32(of_a[i])] += value
+        b[np.uint32(of_b[i])] += value
+        c[np.uint32(of_c[i])] += value
+        d[np.uint32(of_d[i])] += value
 
 
 @_compiled
-def _add_up_weighted(of_row: Codes, values: Floats, weights: Floats, totals: Floats) -> None:
-    for i in range(len(of_row)):
-        totals[np.uint32(of_row[i])] += values[i] * weights[i]
+def _spread(of_row: tuple[Codes, ...], values: tuple[Floats, ...], onto: Floats) -> None:
+    (a, b, c, d), (of_a, of_b, of_c, of_d) = values, of_row
+    for i in range(len(onto)):
+        onto[i] += (
+            a[np.uint32(of_a[i])] + b[np.uint32(of_b[i])] + c[np.uint32(of_c[i])] + d[np.uint32(of_d[i])]
+        )
 
 
 @_compiled
-def _spread(of_row: Codes, values: Floats, onto: Floats) -> None:
-    for i in range(len(of_row)):
-        onto[i] += values[np.uint32(of_row[i])]
+def _forward(
+    last: Codes, step: Floats, variances: Singles, rows: Singles, of_row: Codes, totals: Floats
+) -> None:
+    for i in range(len(rows)):
+        value = rows[i] + variances[i] * np.float32(step[np.uint32(last[i])])
+        rows[i] = value
+        totals[np.uint32(of_row[i])] += value
 
 
 @_compiled
-def _spread_weighted(of_row: Codes, values: Floats, weights: Floats, onto: Floats) -> None:
-    for i in range(len(of_row)):
-        onto[i] += values[np.uint32(of_row[i])] * weights[i]
+def _backward(
+    last: Codes, step: Floats, variances: Singles, rows: Singles, of_row: Codes, totals: Floats
+) -> None:
+    for i in range(len(rows)):
+        value = rows[i] + np.float32(step[np.uint32(last[i])])
+        rows[i] = value
+        totals[np.uint32(of_row[i])] += value * variances[i]

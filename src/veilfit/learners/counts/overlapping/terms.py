@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -20,6 +21,7 @@ Integers = NDArray[np.int64]
 
 _MOST_DENSE = 128
 """A block with more coefficients keeps only the diagonal of its information."""
+_SMALL = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,7 @@ class _Block:
 
     coefficients: Integers
     cells: Integers
-    means: sparse.csr_array
+    means: Any
     """The mean of each coefficient's feature in each of `cells`."""
     n_tables: int
 
@@ -40,6 +42,7 @@ class Terms:
         self.n_rows = X.shape[0]
         self._basis, self.prior = choose_basis(X, np.ones(self.n_rows), categorical)
         self._design = self._basis.design(X)
+        self._transposed, self._shapes_transposed = self._design.T, self.prior.shapes.T
         self.n_additive = self.prior.shapes.shape[1]
 
         # Tables with the same axes share one grid of effects.
@@ -74,7 +77,7 @@ class Terms:
 
     def transposed(self, by_row: Floats) -> Floats:
         """Carry a gradient in the logits back to the coefficients."""
-        additive = (self.prior.shapes.T @ (self._design.T @ by_row.T)).T
+        additive = (self._shapes_transposed @ (self._transposed @ by_row.T)).T
         total = by_row.sum(axis=1, keepdims=True)
         terms = np.hstack([additive, self._cells.totals(by_row) * self._is_listed])
         return np.hstack([terms - total * self._centre, total])
@@ -113,6 +116,8 @@ class Terms:
             cells = np.concatenate([np.arange(tables.cells.size)[tables.cells.slices[t]] for t in chosen])
             sums = sparse.hstack([self._sums(own, grid, tables, chosen) for own, grid in parts], format="csr")
             means = sparse.diags_array(1 / np.maximum(tables.sizes[cells], 1)) @ sums
+            if means.shape[1] <= _MOST_DENSE and np.prod(means.shape) <= _SMALL:
+                means = means.toarray()
             blocks.append(_Block(np.concatenate([own for own, _ in parts]), cells, means, len(chosen)))
         return blocks
 
@@ -121,12 +126,18 @@ class Terms:
         if grid is None:
             shapes = self.prior.shapes[:, coefficients]
             used = np.flatnonzero(np.diff(shapes.indptr))
-            design, shapes = self._design[:, used[0] : used[-1] + 1], shapes[used[0] : used[-1] + 1]
+            design, shapes = self._design[:, used[0] : used[-1] + 1].tocoo(), shapes[used[0] : used[-1] + 1]
+            rows, columns, values = design.row, design.col, design.data
         else:
-            design = _indicator(self._cells.of_row[grid], len(coefficients))
             shapes = sparse.diags_array(self._is_listed[self._cells.slices[grid]])
-        members = (_indicator(tables.cells.of_row[t], len(tables.marginals[t]) + 1) for t in chosen)
-        return sparse.vstack([each.T.tocsr() @ design for each in members]) @ shapes
+            rows, columns, values = slice(None), self._cells.of_row[grid], np.ones(self.n_rows)
+        width, parts = shapes.shape[0], []
+        for table in (tables.marginals[t] for t in chosen):
+            # Hashing the pairs is far faster than a product of sparse matrices, which sorts the rows.
+            of_entry, pairs = pd.factorize(table.of_row[rows].astype(np.int64) * width + columns)
+            sums = np.bincount(of_entry, values)
+            parts.append(sparse.csr_array((sums, np.divmod(pairs, width)), (len(table) + 1, width)))
+        return sparse.vstack(parts) @ shapes
 
     def curvature(self, loss: GapLoss, variances: Floats) -> "Curvature":
         """Approximate the posterior precision of coefficients that are in units of their prior deviation."""
@@ -143,7 +154,7 @@ class Terms:
                 information = weights @ means**2 - 2 * first * centre + total * centre**2
                 diagonal[:, own] += np.maximum(information, 0) * variances[own]
                 continue
-            information = np.stack([(means.T @ (means * each[:, None])).toarray() for each in weights])
+            information = np.stack([_dense(means.T @ (means * each[:, None])) for each in weights])
             cross = (first - total * centre / 2)[:, :, None] * centre
             information -= cross + cross.transpose(0, 2, 1)
             scaled = information * np.outer(deviations[own], deviations[own])
@@ -174,10 +185,9 @@ class Curvature:
         return np.clip(1 - left, 0, 1)
 
 
+def _dense(matrix: Any) -> Floats:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
 def _identity(grid: Grid) -> frozenset[Any]:
     return frozenset(axis.identity for axis in grid.axes)
-
-
-def _indicator(of_row: Codes, n_cells: int) -> sparse.csr_array:
-    starts = np.arange(len(of_row) + 1, dtype=np.int32)
-    return sparse.csr_array((np.ones(len(of_row)), of_row, starts), shape=(len(of_row), n_cells))
