@@ -1,6 +1,6 @@
-"""`compare` and `audit`: what they find, how often they are wrong, and how long they take.
+"""`compare`: how good its recommendations are, how honest its intervals, and how long it takes.
 
-python benchmarks/compare.py adult|calibration|scale|demo
+python benchmarks/compare.py adult|nhanes|shuffled|coverage|scale|demo [RUNS]
 """
 
 import json
@@ -12,18 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import adult, measured
-from scipy import stats
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from harness import adult, baseline_python, data_path, measured
+from scipy import special
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import train_test_split
 
-from veilfit.leakage.assessment import assess
-from veilfit.leakage.evidence import Subject
-from veilfit.leakage.people import People, choose_panel, fingerprints
-from veilfit.releases.forms import NEW_ROWS
-from veilfit.tables.reading import for_training
-from veilfit.tables.source import open_source
+import veilfit
+from veilfit.study.usefulness import Run, Utility
 
 VEILFIT = [sys.executable, "-m", "veilfit"]
 LIGHTGBM = (
@@ -43,100 +38,113 @@ def header(*cells: str) -> None:
     row(*["---"] * len(cells))
 
 
-def timed_compare(table: Path) -> dict:
-    """Print a row of the cost of `compare`, beside that of reading the file and fitting one LightGBM model."""
+def runs(default: int) -> range:
+    return range(int(sys.argv[2]) if sys.argv[2:] else default)
+
+
+def timed_compare(table: Path, peer: list[str | Path], peer_name: str) -> dict:
+    """Print the cost of the whole command beside a peer's, and return its report."""
     folder = table.with_suffix("")
-    seconds, megabytes = measured(
-        [*VEILFIT, "compare", table, "--label", "income", "--seed", "0", "-o", folder]
-    )
-    peer_seconds, peer_megabytes = measured([sys.executable, "-c", LIGHTGBM, table])
-    row(
-        f"{int(table.stem):,}",
-        f"{seconds:.0f}",
-        f"{seconds / peer_seconds:.1f}",
-        f"{megabytes:.0f}",
-        f"{megabytes / peer_megabytes:.1f}",
-    )
+    ours = measured([*VEILFIT, "compare", table, "--label", "income", "--seed", "0", "-o", folder])
+    os.environ.pop("PYTHONPATH", None)  # It could put this veilfit in the peer's place.
+    theirs = measured(peer)
+    header("", "seconds", "peak MB of the largest process")
+    row("`compare`", *(f"{figure:.0f}" for figure in ours))
+    row(peer_name, *(f"{figure:.0f}" for figure in theirs))
+    row("ratio", *(f"{a / b:.2f}" for a, b in zip(ours, theirs, strict=True)))
     return json.loads((folder / "report.json").read_text(encoding="utf-8"))
 
 
-def cost_header() -> None:
-    header("rows", "seconds", "× one LightGBM fit", "peak MB", "× LightGBM's")
+def title(entry: dict) -> str:
+    shown = ("threshold", "sigma", "level", "k", "l", "group_size", "epsilon")
+    names = ["epsilon"] if entry["guarantee"] == "differential privacy" else shown
+    return ", ".join(
+        [f"`{entry['method']}`", *(f"{n} {entry['options'][n]:g}" for n in names if n in entry["options"])]
+    )
+
+
+def figures(entry: dict) -> list[object]:
+    if entry["auc"] is None:
+        return [""] * 4
+    interval = "{:.3f} to {:.3f}".format(*entry["auc_interval"])
+    return [f"{entry['auc']:.3f}", interval, len(entry["auc_runs"]), f"{entry['accuracy']:.1%}"]
 
 
 def on_adult(folder: Path) -> None:
-    train, _ = adult()
-    train.to_csv(table := folder / f"{len(train)}.csv", index=False)
-    cost_header()
-    report = timed_compare(table)
-    header("release", "accuracy", "AUC", "attributes", "label", "membership")
-    row(
-        "original rows",
-        f"{report['baseline']['accuracy']:.1%}",
-        f"{report['baseline']['auc']:.3f}",
-        "",
-        "",
-        "",
-    )
+    adult()[0].to_csv(table := folder / "adult.csv", index=False)
+    peer = [baseline_python(), "-m", "veilfit", "compare", table, "--label", "income", "--seed", "0"]
+    report = timed_compare(table, [*peer, "-o", folder / "peer"], "df52c56")
+    header("release", "AUC", "95% interval", "runs", "accuracy", "attributes", "label", "membership")
+    row("original rows", *figures(report["baseline"]), "", "", "")
     for entry in report["methods"]:
-        options = ", ".join(f"{k} {v:g}" for k, v in entry["options"].items() if not isinstance(v, str))
-        figures = f"{entry['accuracy']:.1%}", f"{entry['auc']:.3f}"
-        row(f"`{entry['method']}`, {options}", *figures, *entry["verdicts"].values())
-    print(f"\nRecommended: {report['recommended']}")
-
-    pca, noise = (next(e for e in report["methods"] if e["method"] == name) for name in ("pca", "noise"))
-    read = {(a["threat"], a["column"]): a for a in pca["attacks"] if a["risk"] == "reconstruction"}
-    header("against `pca`, the attacker has", "sex", "control", "occupation", "control")
-    threats = [("the key", "key", None), ("other people's rows", "population", None)]
-    for name, threat, known in [
-        *threats,
-        *((f"{n} known rows", "known_rows", n) for n in ("10", "100", "1000")),
-    ]:
-        found = [read[threat, column] for column in ("sex", "occupation")]
-        found = [attack["by_known_rows"][known] if known else attack for attack in found]
-        row(name, *(f"{attack[side]:.1%}" for attack in found for side in ("success", "control")))
-
-    widths = pd.DataFrame(noise["widths"]).query("column in ('age', 'fnlwgt', 'hours-per-week')")
-    means = widths.groupby(["threat", "confidence"])["width"].mean()
-    header("`noise`, σ = 1", "width at 50%", "width at 95%")
-    row("normal distribution", *(f"{2 * stats.norm.ppf(0.5 + c / 2):.2f}" for c in (0.5, 0.95)))
-    for name, threat in (("unfiltered (the key)", "key"), ("filtered (other people's rows)", "population")):
-        row(name, f"{means[threat, 0.5]:.2f}", f"{means[threat, 0.95]:.2f}")
+        row(
+            title(entry) + " (recommended)" * entry["recommended"],
+            *figures(entry),
+            *entry["verdicts"].values(),
+        )
 
 
-def calibration(_: Path) -> None:
-    """Audit tables that hold a known share of the original, beside the usual test of closest distances."""
-    table = pd.concat(adult(), ignore_index=True)
-    dataset = for_training(open_source(table), "income")
-    frame, rng = dataset.collect(), np.random.default_rng(0)
-    everyone = People.of(dataset.schema, dataset.target, frame)
-    numbers = make_column_selector(dtype_include="number")
-    points = make_column_transformer(
-        (StandardScaler(), numbers), remainder=OneHotEncoder(sparse_output=False), sparse_threshold=0
-    ).fit_transform(table.drop(columns="income").fillna("?"))
-    header("rows", "copied", "trials", "exposed", "inconclusive", "no leak found", "closest-distance test")
-    for size, share, trials in [
-        (200, 0, 400),
-        (2000, 0, 200),
-        (2000, 0.01, 40),
-        (2000, 0.02, 40),
-        (2000, 1, 10),
-    ]:
-        outcomes, flagged = [], []
-        for _ in range(trials):
-            members, control, fresh = rng.choice(len(frame), (3, size), replace=False)
-            released = np.append(members[: round(share * size)], fresh[round(share * size) :])
-            inside, outside = everyone[members], everyone[control]
-            whole = fingerprints(inside.values), inside.digest()
-            panel = choose_panel(dataset.schema, dataset.target, inside, outside, (), rng, whole=whole)
-            found = assess(Subject(NEW_ROWS, frame.iloc[released]), panel, None, rng)
-            words = {verdict.word for verdict in found.verdicts.values()}
-            outcomes.append(next(w for w in ("exposed", "inconclusive", "no_leak_found") if w in words))
-            search = NearestNeighbors(n_neighbors=1).fit(points[released])
-            distances = (search.kneighbors(points[rows])[0].ravel() for rows in (members, control))
-            flagged.append(stats.mannwhitneyu(*distances, alternative="less").pvalue < 0.025)
-        shares = (outcomes.count(word) / trials for word in ("exposed", "inconclusive", "no_leak_found"))
-        row(f"{size:,}", f"{share:.0%}", trials, *(f"{s:.1%}" for s in shares), f"{np.mean(flagged):.1%}")
+def recommendation(table: pd.DataFrame, seed: int) -> dict | None:
+    """Try the two methods that can pass on all three secrets. The others publish a row for each person."""
+    report = veilfit.compare(table, label="stroke", method=["synthetic", "pca"], seed=seed).to_dict()
+    return next((entry for entry in report["methods"] if entry["recommended"]), None)
+
+
+def nhanes(_: Path) -> None:
+    """Follow the recommendation on three quarters of the table, and test its model on the other quarter."""
+    table = pd.read_csv(data_path("clinical/nhanes.csv.gz"))
+    header("run", "recommended", "AUC in the report", "95% interval", "AUC on unseen rows")
+    for seed in runs(10):
+        seen, unseen = train_test_split(table, test_size=0.25, stratify=table["stroke"], random_state=seed)
+        if (entry := recommendation(seen, seed)) is None:
+            row(seed + 1, "none", "", "", "")
+            continue
+        release = veilfit.protect(seen, label="stroke", method=entry["method"], **entry["options"])
+        model = veilfit.train(release, seed=seed)
+        risk = model.predict_proba(unseen, key=release.key)[:, list(model.classes).index("yes")]
+        row(
+            seed + 1,
+            title(entry),
+            *figures(entry)[:2],
+            f"{roc_auc_score(unseen['stroke'] == 'yes', risk):.3f}",
+        )
+
+
+def shuffled(_: Path) -> None:
+    table = pd.read_csv(data_path("clinical/nhanes.csv.gz"))
+    header("run", "recommended on shuffled labels")
+    for seed in runs(3):
+        entry = recommendation(
+            table.assign(stroke=np.random.default_rng(seed).permutation(table["stroke"])), seed
+        )
+        row(seed + 1, title(entry) if entry else "none")
+
+
+def coverage(_: Path) -> None:
+    """Draw scores of two normal classes with a known AUC. The peer is DeLong's interval over the rows."""
+    rng = np.random.default_rng(0)
+    header("true AUC", "cases", "rows each", "runs", "covered", "width", "DeLong: covered", "width")
+    designs = [(auc, cases, 1, 1) for auc in (0.5, 0.8, 0.95) for cases in (3, 10, 60)]
+    for auc, cases, each, n_runs in [*designs, (0.8, 20, 5, 1), (0.8, 20, 1, 5)]:
+        people = np.repeat(np.arange(20 * cases), each)
+        labels, intervals = (people < cases).astype(int), []
+        for _ in runs(2000):
+            # A person's rows are alike, and several runs' true AUCs have a standard deviation of .04.
+            noise = 0.9 * rng.normal(size=20 * cases)[people] + 0.19**0.5 * rng.normal(size=len(people))
+            truths = auc + 0.04 * rng.normal(size=n_runs) * (n_runs > 1)
+            scores = [noise + labels * 2**0.5 * special.ndtri(truth) for truth in truths]
+            found = Utility("", tuple(Run.of(np.column_stack([-s, s]), labels, people) for s in scores))
+            parts = (found.runs[0].influence[labels == code] for code in (0, 1))
+            margin = 1.96 * sum(len(part) * part.var(ddof=1) for part in parts) ** 0.5
+            intervals.append([found.interval, found.aucs[0] + margin * np.array([-1, 1])])
+        low, high = np.clip(intervals, 0, 1).transpose(2, 0, 1)
+        shares, widths = ((low <= auc) & (auc <= high)).mean(axis=0), (high - low).mean(axis=0)
+        cells = [
+            text
+            for share, width in zip(shares, widths, strict=True)
+            for text in (f"{share:.1%}", f"{width:.2f}")
+        ]
+        row(auc, cases, each, n_runs, *cells)
 
 
 def scale(folder: Path) -> None:
@@ -147,8 +155,7 @@ def scale(folder: Path) -> None:
         rows = train.sample(n_rows // 20, replace=True, random_state=part)
         rows["fnlwgt"] += rng.integers(0, 10_000, len(rows))
         rows.to_csv(table, index=False, header=part == 0, mode="a")
-    cost_header()
-    timed_compare(table)
+    timed_compare(table, [sys.executable, "-c", LIGHTGBM, table], "one LightGBM fit")
 
 
 def demo(folder: Path) -> None:
@@ -160,6 +167,9 @@ def demo(folder: Path) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {"adult": on_adult, "calibration": calibration, "scale": scale, "demo": demo}
+    parts = {
+        part.__name__.removeprefix("on_"): part
+        for part in (on_adult, nhanes, shuffled, coverage, scale, demo)
+    }
     with tempfile.TemporaryDirectory() as scratch:
         parts[sys.argv[1] if sys.argv[1:] else "adult"](Path(scratch))
