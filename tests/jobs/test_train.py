@@ -23,7 +23,7 @@ def test_every_classifier_learns_a_mixed_table_and_survives_its_file(people, new
     np.testing.assert_array_equal(loaded.predict(new[new.columns[::-1]]), predicted)
     assert [loaded.predict(new[row : row + 1])[0] for row in range(5)] == predicted[:5].tolist()
     assert loaded.embeds_rows == (classifier in ("svm", "ball"))
-    if loaded.embeds_rows:
+    if classifier == "ball":
         with pytest.raises(InputError, match="gives no probabilities"):
             loaded.predict_proba(new)
     else:
