@@ -1,65 +1,117 @@
-"""The terms in which the ledger is asked about the rows.
+"""The terms in which questions are asked about the rows.
 
-Each class here is plain public data with one rule, which gives a row a cell or a score from that row alone.
+Each class here is plain public data with one rule, which gives a row a cell from that row alone.
 """
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from veilfit.tables.schema import Column
+from veilfit.tables.schema import SECONDS_A_DAY, Column
 from veilfit.tables.spelling import fold
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Codes = NDArray[np.uint16]
+"""A row for each row, and a column for each axis."""
+
+
+class Axis(Protocol):
+    @property
+    def size(self) -> int:
+        """The number of cells."""
+
+    def cells(self, frame: pd.DataFrame) -> Integers:
+        """Give each row a cell below `size`."""
+
+
+def measure(column: Column, frame: pd.DataFrame) -> Floats:
+    """Return a column's numbers, with dates in days and timestamps in whole seconds."""
+    values = column.numbers(frame)
+    return np.rint(values * SECONDS_A_DAY) if column.kind == "datetime" else values
+
+
+def unit_ratio(column: Column, other: Column) -> float:
+    """Return what turns the `measure` of `other` into the unit of `column`."""
+    return float(SECONDS_A_DAY) ** ((column.kind == "datetime") - (other.kind == "datetime"))
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A column's number, or how far it lies above that of a `base` column."""
+
+    column: Column
+    base: Column | None = None
+
+    def values(self, frame: pd.DataFrame) -> Floats:
+        own = measure(self.column, frame)
+        if self.base is None:
+            return own
+        base = measure(self.base, frame) * unit_ratio(self.column, self.base)
+        with np.errstate(over="ignore"):
+            return (own - (np.ceil(base) if self.column.is_whole else base)).clip(0)
 
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """A number's cell. The intervals between `cuts` come first, then the single `points`, then missing."""
+    """The intervals that `cuts` divide, each closed on the left, and last missing."""
 
-    column: Column
+    quantity: Quantity
     cuts: Floats
-    points: Floats = field(default_factory=lambda: np.empty(0))
-    """Sorted. A value among them is not counted in its interval."""
-    origin: float | None = None
-    """If given, the cuts divide the distance from it."""
 
     @property
     def size(self) -> int:
-        return len(self.cuts) + len(self.points) + 2
+        return len(self.cuts) + 2
 
     def cells(self, frame: pd.DataFrame) -> Integers:
-        values = self.column.numbers(frame)
-        with np.errstate(over="ignore"):
-            placed = values if self.origin is None else np.abs(values - self.origin)
-        cells = np.searchsorted(self.cuts, placed, side="right")
-        if len(self.points):
-            nearest = np.searchsorted(self.points, values).clip(max=len(self.points) - 1)
-            cells = np.where(self.points[nearest] == values, len(self.cuts) + 1 + nearest, cells)
-        return np.where(np.isnan(values), self.size - 1, cells)
+        values = self.quantity.values(frame)
+        return np.where(np.isnan(values), self.size - 1, np.searchsorted(self.cuts, values, side="right"))
 
 
-@dataclass(frozen=True, eq=False)
-class Fractions:
-    """Cell 1 for a number with a fraction, or a date with a time of day; otherwise cell 0."""
+@dataclass(frozen=True)
+class Precision:
+    """The first of some `steps` of which a number is a multiple, then none of them, then missing."""
 
-    column: Column
-    size = 2
+    quantity: Quantity
+    steps: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.steps) + 2
 
     def cells(self, frame: pd.DataFrame) -> Integers:
-        values = self.column.numbers(frame)
-        return (values > np.floor(values)).astype(np.int64)
+        values = self.quantity.values(frame)
+        cells = np.where(np.isnan(values), self.size - 1, self.size - 2)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for place, step in reversed(list(enumerate(self.steps))):
+                # The slack lets through a decimal that was stored in single precision.
+                size = np.abs(values / step)
+                cells[(np.abs(size - np.rint(size)) <= (2e-7 * size).clip(max=2e-3)) & (size < 2**52)] = place
+        return cells
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class Order:
+    """Whether the first column is below the second, equal to it or above it, and last that one is missing."""
+
+    first: Column
+    second: Column
+    size = 4
+
+    def cells(self, frame: pd.DataFrame) -> Integers:
+        signs = np.sign(self.first.numbers(frame) - self.second.numbers(frame))
+        return np.nan_to_num(signs, nan=2).astype(np.int64) + 1
+
+
+@dataclass(frozen=True)
 class Levels:
     """A category's cell. The `names` come first, then any other category, then missing."""
 
@@ -79,7 +131,7 @@ class Levels:
         return np.array([*lookup, self.size - 1])[values.codes]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Hashed:
     """A cell for a category that is not known yet: a checksum of its name. The last is for missing."""
 
@@ -96,7 +148,7 @@ class Hashed:
 class Pooled:
     """Another axis with some of its cells joined."""
 
-    axis: Intervals | Levels
+    axis: Axis
     lookup: Integers
 
     @property
@@ -107,42 +159,38 @@ class Pooled:
         return self.lookup[self.axis.cells(frame)]
 
 
-Axis = Intervals | Fractions | Levels | Hashed | Pooled
-
-
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Some axes and the classes. A row of any other class is left out."""
+    """Some axes, and after them the class. A row of no known class is not counted."""
 
     axes: tuple[Axis, ...]
-    label: Levels
+    classes: Levels | None
+    """None gives every row the class 0."""
 
     @property
     def n_classes(self) -> int:
-        return len(self.label.names)
+        return 1 if self.classes is None else len(self.classes.names)
 
-    def codes(self, frame: pd.DataFrame) -> NDArray[np.uint16]:
-        """Return each row's cell on each axis, and last its class."""
-        codes = np.empty((len(frame), len(self.axes) + 1), dtype=np.uint16, order="F")
-        for place, axis in enumerate((*self.axes, self.label)):
+    def codes(self, frame: pd.DataFrame) -> Codes:
+        codes = np.zeros((len(frame), len(self.axes) + 1), dtype=np.uint16, order="F")
+        for place, axis in enumerate(self.axes if self.classes is None else (*self.axes, self.classes)):
             codes[:, place] = axis.cells(frame)
-        known = codes[:, -1] < self.n_classes
-        return codes if known.all() else np.asfortranarray(codes[known])
+        return codes
 
 
 @dataclass(frozen=True, eq=False)
-class Cross:
-    """A table over some axes of a grid, each with a lookup from its cells to the table's coarser ones."""
+class Marginal:
+    """A table of counts over some columns of codes, each with a lookup from its cells to the table's."""
 
     places: tuple[int, ...]
     lookups: tuple[Integers, ...]
 
     @classmethod
-    def each(cls, sizes: Sequence[int]) -> tuple["Cross", ...]:
-        """Return one table for each axis, with all its cells."""
-        return tuple(cls((place,), (np.arange(size),)) for place, size in enumerate(sizes))
+    def of(cls, sizes: Sequence[int], *places: int) -> "Marginal":
+        """Return the table with every cell of some axes."""
+        return cls(places, tuple(np.arange(sizes[place]) for place in places))
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(int(lookup.max()) + 1 for lookup in self.lookups)
 
@@ -153,30 +201,32 @@ class Cross:
     def cells(self, codes: NDArray[Any]) -> Integers:
         cells = np.zeros(len(codes), dtype=np.int64)
         for place, lookup, size in zip(self.places, self.lookups, self.shape, strict=True):
-            cells = cells * size + lookup.take(codes[:, place])
+            cells *= size
+            cells += lookup.take(codes[:, place])
         return cells
 
+    def count(self, codes: NDArray[Any], weights: NDArray[Any] | None = None) -> NDArray[Any]:
+        return np.bincount(self.cells(codes), weights, self.size).reshape(self.shape)
 
-def indicators(crosses: Sequence[Cross], codes: NDArray[Any]) -> sparse.csr_array:
+
+def indicators(marginals: Sequence[Marginal], codes: NDArray[Any]) -> sparse.csr_array:
     """Return a matrix with a row for each row, which has one 1 among the columns of each table."""
-    starts = np.cumsum([0, *(cross.size for cross in crosses)])
-    cells = np.array(
-        [start + cross.cells(codes) for start, cross in zip(starts, crosses, strict=False)], np.int32
-    ).T
-    ones, ends = np.ones(cells.size, dtype=np.int8), np.arange(len(codes) + 1, dtype=np.int32) * len(crosses)
+    starts = np.cumsum([0, *(marginal.size for marginal in marginals)])
+    cells = np.array([start + own.cells(codes) for start, own in zip(starts, marginals, strict=False)], np.int32).T
+    ones, ends = np.ones(cells.size, dtype=np.int8), np.arange(len(codes) + 1, dtype=np.int32) * len(marginals)
     return sparse.csr_array((ones, cells.ravel(), ends), shape=(len(codes), starts[-1]))
 
 
 @dataclass(frozen=True, eq=False)
 class Additive:
-    """A model of the label: each table's cell adds to each class's logit."""
+    """A logistic model of the label: each table's cell adds to each class's logit."""
 
-    crosses: tuple[Cross, ...]
+    marginals: tuple[Marginal, ...]
     weights: Floats
     """A row for each column of `indicators`, and a column for each class."""
 
-    def chances(self, codes: NDArray[Any]) -> Floats:
-        return softmax(indicators(self.crosses, codes) @ self.weights)
+    def logits(self, codes: NDArray[Any]) -> Floats:
+        return indicators(self.marginals, codes) @ self.weights
 
 
 def softmax(logits: Floats) -> Floats:
@@ -184,6 +234,6 @@ def softmax(logits: Floats) -> Floats:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def longest_residual(chances: Floats) -> Floats:
-    """Return the greatest length that a row's class indicator less its chances has, over all classes."""
-    return np.sqrt((chances**2).sum(axis=1) + 1 - 2 * chances.min(axis=1))
+def longest_residual(probabilities: Floats) -> Floats:
+    """Return the greatest length that a row's class indicator less its probabilities has, over all classes."""
+    return np.sqrt((probabilities**2).sum(axis=1) + 1 - 2 * probabilities.min(axis=1))

@@ -7,7 +7,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from veilfit.errors import InputError, flag, listing, suggestion
@@ -70,10 +69,7 @@ class Entry:
 
     def classes(self) -> "list[type[Method]]":
         """Return the class without an epsilon, and the one with, if that is another."""
-        exists = self.private_home and find_spec(
-            f"veilfit.releases.methods.{self.private_home.split(':')[0]}"
-        )
-        return [self.load(), self.load({"epsilon": 1})] if exists else [self.load()]
+        return [self.load(), self.load({"epsilon": 1})] if self.private_home else [self.load()]
 
     def trials(self) -> list[Mapping[str, Any]]:
         """Return the options with which `compare` tries the method."""
@@ -92,7 +88,7 @@ METHODS = {
         "principal-component scores; differential privacy with --epsilon, otherwise no guarantee",
         (
             Option(
-                "threshold", float, "Keep the fewest components with more than this share of variance (0.85)."
+                "threshold", float, "Keep the fewest components with more than this share of variance (0.85; with --epsilon, 1)."
             ),
             Option("max_components", int, "Keep no more components than this."),
             Option("solver", str, "eigh or jacobi (eigh)."),

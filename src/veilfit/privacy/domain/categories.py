@@ -1,77 +1,204 @@
-"""Finding the classes and categories that the owner did not declare."""
+"""Finding the classes and categories that the owner did not declare, and counting them all.
+
+A name is found only if enough units have it. That needs far less noise than counting does, so a first cheap
+search finds the commonest names, and a deeper one follows only where counts show rows that have none of them.
+"""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from veilfit.errors import InputError
-from veilfit.privacy.axes import Levels
+from veilfit.privacy import tuning
+from veilfit.privacy.accountant import Noisy
+from veilfit.privacy.axes import Floats, Grid, Levels, Quantity
 from veilfit.privacy.domain.cells import Domain
+from veilfit.privacy.domain.numbers import believed_missing
+from veilfit.privacy.estimates import combined, denoised, with_total
 from veilfit.privacy.mechanisms import deviation
-from veilfit.privacy.queries import Ledger
-from veilfit.tables.schema import Column
+from veilfit.privacy.queries import Queries
+from veilfit.tables.schema import Column, class_column
 from veilfit.tables.spelling import fold
 
-_DELTA_SHARE = 0.1
+_PAIRS = [("no", "yes"), ("n", "y"), ("false", "true"), ("female", "male"), ("negative", "positive"), ("0", "1")]
+_USUAL_PAIRS = [{case(a), case(b)} for a, b in _PAIRS for case in (str.lower, str.title, str.upper)]
+"""Public names that usually come together, so that one may be counted once the other is found."""
+_CLEAR = 3.0
+"""The standard deviations of noise by which a guessed name, or the rows with no found name, must show."""
+_MOST_GUESSES = 6
+_CLASS_DELTA = 0.1
 
 
-def rho_to_find(rows: float, delta: float) -> float:
-    """Return the cost of a threshold that a value held by this many rows passes half of the time."""
-    return (special.ndtri(delta) / max(rows, 1)) ** 2 / 2
+@dataclass(frozen=True, eq=False)
+class Classes:
+    levels: Levels
+    counts: Floats
+    """Noisy and positive."""
+    noise: float
+
+    @property
+    def column(self) -> Column:
+        """The label as it is published. Whether its numbers are whole rests on the classes found."""
+        label = replace(self.levels.column, categories=self.levels.names, has_missing=False)
+        whole = label.coded_as == "number" and class_column("", self.levels.names).coded_as == "integer"
+        return replace(label, coded_as="integer") if whole else label
+
+    @property
+    def n_rows(self) -> float:
+        return float(self.counts.sum())
+
+    @property
+    def shares(self) -> Floats:
+        return self.counts / self.n_rows
 
 
-def find_classes(ledger: Ledger, label: Column) -> Levels:
-    """Return the declared classes, or else those that enough rows have."""
-    if label.categories is not None:
-        return Levels(label, label.categories)
-    if label.coded_as == "boolean":
-        return Levels(label, ("false", "true"))
-    count = ledger.row_count(0.01 * ledger.rho)
-    n_rows, delta = max(count.values[0], count.deviation), _DELTA_SHARE * ledger.delta
-    rho = min(max(rho_to_find(n_rows / 5, delta), 0.02 * ledger.rho), 0.28 * ledger.rho)
-    (found,) = ledger.frequent("classes", [label], rho, delta)
-    # A rare class is often the one that matters, so look harder if rows are left over.
-    unnamed, too_few = n_rows - sum(found.values()), len(_spellings(found)) < 2
-    if too_few or unnamed > 2.5 * np.hypot(count.deviation, deviation(rho) * np.sqrt(len(found))):
-        most = 0.55 if too_few else 0.35 if unnamed > n_rows / 10 else 0.15
-        more = min(rho_to_find(unnamed / 12, delta), most * ledger.left)
-        if too_few or more > rho:
-            found |= ledger.frequent("classes", [label], max(more, rho), delta)[0]
-    names = _spellings(found)
-    if len(names) < 2:
-        raise InputError(
-            f'The table is too small to find two classes of "{label.name}" privately at this epsilon. '
-            "List the classes in --schema, or raise --epsilon."
-        )
-    return Levels(label, names if label.coded_as == "category" else tuple(sorted(names, key=float)))
+def find_classes(queries: Queries, label: Column, size: Noisy) -> Classes:
+    """Count the declared classes, or else those that enough units have. `size` is a noisy count of the units."""
+    rho, delta = queries.left, _CLASS_DELTA * queries.accountant.delta
+    n_rows = max(size.values[0], size.deviation)
+    names = label.categories or (("false", "true") if label.coded_as == "boolean" else None)
 
+    def count(names: tuple[str, ...], cost: float) -> Noisy:
+        return queries.histograms("counts of classes", Grid((Levels(label, names),), None), cost)[0]
 
-def released_label(classes: Levels) -> Column:
-    """Return the label as it is published. Whether its numbers are whole rests on the classes found."""
-    column = replace(classes.column, categories=classes.names, has_missing=False)
-    if column.coded_as not in ("integer", "number"):
-        return column
-    whole = all(float(name).is_integer() and abs(float(name)) < 2**53 for name in classes.names)
-    return replace(column, coded_as="integer" if whole else "number")
+    def search(cost: float) -> dict[str, int]:
+        return queries.frequent("classes", [Quantity(label)], cost, delta)[0]
+
+    if names is None:
+        found = search(tuning.CLASS_NAMES.cost(n_rows, rho))
+        names = _spellings(found)
+        rest = count(names, tuning.CLASS_COUNTS.cost(n_rows, rho))
+        # A rare class is often the one that matters, so look harder if rows are left over.
+        if len(names) < 2 or rest.values[-2] > 2 * rest.deviation:
+            wanted = tuning.SECOND_CLASS_NAME if len(names) < 2 else tuning.RARE_CLASS_NAMES
+            unnamed = (rest.values[-2] - rest.deviation) / (1 if len(names) == 1 else 2 if not names else 8)
+            names = _spellings(found | search(wanted.cost(unnamed, rho)))
+        if len(names) == 1 and (guesses := _guesses(names, [])):
+            seen = count((*names, *guesses), tuning.RARE_CLASS_COUNT.most * rho)
+            names += guesses[:1] * bool(seen.values[1] > _CLEAR * seen.deviation)
+        if len(names) < 2:
+            raise InputError(
+                f'The table is too small to find two classes of "{label.name}" privately at this epsilon. '
+                "List the classes in --schema, or raise --epsilon."
+            )
+        names = tuple(sorted(names, key=fold if label.coded_as == "category" else float))
+    first = count(names, cost := tuning.CLASS_COUNTS.cost(n_rows, rho))
+    counts, variance = first.values[:-2], first.deviation**2
+    if (more := tuning.RARE_CLASS_COUNT.cost(counts.min(), rho) - cost) > cost / 2:
+        second = count(names, more)
+        counts, variance = combined(counts, variance, second.values[:-2], second.deviation**2)
+    noise = float(np.sqrt(variance))
+    return Classes(Levels(label, names), counts.clip(max(noise / 4, 1)), noise)
 
 
 def category_domains(
-    ledger: Ledger, columns: Sequence[Column], rho: float, delta: float, most: int
+    queries: Queries, columns: Sequence[Column], classes: Classes, costs: Floats, delta: float
 ) -> list[Domain]:
-    """Return each column's declared categories, or else up to `most` that enough rows have."""
-    undeclared = [column for column in columns if column.categories is None]
-    found = iter(ledger.frequent("categories", undeclared, rho, delta) if undeclared else ())
+    """Count each column's declared categories, or those that enough units have and "other" for the rest."""
+    n_rows, undeclared = classes.n_rows, [p for p, column in enumerate(columns) if column.categories is None]
+    found: dict[int, dict[str, int]] = {}
+    if undeclared:
+        spent = [tuning.CATEGORY_NAMES.cost(n_rows, costs[place]) for place in undeclared]
+        answers = queries.frequent("categories", [Quantity(columns[p]) for p in undeclared], spent, delta / 2)
+        found = dict(zip(undeclared, answers, strict=True))
+        costs = costs.copy()
+        costs[undeclared] -= spent
+    known = [column.categories or _spellings(found.get(place, {})) for place, column in enumerate(columns)]
+    tried = [own + (_guesses(own, known) if place in found else ()) for place, own in enumerate(known)]
+    shares = np.array([tuning.CATEGORY_COUNTS if place in found else 1 for place in range(len(columns))])
+    counted = _counts(queries, columns, tried, classes, costs * shares)
+    names = [
+        tuple(name for p, name in enumerate(own) if p < len(sure) or noisy.values[p] > _CLEAR * noisy.deviation)
+        for sure, own, noisy in zip(known, tried, counted, strict=True)
+    ]
+    estimates = [_restricted(*own) for own in zip(counted, tried, names, strict=True)]
+
+    # The columns whose rows all have a name leave the rest of their budget to the others.
+    spare = float(costs @ (1 - shares))
+    unnamed = {p: _unnamed(estimates[p], n_rows) / n_rows for p in undeclared}
+    needy = [p for p in undeclared if unnamed[p] * n_rows > 2 * estimates[p].deviation or len(names[p]) < 2]
+    if needy:
+        needs = np.array([costs[p] * np.sqrt(max(unnamed[p], 0.03)) for p in needy])
+        deeper = np.minimum(0.8 * spare * needs / needs.sum(), 8 * costs[needy])
+        answers = queries.frequent("categories", [Quantity(columns[p]) for p in needy], deeper, delta / 2)
+        for place, counts, rho in zip(needy, answers, deeper, strict=True):
+            names[place], estimates[place] = _with_found(names[place], estimates[place], counts, deviation(rho), n_rows)
+        spare -= deeper.sum()
+    if undeclared:
+        rest = spare * costs[undeclared] / costs[undeclared].sum()
+        again = _counts(queries, [columns[p] for p in undeclared], [names[p] for p in undeclared], classes, rest)
+        for place, noisy in zip(undeclared, again, strict=True):
+            old = estimates[place]
+            values, variance = combined(old.values, old.deviation**2, noisy.values, noisy.deviation**2)
+            estimates[place] = Noisy(values, float(np.sqrt(variance)))
+    gaps = believed_missing(np.array([(noisy.values[-1], noisy.deviation) for noisy in estimates]))
     return [
-        Domain.of_levels(column, column.categories or _spellings(next(found), most)) for column in columns
+        Domain.of_levels(Levels(column, own), _settled(column, noisy, missing, n_rows), noisy.deviation)
+        for column, own, noisy, missing in zip(columns, names, estimates, gaps, strict=True)
     ]
 
 
-def _spellings(counts: Mapping[str, int], most: int | None = None) -> tuple[str, ...]:
+def _counts(
+    queries: Queries, columns: Sequence[Column], names: Sequence[tuple[str, ...]], classes: Classes, costs: Floats
+) -> list[Noisy]:
+    return queries.histograms("counts of categories", Grid(tuple(map(Levels, columns, names)), classes.levels), costs)
+
+
+def _spellings(counts: Mapping[str, int]) -> tuple[str, ...]:
     """Of spellings that differ only in letter case or spacing, keep the one with the largest noisy count."""
     commonest: dict[str, str] = {}
     for name, _ in Counter(counts).most_common():
         commonest.setdefault(fold(name), name)
-    return tuple(sorted(list(commonest.values())[:most], key=fold))
+    return tuple(sorted(list(commonest.values())[: tuning.MOST_CATEGORIES], key=fold))
+
+
+def _guesses(names: tuple[str, ...], others: Iterable[Iterable[str]]) -> tuple[str, ...]:
+    """Suggest the names that come with all of these in another column, or in common use."""
+    sets = [own for own in (*map(set, others), *_USUAL_PAIRS) if names and own >= set(names)]
+    guesses, taken = Counter(name for own in sets for name in sorted(own)), set(map(fold, names))
+    return tuple(name for name in _spellings(guesses) if fold(name) not in taken)[:_MOST_GUESSES]
+
+
+def _restricted(noisy: Noisy, tried: tuple[str, ...], names: tuple[str, ...]) -> Noisy:
+    kept = np.append(np.isin(np.array(tried, dtype=object), np.array(names, dtype=object)), [True, True])
+    values = noisy.values[kept]
+    values[-2] += noisy.values[~kept].sum() / 2
+    return Noisy(values, noisy.deviation)
+
+
+def _unnamed(noisy: Noisy, n_rows: float) -> float:
+    """Estimate the rows with none of the names, from their own count and from what the other counts leave."""
+    return float(noisy.values[-2] + (n_rows - noisy.values.sum()) / len(noisy.values))
+
+
+def _with_found(
+    names: tuple[str, ...], noisy: Noisy, found: Mapping[str, int], noise: float, n_rows: float
+) -> tuple[tuple[str, ...], Noisy]:
+    """Add the names of a deeper search, whose counts replace the rougher ones."""
+    counts: Counter[str] = Counter()
+    for name, count in found.items():
+        counts[fold(name)] += count
+    earlier = dict(zip(map(fold, names), noisy.values, strict=False))
+    joined = _spellings({**found, **dict.fromkeys(names, 2**62)})
+    values = np.array([counts[fold(name)] or min(earlier.get(fold(name), 0), 5 * noise) for name in joined])
+    new = values[[fold(name) not in earlier for name in joined]].sum()
+    rest = combined(noisy.values[-2] - new, 2, n_rows - values.sum() - max(noisy.values[-1], 0), 1)[0]
+    return joined, Noisy(np.append(values, [rest, noisy.values[-1]]), float(np.sqrt(noise * noisy.deviation / 1.4)))
+
+
+def _settled(column: Column, noisy: Noisy, missing: float, n_rows: float) -> Floats:
+    """Return the counts of the names, of other names and of missing values, with 0 for cells that are left out."""
+    names, noise = noisy.values[:-2], noisy.deviation
+    other = noisy.values[-2] if noisy.values[-2] > (2 if len(names) > 2 else _CLEAR) * noise + 0.5 else 0
+    if not len(names):
+        return np.array([0.0, 1.0])
+    named = max(n_rows - missing - other, names.clip(0).max(), 1)
+    if column.categories is None:
+        return np.append(np.maximum(with_total(names, 1, named), min(noise, named / len(names)) / 2), [other, missing])
+    # Many declared categories may be thin, or out of use. Noise would swell some of them, and empty others.
+    names = denoised(names, noise, np.full(len(names), named / len(names))) if len(names) > 8 else names
+    names = np.maximum(with_total(names, names.clip(0) + noise, named), 1e-3)
+    names[np.argsort(-names, kind="stable")[tuning.MOST_CATEGORIES :]] = 0
+    return np.append(names, [named - names.sum() if len(names) > tuning.MOST_CATEGORIES else 0, missing])

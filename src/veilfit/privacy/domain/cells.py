@@ -5,96 +5,101 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from veilfit.privacy.axes import Floats, Integers, Intervals, Levels, Pooled
+from veilfit.privacy.axes import Floats, Intervals, Levels, Pooled, Quantity
+from veilfit.privacy.domain.histogram import Histogram, cumulative
+from veilfit.privacy.estimates import with_total
 from veilfit.tables.schema import Column
+from veilfit.tables.spelling import fold
 
-SURE = -np.inf
-"""The doubt about a cell that is known to hold rows."""
-UNLIKELY = 4.5
-"""The doubt about a cell whose values would be wrong if it were empty. Noise passes 3 times in a million."""
-_MANY_RARE = 0.25
-"""The share of rare categories past which they would swamp the commonest one."""
-_SECONDS_A_DAY = 86_400
+_PIECES = np.linspace(0, 1, 17)
+"""A value is drawn evenly within one of these pieces of its cell."""
 
 
 @dataclass(frozen=True, eq=False)
 class Domain:
-    """A cell's values run from `low` to `high`, in the units of `Column.numbers`. NaN is missing."""
+    """What noisy answers say of one column. Cells with values come first, and then missing, if any rows are."""
 
     column: Column
     """As it is released."""
-    axis: Intervals | Levels | Pooled
+    quantity: Quantity
+    """What is read of the private rows."""
+    axis: Pooled
+    shares: Floats
+    noise: float
+    """About the standard deviation of a cell's count."""
     low: Floats
+    """A cell's least value, in steps if there are any, or its category's place. NaN is missing."""
     high: Floats
-    doubt: Floats
-    """How many standard deviations of noise a cell's count must exceed for the cell to be kept."""
+    slopes: Floats
+    step: float = 1.0
+    other: float = 0.0
+    """The share of the rows whose category is released as "other"."""
 
     @classmethod
-    def of_levels(cls, column: Column, names: tuple[str, ...]) -> "Domain":
-        codes = np.append(np.arange(len(names), dtype=np.float64), [np.nan, np.nan])
-        # Noise in each of many declared categories would drown the few that are in use.
-        doubt = SURE if column.categories is None or len(names) <= 2 else np.sqrt(np.log(len(names) / 2))
-        doubts = np.append(np.full(len(names), doubt), [UNLIKELY, UNLIKELY])
-        return cls(replace(column, categories=names), Levels(column, names), codes, codes, doubts)
+    def of_levels(cls, levels: Levels, counts: Floats, noise: float) -> "Domain":
+        """`counts` are by the cells of `levels`. Those of 0 are left out of the model, and not of the column."""
+        names, kept = levels.names, np.flatnonzero(counts > 0)
+        if len(names) in kept:
+            taken = set(map(fold, names))
+            names += (next(name for n in range(len(names) + 1) if (name := "other" + " values" * n) not in taken),)
+        lookup = np.full(len(counts), counts[kept].argmax())
+        lookup[kept] = np.arange(len(kept))
+        codes = np.where(kept == len(counts) - 1, np.nan, kept)
+        column, shares = replace(levels.column, categories=names), counts[kept] / counts.sum()
+        flat = np.ones((2, len(kept)))
+        return cls(column, Quantity(levels.column), Pooled(levels, lookup), shares, noise, codes, codes + 1, flat, other=counts[-2] / counts.sum())
 
-    def settled(self, counts: Floats, deviation: float, most: int) -> tuple["Domain", Floats]:
-        """Keep up to `most` cells that noisy counts by class bear out, in order, and pool the others with them."""
-        assert not isinstance(self.axis, Pooled)
-        totals, noise = counts.sum(axis=1), deviation * np.sqrt(counts.shape[1])
-        present, clear = ~np.isnan(self.low), totals > 2 * noise
-        kept = present & (totals > self.doubt * noise + 0.5)
-        kept[np.argsort(np.where(kept, -totals, np.inf))[most:]] = False
-        has_missing = totals[-1] > UNLIKELY * noise + 1
-        if has_missing and totals[present].sum() < UNLIKELY * noise * np.sqrt(present.sum()):
-            kept &= (self.doubt == SURE) | (totals > UNLIKELY * noise)
-        if self.column.is_category:
-            rare = totals[:-1][~kept[:-1] & clear[:-1]].sum()
-            has_missing |= rare > max(UNLIKELY * noise, _MANY_RARE * totals.sum())
-        if present.any() and not kept.any() and not has_missing:
-            kept[np.where(present, totals, -np.inf).argmax()] = True
-        order = np.flatnonzero(kept)
-        order = order[np.argsort(self._middles()[order], kind="stable")]
-        if has_missing or not len(order):
-            order = np.append(order, len(totals) - 1)
-        lookup = self._nearest(order, totals)
-        lookup[order] = np.arange(len(order))
-        pooled = np.zeros((len(order), counts.shape[1]))
-        clear[order] = True
-        np.add.at(pooled, lookup[clear], counts[clear])
-        doubt = np.full(len(order), SURE)
-        return Domain(
-            self.column, Pooled(self.axis, lookup), self.low[order], self.high[order], doubt
-        ), pooled
+    @classmethod
+    def of_histogram(
+        cls, column: Column, quantity: Quantity, histogram: Histogram, missing: float, n_rows: float
+    ) -> "Domain":
+        """Keep the cells that hold rows. The rows of any other are counted in the nearest of those."""
+        held = np.flatnonzero(histogram.counts > 0)
+        low, high = histogram.edges[held], histogram.edges[held + 1]
+        cuts = high[:-1] / 2 + low[1:] / 2
+        cuts = (np.ceil(cuts) - 0.5) * histogram.step if histogram.step else cuts
+        counts, variances, slopes = histogram.counts[held], histogram.variances[held], histogram.slopes()[:, held]
+        noise = float(np.sqrt(np.median(histogram.variances)))
+        if len(held):
+            present = max(n_rows - missing, 0.02 * n_rows) if missing < n_rows / 2 else counts.sum()
+            counts = np.maximum(with_total(counts, variances * (counts + noise), present), counts / 4)
+            missing = missing and max(n_rows - counts.sum(), 0.01 * n_rows * (missing >= n_rows / 2), missing / 2)
+        lookup = np.append(np.arange(len(cuts) + 1), len(held) if missing else counts.argmax() if len(held) else 0)
+        if missing or not len(held):
+            low, high, counts = np.append(low, np.nan), np.append(high, np.nan), np.append(counts, missing or 1)
+            slopes = np.append(slopes, [[1], [1]], axis=1)
+        axis = Pooled(Intervals(quantity, cuts), lookup)
+        return cls(column, quantity, axis, counts / counts.sum(), noise, low, high, slopes, histogram.step)
 
-    def _middles(self) -> Floats:
-        return self.low / 2 + self.high / 2
-
-    def _nearest(self, order: Integers, totals: Floats) -> Integers:
-        """Give each cell the kept one that takes its rows: the nearest number, else missing, else the commonest."""
-        middles = self._middles()
-        absent = np.isnan(middles[order])
-        lookup = np.full(len(totals), absent.argmax() if absent.any() else totals[order].argmax())
-        if not self.column.is_category and not absent.all():
-            present = ~np.isnan(middles)
-            lookup[present] = np.abs(middles[present, None] / 2 - middles[order[~absent]] / 2).argmin(axis=1)
-        return lookup
+    @property
+    def n_values(self) -> int:
+        """The number of cells that are not missing."""
+        return int((~np.isnan(self.low)).sum())
 
     @property
     def n_ordered(self) -> int:
-        """How many of the first cells of a settled domain stand in a meaningful order."""
-        return 0 if self.column.is_category else int((~np.isnan(self.low)).sum())
+        """How many of the first cells stand in a meaningful order."""
+        return self.n_values if self.column.ordered or not self.column.is_category else 0
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether at most one value can be drawn, beside missing."""
+        low, high = self.low[:1], self.high[:1]
+        return self.n_values <= 1 and not (high > (low + 1 if self.step else np.nextafter(low, np.inf))).any()
 
     def draw(self, cells: NDArray[np.integer], rng: np.random.Generator) -> Floats:
-        """Draw a value from each of some cells, evenly."""
-        low, high, share = self.low[cells], self.high[cells], rng.random(len(cells))
-        if self.column.is_whole:
-            return np.minimum(low + np.floor(share * (high - low + 1)), high)
-        values = low * (1 - share) + high * share
+        """Draw a value of the quantity from each of some cells."""
+        low, high = self.low[cells], self.high[cells]
+        curves = cumulative(_PIECES, *self.slopes[:, :, None]) + 2 * np.arange(len(self.low))[:, None]
+        places = np.interp(rng.random(len(cells)) + 2.0 * cells, curves.ravel(), np.tile(_PIECES, len(self.low)))
+        values = low * (1 - places) + high * places
+        if self.step:
+            whole = np.minimum(np.floor(values), high - 1)
+            # Dividing gives the float nearest to a decimal, which multiplying by 0.1 does not.
+            return whole * self.step if self.step >= 1 else whole / round(1 / self.step)
         # Further digits would suggest a precision that is not there.
-        if self.column.kind == "datetime":
-            return (np.rint(values * _SECONDS_A_DAY) / _SECONDS_A_DAY).clip(low, high)
-        for cell in np.flatnonzero(self.high > self.low):
+        for cell in np.flatnonzero(self.high > np.nextafter(self.low, np.inf)):
             digits = 2 - int(np.floor(np.log10(self.high[cell] - self.low[cell])))
             if abs(digits) < 20:
                 values[cells == cell] = values[cells == cell].round(digits)
-        return values.clip(low, high)
+        return np.where(high > np.nextafter(low, np.inf), values.clip(low, high), low)

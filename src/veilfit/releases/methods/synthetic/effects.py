@@ -34,11 +34,25 @@ class Effect:
         return float(self.mass @ (self.mean**2).mean(axis=1))
 
     @classmethod
-    def of(cls, margin: Floats, totals: Floats, n_ordered: int, noise: float) -> "Effect":
+    def unmeasured(cls, mass: Floats, n_ordered: int, n_logits: int, size: float) -> "Effect":
+        """Expect an effect of about `size` logits, which mostly rises or falls along an ordered axis."""
+        ranks = np.zeros(len(mass))
+        if n_ordered > 1:
+            own = mass[:n_ordered] / mass[:n_ordered].sum()
+            ranks[:n_ordered] = own.cumsum() - own / 2 - 0.5
+            ranks /= np.sqrt(max(own @ ranks[:n_ordered] ** 2, 0.02))
+        alone = np.diag(np.where(np.arange(len(mass)) < n_ordered, 0.02, 0.3 if n_ordered else 3 / len(mass)))
+        centring = np.eye(len(mass)) - mass
+        doubt = size**2 * centring @ (np.outer(ranks, ranks) + 0.5 * _nearness(mass, n_ordered) + alone) @ centring.T
+        return cls(mass, np.zeros((len(mass), n_logits)), np.array([doubt] * n_logits))
+
+    @classmethod
+    def of(cls, counts: Floats, n_ordered: int, noise: float) -> "Effect":
         """Smooth the log odds of noisy counts, as a Gaussian process whose scales are the likeliest of a few."""
-        counts = margin * totals
-        mass = counts.sum(axis=1) / totals.sum()
-        odds, errors = np.log(margin / mass[:, None]), (noise**2 + counts) / (counts + noise / 2 + 1) ** 2
+        totals, mass = counts.sum(axis=0), counts.sum(axis=1) / counts.sum()
+        counts = counts + 0.3 * noise * np.sqrt(len(mass)) * np.outer(mass, totals / totals.max()) + 1e-9
+        odds = np.log(counts / counts.sum(axis=0) / mass[:, None])
+        errors = (noise**2 + counts) / (counts + noise / 2 + 1) ** 2
         if len(totals) == 2:
             odds, errors = odds[:, 1:] - odds[:, :1], errors.sum(axis=1, keepdims=True)
         near, apart = _nearness(mass, n_ordered), np.eye(len(mass))
@@ -58,9 +72,9 @@ class Effect:
         return cls(mass, np.column_stack(means), np.array(doubts))
 
     @classmethod
-    def of_pair(cls, joint: Floats, lift: Floats, shares: Floats) -> "Effect":
-        """Take a pair's effect from its `lift` in each class. `joint` is the chance of each cell in each class."""
-        mass, odds = joint @ shares, np.log(lift)
+    def of_pair(cls, joint: Floats, odds: Floats) -> "Effect":
+        """Take a pair's effect from the log `odds` that it adds. `joint` is the probability of each cell and class."""
+        mass, shares = joint.sum(axis=1), joint.sum(axis=0)
         odds = odds[:, 1:] - odds[:, :1] if len(shares) == 2 else odds - odds @ shares[:, None]
         odds = odds - mass @ odds
         doubts = [

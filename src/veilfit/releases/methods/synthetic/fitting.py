@@ -1,122 +1,105 @@
-"""From a ledger to a generator of rows. Everything here works on private answers, and never on rows."""
+"""From private queries to a generator of rows. Everything here works on noisy answers, and never on rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from veilfit.privacy.accountant import Noisy
-from veilfit.privacy.axes import Additive, Cross, Floats, Grid, Integers, Levels
-from veilfit.privacy.domain.bins import number_domains, points_domain
-from veilfit.privacy.domain.categories import category_domains, find_classes, released_label, rho_to_find
+from veilfit.privacy import tuning
+from veilfit.privacy.axes import Additive, Floats, Grid, Integers, Quantity
+from veilfit.privacy.domain.categories import Classes
 from veilfit.privacy.domain.cells import Domain
-from veilfit.privacy.domain.plan import Plan
-from veilfit.privacy.queries import Ledger
-from veilfit.releases.methods.synthetic.labels import MOST_CLASSES, fit_labels
-from veilfit.releases.methods.synthetic.network import Network, draw_classes, with_links
-from veilfit.releases.methods.synthetic.placeholders import Placeholder, choose_columns, find_placeholders
-from veilfit.tables.cells import batch_rows
-from veilfit.tables.schema import Column, Schema
+from veilfit.privacy.domain.search import find_domains, modelled_columns, targets
+from veilfit.privacy.queries import Queries
+from veilfit.releases.methods.mixture import Mixture, fit_mixture
+from veilfit.releases.methods.new_rows import class_batches
+from veilfit.releases.methods.synthetic.labels import draw_labels, fit_labels
+from veilfit.releases.methods.synthetic.network import Network, link_count, margins_by_class, with_links
+from veilfit.releases.methods.synthetic.rules import assemble, released_columns, with_date_orders
+from veilfit.tables.schema import Declared, Schema
 
 
 @dataclass(frozen=True, eq=False)
 class Generator:
-    domains: tuple[Domain, ...]
-    placeholders: tuple[Placeholder, ...]
-    label: Column
     network: Network
-    model: Additive
-    n_rows: float
-    """A noisy count."""
+    rules: Mapping[str, Declared]
+    modelled: Sequence[int]
+    """The places of the columns that may depend on others. The rest are drawn each by itself."""
+    labels: Additive | None = None
+    """Labels the rows anew. Without it they keep the class for which they were drawn."""
+    mixture: Mixture | None = None
+    mixed: Sequence[int] = ()
+    """The places of the columns whose values are put in the order of the mixture's coordinates."""
 
-    @property
+    @cached_property
     def columns(self) -> Schema:
-        return Schema((*(d.column for d in self.domains), *(p.column for p in self.placeholders), self.label))
+        return Schema((*released_columns(self.network.domains, self.rules), self.network.classes.column))
 
-    def batches(self, n_rows: int, rng: np.random.Generator) -> Iterator[pd.DataFrame]:
-        step = batch_rows(len(self.columns) + len(self.network.shares))
-        for start in range(0, n_rows, step):
-            size = min(step, n_rows - start)
-            codes = self.network.sample(draw_classes(self.network.shares, size, rng), rng)
-            drawn = [domain.draw(cells, rng) for domain, cells in zip(self.domains, codes.T, strict=True)]
-            filled = [np.full(size, placeholder.value) for placeholder in self.placeholders]
-            classes = _classes(self.model.chances(codes), rng)
-            yield self.columns.from_numbers(np.column_stack([*drawn, *filled, classes]))
+    def batches(self, sizes: Integers, rng: np.random.Generator) -> Iterator[pd.DataFrame]:
+        """Draw so many rows of each class."""
+        domains = self.network.domains
+        for classes in class_batches(sizes, len(self.columns)):
+            codes = self.network.sample(classes, rng)
+            drawn = [domain.draw(cells, rng) for domain, cells in zip(domains, codes.T, strict=False)]
+            if self.mixture is not None:
+                vectors, owners = self.mixture.vectors(classes, rng), np.array(self.mixture.embedding.owners)
+                for index, place in enumerate(self.mixed):
+                    drawn[place] = _ranked_like(drawn[place], vectors[:, owners == index])
+            labels = classes if self.labels is None else draw_labels(self.labels, codes, rng)
+            yield assemble(domains, self.columns, [*drawn, labels], self.rules, rng)
 
 
-def _classes(chances: Floats, rng: np.random.Generator) -> Integers:
-    """Draw each row's class. Rows with alike chances get evenly spread draws, which adds less noise."""
-    shares = np.empty(len(chances))
-    order = np.lexsort((chances.max(axis=1), chances.argmax(axis=1)))
-    shares[order] = (rng.random() + np.arange(len(chances)) * (np.sqrt(5) - 1) / 2) % 1
-    return (chances.cumsum(axis=1)[:, :-1] < shares[:, None]).sum(axis=1)
+def _ranked_like(values: Floats, coordinates: Floats) -> Floats:
+    """Reorder values to rank as a first coordinate does (a copula). A second says which rows have none."""
+    present = np.sort(values[~np.isnan(values)])
+    rows = np.argsort(coordinates[:, 1])[: len(present)] if coordinates.shape[1] > 1 else np.flatnonzero(~np.isnan(values))
+    ranked = np.full(len(values), np.nan)
+    ranked[rows[np.argsort(coordinates[rows, 0])]] = present
+    return ranked
 
 
 def fit(
-    ledger: Ledger, schema: Schema, label: Column, undeclared: set[str], rng: np.random.Generator
+    queries: Queries, schema: Schema, declared: Mapping[str, Declared], classes: Classes, rng: np.random.Generator
 ) -> Generator:
-    """Spend the budget. The columns named in `undeclared` hold numbers or times that may be whole."""
-    classes = find_classes(ledger, label)
-    (sizes,) = ledger.counts("counts of classes", Grid((), classes), [Cross((), ())], 0.02 * ledger.rho)
-    totals = _class_totals([sizes])
-    n_rows = float(totals.sum())
-    modelled = choose_columns(ledger, schema, classes, totals)
-    others = schema.without(*(column.name for column in modelled)).columns
-    placeholders = find_placeholders(ledger, others, undeclared, classes, n_rows)
-    plan = Plan(
-        n_rows,
-        sizes.deviation * np.sqrt(len(totals)),
-        len(modelled),
-        len(totals),
-        ledger.left / len(modelled),
-    )
-    domains = _domains(ledger, modelled, undeclared, classes, plan)
+    """Spend the rest of the budget, in the way that suits the columns' types and the classes' noisy sizes."""
+    rules = with_date_orders(queries, schema, declared, classes)
+    bases = {name: None if known.at_least is None else schema[known.at_least] for name, known in rules.items()}
+    quantities = [Quantity(column, bases[column.name]) for column in schema]
+    modelled = modelled_columns(queries, quantities, classes)
+    numeric = [place for place in modelled if quantities[place].column.kind not in ("category", "boolean")]
+    if len(numeric) >= max(tuning.MIXTURE_COLUMNS, tuning.MIXTURE_NUMERIC * len(modelled)):
+        domains = find_domains(queries, quantities, modelled, declared, classes, tuning.MIXTURE_DOMAINS * queries.left)
+        others = [place for place in modelled if place not in numeric]
+        margins, _ = margins_by_class(queries, domains, others, classes, len(others) / len(modelled) * queries.left)
+        mixture = fit_mixture(queries, [domains[place] for place in numeric], classes, queries.left, rng)
+        return Generator(Network.of(domains, classes, margins), rules, modelled, mixture=mixture, mixed=numeric)
 
-    for_margins, for_links = _shares(plan)
-    grid = Grid(tuple(domain.axis for domain in domains), classes)
-    margins = Cross.each([axis.size for axis in grid.axes])
-    measured = ledger.counts("counts by class", grid, margins, for_margins * ledger.left)
-    noise, totals = measured[0].deviation, _class_totals([sizes, *measured])
-    settled = [
-        d.settled(noisy.values, noise, plan.most_cells) for d, noisy in zip(domains, measured, strict=True)
-    ]
-    domains, n_rows = [domain for domain, _ in settled], float(totals.sum())
-    network = Network.of_counts([counts for _, counts in settled], totals, noise)
-
-    grid = Grid(tuple(domain.axis for domain in domains), classes)
-    n_ordered = [domain.n_ordered for domain in domains]
-    network = with_links(ledger, grid, network, n_ordered, n_rows, for_links * ledger.left)
-    model = fit_labels(ledger, grid, network, n_ordered, n_rows, noise, rng)
-    return Generator(tuple(domains), tuple(placeholders), released_label(classes), network, model, n_rows)
+    strength = np.sort(classes.counts)[-2] * np.sqrt(queries.left)
+    if len(classes.counts) > tuning.MOST_RELABELLED_CLASSES:
+        shares = tuning.MANY_CLASSES
+    else:
+        shares = tuning.COMMON_CLASSES if strength > tuning.BY_CLASS_STRENGTH * np.sqrt(len(modelled)) else tuning.RARE_CLASS
+    domains = find_domains(queries, quantities, modelled, declared, classes, shares.domains * queries.left)
+    varied = [place for place in modelled if len(domains[place].shares) > 1]
+    predictors = varied if shares.by_class else _predictors(queries, domains, varied, classes, strength)
+    by_class = shares.by_class if link_count(classes.n_rows, len(varied), queries.left) or shares.links < 1 else 1
+    margins, noise = margins_by_class(queries, domains, varied if by_class else [], classes, by_class * queries.left)
+    network = Network.of(domains, classes, margins)
+    network = with_links(queries, network, varied, predictors, shares.links * queries.left, rng)
+    if shares is tuning.MANY_CLASSES or not predictors:
+        return Generator(network, rules, modelled)
+    return Generator(network, rules, modelled, fit_labels(queries, network, predictors, noise if by_class else None, rng))
 
 
-def _shares(plan: Plan) -> tuple[float, float]:
-    """Return the shares for counts by class and then for pairs, each of what is left by then."""
-    if plan.n_classes > MOST_CLASSES:
-        return 0.65, 0.9
-    # Newton steps from very noisy counts gain less than better counts do.
-    return 0.5 if plan.rows * np.sqrt(plan.rho) < 40 else 0.27, 0.15
-
-
-def _class_totals(tables: Sequence[Noisy]) -> Floats:
-    """Combine some noisy tables by class into the rows of each class, each by its precision."""
-    precisions = np.array([1 / (len(table.values) * table.deviation**2) for table in tables])
-    totals = np.average([table.values.sum(axis=0) for table in tables], axis=0, weights=precisions)
-    return totals.clip(max(0.25 / np.sqrt(precisions.sum()), 0.01))
-
-
-def _domains(
-    ledger: Ledger, columns: Sequence[Column], undeclared: set[str], classes: Levels, plan: Plan
-) -> list[Domain]:
-    domains = [
-        points_domain(column, column, np.array([0.0, 1.0])) for column in columns if column.kind == "boolean"
-    ]
-    categorical = [column for column in columns if column.is_category]
-    unknown, delta = sum(column.categories is None for column in categorical), 0.29 * ledger.delta
-    wanted = unknown * rho_to_find(plan.rows / 12, delta / max(unknown, 1))
-    rho = min(max(wanted, 0.12 * plan.rho * unknown), 0.45 * plan.rho * unknown)
-    domains += category_domains(ledger, categorical, rho, delta, plan.most_cells)
-    if numeric := [column for column in columns if column.kind not in ("category", "boolean")]:
-        domains += number_domains(ledger, numeric, undeclared, classes, plan)
-    return domains
+def _predictors(
+    queries: Queries, domains: Sequence[Domain], places: list[int], classes: Classes, strength: float
+) -> list[int]:
+    """Choose the few columns that a rare class can be asked about."""
+    count = max(round(strength / tuning.PREDICTOR_STRENGTH), 2)
+    if 1.5 * count >= len(places):
+        return places
+    grid = Grid(tuple(domains[place].axis for place in places), classes.levels)
+    n_ordered, rho = [domains[place].n_ordered for place in places], tuning.PREDICTOR_CHOICE * queries.left
+    return sorted(places[p] for p in queries.predictive_axes(grid, n_ordered, classes.shares, targets(classes, count), rho))

@@ -1,7 +1,8 @@
 """The model that labels the new rows: additive and logistic, fitted from noisy sums of residuals.
 
-It starts from Bayes' rule under the network. Each round measures how the private rows' residuals vary along
-each axis, and takes a Newton step, with the curvature of rows drawn from the network, which costs nothing.
+It starts from Bayes' rule under the network, or from the classes' shares if the columns were not counted by
+class. Each round measures how the private rows' residuals vary along each column, and takes a Newton step. The
+curvature comes from rows drawn from the network, which costs nothing.
 """
 
 from collections.abc import Sequence
@@ -11,120 +12,127 @@ import numpy as np
 from scipy import linalg, sparse
 
 from veilfit import progress
-from veilfit.privacy.axes import Additive, Cross, Floats, Grid, indicators, longest_residual
-from veilfit.privacy.queries import Ledger
+from veilfit.privacy import tuning
+from veilfit.privacy.axes import Additive, Codes, Floats, Grid, Integers, Marginal, indicators, longest_residual, softmax
+from veilfit.privacy.queries import Queries
+from veilfit.releases.methods.new_rows import apportion
 from veilfit.releases.methods.synthetic.effects import Effect, bases
-from veilfit.releases.methods.synthetic.network import Link, Network, draw_classes
+from veilfit.releases.methods.synthetic.graph import draw
+from veilfit.releases.methods.synthetic.network import Network
 
-MOST_CLASSES = 30
-"""With more, the starting model is used as it is."""
 _MOST_ROUNDS, _MOST_WORK, _STAND_INS = 4, 1_200_000, 12_000
-_TRUSTS = (1.0, 0.7, 0.45, 0.25, 0.1)
+_TRUSTS = (1.0, 0.7, 0.45, 0.25)
 _STEPS, _STEP_PRIORS = (1.0, 0.5, 0.2, 0.0), np.array([0.0, -0.5, -1.5, -2.0])
 _LONGEST_STEP = 3.0
 _SLOPE = 0.16
 """About how much a typical row's scaled residual changes with its logit."""
-_EVERYTHING = 1 - 1e-9
+
+
+def draw_labels(model: Additive, codes: Codes, rng: np.random.Generator) -> Integers:
+    """Draw new classes for some rows, with as many of each class as the last column of `codes` has."""
+    logits, wanted = model.logits(codes), np.bincount(codes[:, -1], minlength=model.weights.shape[1])
+    probabilities = softmax(logits + _intercepts(logits, np.ones(len(codes)), wanted))
+    order = np.lexsort((probabilities.max(axis=1), probabilities.argmax(axis=1)))
+    classes = draw(probabilities, np.arange(len(codes)), rng, order)
+    while (excess := np.bincount(classes, minlength=len(wanted)) - wanted).any():
+        full, short = excess.argmax(), excess.argmin()
+        rows = np.flatnonzero(classes == full)
+        leads = logits[rows, short] - logits[rows, full] + rng.gumbel(size=len(rows))
+        classes[rows[np.argsort(-leads)[: min(excess[full], -excess[short])]]] = short
+    return classes
+
+
+def _intercepts(logits: Floats, weights: Floats, totals: Floats) -> Floats:
+    """Return what to add to each class's logit so that the rows' probabilities add up to some totals."""
+    odds, factors = softmax(logits) + 1e-30, np.ones(len(totals))
+    for _ in range(40):
+        factors = (totals + 1e-9) / ((weights / (odds @ factors)) @ odds)
+    return np.log(factors / factors.max())
 
 
 def fit_labels(
-    ledger: Ledger,
-    grid: Grid,
-    network: Network,
-    n_ordered: Sequence[int],
-    n_rows: float,
-    noise: float,
-    rng: np.random.Generator,
+    queries: Queries, network: Network, places: Sequence[int], noise: float | None, rng: np.random.Generator
 ) -> Additive:
-    """Spend the rest of the budget. `noise` is that of the counts behind the network's margins."""
-    if grid.n_classes > MOST_CLASSES:
-        alone = [np.log(margin / (margin @ network.shares)[:, None]) for margin in network.margins]
-        return _starting_model(ledger, grid, network, alone, _EVERYTHING * ledger.left)
-    totals = network.shares * n_rows
-    effects = [
-        Effect.of(margin, totals, n, noise) for margin, n in zip(network.margins, n_ordered, strict=True)
-    ]
-    # With two classes, the first one's logit stays at 0.
-    n_logits = effects[0].mean.shape[1]
+    """Spend the rest of the budget on the columns at some places. `noise` is that of their counts by class, if any."""
+    classes, domains = network.classes, network.domains
+    grid = Grid(tuple(domain.axis for domain in domains), classes.levels)
+    sizes, n_logits = [len(domain.shares) for domain in domains], 1 if grid.n_classes == 2 else grid.n_classes
+    marginals, stand_ins = [Marginal.of(sizes, place) for place in places], _StandIns.drawn(network, rng)
+    if noise is None:
+        size = tuning.EFFECT / np.sqrt(len(places))
+        effects = [Effect.unmeasured(domains[p].shares, domains[p].n_ordered, n_logits, size) for p in places]
+        flat = Additive(tuple(marginals), np.zeros((sum(own.size for own in marginals), grid.n_classes)))
+        return _refined(queries, grid, network, effects, stand_ins.calibrated(flat), stand_ins)
+    effects = [Effect.of(network.margins[p] * classes.n_rows, domains[p].n_ordered, noise) for p in places]
     alone = [np.pad(effect.mean, ((0, 0), (grid.n_classes - n_logits, 0))) for effect in effects]
-    network = replace(
-        network, links=tuple(sorted(network.links, key=lambda link: -_pair_effect(network, link).strength))
-    )
-    start = _starting_model(ledger, grid, network, alone, 0.03 * ledger.left)
+    shared = [_beside_links(network, place) for place in places]
+    pairs = []
+    for factor in network.links:
+        if factor.marginal.places[2:] == (len(domains),):
+            both = network.on_cells(factor.marginal)
+            odds = np.log(factor.weights).reshape(-1, grid.n_classes)
+            effect = Effect.of_pair(factor.target.reshape(odds.shape), odds)
+            pairs.append((Marginal(both.places[:2], both.lookups[:2]), odds, effect))
+    pairs.sort(key=lambda pair: -pair[2].strength)
+    marginals += [marginal for marginal, _, _ in pairs]
+
+    # The network misses some dependence, and then counts the evidence of alike columns several times.
+    models, priors = [], []
+    for trust in _TRUSTS:
+        for in_links in (1, 0.5, 0):
+            parts = [own + in_links * more for own, more in zip(alone, shared, strict=True)]
+            weights = trust * np.concatenate(parts + [in_links * odds for _, odds, _ in pairs])
+            models.append(stand_ins.calibrated(Additive(tuple(marginals), weights)))
+            priors.append(-2 * abs(np.log(trust / 0.8)) + in_links)
+    start = models[queries.best_model(grid, models, np.array(priors), 0.03 * queries.left)]
     # The strongest pairs are refined too, while there are rows and time for their many cells.
-    most_cells = min(n_rows * np.sqrt(ledger.left) / 2, np.sqrt(_MOST_WORK / n_logits))
-    for link in network.links:
-        effect = _pair_effect(network, link)
+    most_cells = min(classes.n_rows * np.sqrt(queries.left) / 2, np.sqrt(_MOST_WORK / n_logits))
+    for _, _, effect in pairs:
         if effect.strength < 0.3 or sum(len(other.mass) for other in (*effects, effect)) > most_cells:
             break
         effects.append(effect)
-    return _refined(ledger, grid, network, effects, start, n_rows, rng)
+    return _refined(queries, grid, network, effects, start, stand_ins)
 
 
-def _starting_model(
-    ledger: Ledger, grid: Grid, network: Network, alone: Sequence[Floats], rho: float
-) -> Additive:
-    """Choose how far to trust the network, which counts the evidence of alike columns several times.
-
-    `alone` is each axis's evidence, by cell and class. The model's tables are the axes, then the links.
-    """
-    paired = [np.log(link.lift).reshape(-1, grid.n_classes) for link in network.links]
-    crosses = Cross.each([len(part) for part in alone]) + tuple(link.cross for link in network.links)
-    # Centring the effects took away their means, which belong in the intercept.
-    offset = sum(
-        (margin @ network.shares) @ (np.log(margin) - part)
-        for margin, part in zip(network.margins, alone, strict=True)
-    )
-    models, priors = [], []
-    for trust in _TRUSTS:
-        for in_links in (1, 0.5, 0) if paired else (0,):
-            parts = [trust * part for part in alone] + [trust * in_links * part for part in paired]
-            parts[0] = parts[0] + np.log(network.shares) + trust * offset
-            models.append(Additive(crosses, np.concatenate(parts)))
-            priors.append(-2 * abs(np.log(trust / 0.7)))
-    return models[ledger.best_model(grid, models, np.array(priors), rho)]
-
-
-def _pair_effect(network: Network, link: Link) -> Effect:
-    joint = (network.independent(link.cross) * link.lift).reshape(link.cross.size, -1)
-    return Effect.of_pair(joint, link.lift.reshape(joint.shape), network.shares)
+def _beside_links(network: Network, place: int) -> Floats:
+    """Return how the links changed a column's log odds, by cell and class."""
+    factor = network.model.factors[place + 1]
+    change = np.log(factor.weights * factor.target.sum(axis=0) / factor.target)
+    return (change - change.mean(axis=1, keepdims=True))[network.groups[place]]
 
 
 def _refined(
-    ledger: Ledger,
-    grid: Grid,
-    network: Network,
-    effects: Sequence[Effect],
-    start: Additive,
-    n_rows: float,
-    rng: np.random.Generator,
+    queries: Queries, grid: Grid, network: Network, effects: Sequence[Effect], start: Additive, stand_ins: "_StandIns"
 ) -> Additive:
     """Improve the weights of a model's first tables, one for each effect, in a few rounds."""
-    crosses, n_logits, rho = (
-        start.crosses[: len(effects)],
-        effects[0].mean.shape[1],
-        _EVERYTHING * ledger.left,
-    )
-    n_rounds = int(np.clip(np.log2(n_rows * np.sqrt(2 * rho / len(grid.axes)) / 8), 1, _MOST_ROUNDS))
-    shapes = bases(effects, np.sqrt(network.shares[-n_logits:]), 2 * rho * (_SLOPE * n_rows) ** 2 / n_logits)
-    stand_ins = _StandIns.drawn(network, crosses, shapes, n_rows, rng)
-    evidence = [_Evidence() for _ in range(n_logits)]
-    model, change = start, np.zeros((stand_ins.design.shape[1], n_logits))
+    marginals, n_logits, rho = start.marginals[: len(effects)], effects[0].mean.shape[1], queries.left
+    classes, from_flat = network.classes, not any(effect.strength for effect in effects)
+    # With a rare class, residuals are about as many as its rows.
+    n_rows = min(classes.n_rows, (classes.n_rows - classes.counts.max()) / _SLOPE)
+    n_rounds = int(np.clip(np.log2(n_rows * np.sqrt(2 * rho / len(effects)) / 8), 1, _MOST_ROUNDS))
+    shapes = bases(effects, np.sqrt(classes.shares[-n_logits:]), 2 * rho * (_SLOPE * n_rows) ** 2 / n_logits)
+    features = _Features.of(stand_ins, marginals, shapes)
+    priors, evidence = [_prior(effects, k) for k in range(n_logits)], [_Evidence() for _ in range(n_logits)]
+    model, change = start, np.zeros((features.design.shape[1], n_logits))
+    choosing = 0.015 * rho * (n_rows * np.sqrt(rho) > tuning.STEP_STRENGTH)
     costs = 1.4 ** np.arange(n_rounds)
     for cost in progress.track(costs / costs.sum() * rho, "Fitting the labels"):
-        choosing = 0.015 * rho
-        sums = ledger.residuals(grid, model, crosses, shapes, cost - choosing)
-        proposal = np.empty_like(change)
-        for k, curvature in enumerate(stand_ins.curvatures(model).T):
-            slope, scatter = stand_ins.response(curvature)
-            evidence[k] = evidence[k].with_round(
-                slope, sums.values[:, k] + slope @ change[:, k], sums.deviation
-            )
-            proposal[:, k] = evidence[k].estimate(_prior(effects, k), scatter)
-        changes = [change + step * (proposal - change).clip(-_LONGEST_STEP, _LONGEST_STEP) for step in _STEPS]
-        models = [_changed(start, candidate) for candidate in changes]
+        sums = queries.residuals(grid, model, marginals, shapes, min(cost, queries.left) - choosing)
+        asked, proposal, latest = softmax(model.logits(stand_ins.codes)), change.copy(), list(evidence)
+        # Far from the answer the sums are not linear in the weights, so the step is found in several.
+        for damping in (0.5, 0.7, 1, 1) if from_flat else (1,):
+            now = softmax(_changed(start, proposal).logits(stand_ins.codes))
+            explained, curvatures = features.explained(asked, now)
+            for k, curvature in enumerate(curvatures.T):
+                slope, scatter = features.response(curvature)
+                target = sums.values[:, k] - explained[:, k] + slope @ proposal[:, k]
+                latest[k] = evidence[k].with_round(slope, target, sums.deviation)
+                step = latest[k].estimate(priors[k], scatter) - proposal[:, k]
+                proposal[:, k] += damping * step.clip(-_LONGEST_STEP, _LONGEST_STEP)
+        changes = [change + step * (proposal - change) for step in _STEPS]
+        models, evidence = [_changed(start, candidate) for candidate in changes], latest
         # The network misses some dependence, so a full step can overshoot.
-        best = ledger.best_model(grid, models, _STEP_PRIORS, choosing)
+        best = queries.best_model(grid, models, _STEP_PRIORS, min(choosing, queries.left)) if choosing else 0
         model, change = models[best], changes[best]
     return model
 
@@ -133,36 +141,49 @@ def _refined(
 class _StandIns:
     """Rows drawn from the network, which show how the private sums would respond to a change of the model."""
 
-    codes: np.ndarray
+    codes: Codes
+    weights: Floats
+    """The private rows that each stands for."""
+    totals: Floats
+
+    @classmethod
+    def drawn(cls, network: Network, rng: np.random.Generator) -> "_StandIns":
+        # Rare classes are drawn more often than they occur, so that their curvature is known too.
+        classes = network.classes
+        shares = np.sqrt(classes.shares) / np.sqrt(classes.shares).sum()
+        drawn = apportion(shares, int(np.clip(3 * classes.n_rows, 4_000, _STAND_INS)), rng)
+        return cls(network.sample(drawn, rng), (classes.counts / shares)[drawn] / len(drawn), classes.counts)
+
+    def calibrated(self, model: Additive) -> Additive:
+        """Give a model the intercepts under which each class has its rows."""
+        weights = model.weights.copy()
+        weights[: model.marginals[0].size] += _intercepts(model.logits(self.codes), self.weights, self.totals)
+        return replace(model, weights=weights)
+
+
+@dataclass(frozen=True, eq=False)
+class _Features:
     design: sparse.csr_array
     basis: sparse.csr_array
     weights: Floats
-    """The private rows that each stands for, over the length by which the ledger divides its residual."""
+    """The private rows that each stand-in stands for, over the length by which the query divides its residual."""
 
     @classmethod
-    def drawn(
-        cls,
-        network: Network,
-        crosses: Sequence[Cross],
-        shapes: Sequence[Floats],
-        n_rows: float,
-        rng: np.random.Generator,
-    ) -> "_StandIns":
-        # Rare classes are drawn more often than they occur, so that their curvature is known too.
-        shares = np.sqrt(network.shares) / np.sqrt(network.shares).sum()
-        size = int(np.clip(3 * n_rows, 2_000, _STAND_INS))
-        classes = draw_classes(shares, size, rng)
-        codes = network.sample(classes, rng)
-        design = indicators(crosses, codes).astype(np.float64)
+    def of(cls, stand_ins: _StandIns, marginals: Sequence[Marginal], shapes: Sequence[Floats]) -> "_Features":
+        design = indicators(marginals, stand_ins.codes).astype(np.float64)
         lengths = np.sqrt(design @ np.concatenate([(shape**2).sum(axis=1) for shape in shapes])).clip(1e-6)
-        weights = (network.shares / shares)[classes] * n_rows / size / lengths
-        return cls(codes, design, sparse.csr_array(linalg.block_diag(*shapes)), weights)
+        return cls(design, sparse.csr_array(linalg.block_diag(*shapes)), stand_ins.weights / lengths)
 
-    def curvatures(self, model: Additive) -> Floats:
-        chances = model.chances(self.codes)
-        curvatures = chances * (1 - chances) * (self.weights / longest_residual(chances))[:, None]
-        # Several logits are stepped at once though each pushes on the others, so their steps are shortened.
-        return curvatures[:, 1:] * np.sqrt(2) if chances.shape[1] == 2 else 1.5 * curvatures
+    def explained(self, asked: Floats, now: Floats) -> tuple[Floats, Floats]:
+        """Return the sums of residuals from `asked` if `now` were true, and each row's curvature there."""
+        scale = (self.weights / longest_residual(asked))[:, None]
+        residuals, curvatures = (now - asked) * scale, now * (1 - now) * scale
+        if now.shape[1] == 2:
+            residuals, curvatures = residuals[:, 1:] * np.sqrt(2), curvatures[:, 1:] * np.sqrt(2)
+        else:
+            # Several logits are stepped at once though each pushes on the others, so their steps are shortened.
+            curvatures = 1.5 * curvatures
+        return self.basis.T @ (self.design.T @ residuals), curvatures
 
     def response(self, curvature: Floats) -> tuple[Floats, Floats]:
         """Return the slope of the sums in the weights, and roughly their covariance over samples of people."""

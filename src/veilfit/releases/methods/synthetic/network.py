@@ -1,185 +1,209 @@
-"""The model from which attributes are drawn: given the class, a forest of dependent pairs."""
+"""The model from which the attributes are drawn, and the choice of the links that it measures.
+
+Like AIM (McKenna, Mullins, Sheldon and Miklau, 2022), it starts from each column alone, and then repeatedly
+measures a marginal that it gets badly wrong. Links are between groups of cells, which keeps them few and large.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
-from veilfit.privacy.axes import Cross, Floats, Grid, Integers
-from veilfit.privacy.mechanisms import deviation, selection_scale
-from veilfit.privacy.queries import Ledger
+from veilfit import progress
+from veilfit.privacy import tuning
+from veilfit.privacy.axes import Codes, Floats, Grid, Integers, Marginal, Pooled
+from veilfit.privacy.domain.categories import Classes
+from veilfit.privacy.domain.cells import Domain
+from veilfit.privacy.estimates import combined, denoised, raked
+from veilfit.privacy.mechanisms import deviation
+from veilfit.privacy.queries import Queries
+from veilfit.releases.methods.new_rows import apportion
+from veilfit.releases.methods.synthetic.graph import Factor, GraphicalModel, draw, model_cells
 
-_MOST_PAIRED, _MOST_GROUPS, _MOST_PAIR_CELLS = 40, 24, 60_000
-
-
-@dataclass(frozen=True, eq=False)
-class Link:
-    cross: Cross
-    lift: Floats
-    """For each pair of groups and each class, its chance over that under independence."""
+_SWEEPS_A_ROUND, _LAST_SWEEPS = 3, 15
+_MOST_DRAWN = 30_000
+"""The rows that are drawn to see what the model expects."""
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    shares: Floats
-    """Of the classes."""
-    margins: tuple[Floats, ...]
-    """For each axis, the chance of each cell given each class."""
-    links: tuple[Link, ...] = ()
+    domains: Sequence[Domain]
+    classes: Classes
+    margins: Sequence[Floats]
+    """For each column, the probability of each cell and class; with one class only if it was not counted by class."""
+    groups: Sequence[Integers]
+    """For each column, each cell's group."""
+    model: GraphicalModel
+    """Its variables are the columns' groups, and last the class."""
 
     @classmethod
-    def of_counts(cls, tables: Sequence[Floats], totals: Floats, noise: float) -> "Network":
-        """Make a network with no links from noisy counts by cell and class, and the rows of each class."""
-        margins = []
-        for table in tables:
-            overall = _with_total(table.sum(axis=1), totals.sum()) + 0.25 * noise + 0.1
-            counts = np.column_stack([_with_total(*own) for own in zip(table.T, totals, strict=True)])
-            # A class that is small beside the noise takes on the shape of all the rows.
-            counts += (0.5 * noise * np.sqrt(len(table)) + 1) * overall[:, None] / overall.sum()
-            margins.append(counts / counts.sum(axis=0))
-        return cls(totals / totals.sum(), tuple(margins))
+    def of(cls, domains: Sequence[Domain], classes: Classes, margins: Sequence[Floats]) -> "Network":
+        """Make a network in which the columns are independent, given the class."""
+        groups = [
+            _grouped(margin.sum(axis=1), domain, tuning.MOST_GROUPS if domain.n_ordered else tuning.MOST_CATEGORY_GROUPS)
+            for domain, margin in zip(domains, margins, strict=True)
+        ]
+        sizes, label = [*(int(own.max()) + 1 for own in groups), len(classes.counts)], len(domains)
+        factors = [Factor(Marginal.of(sizes, label), classes.shares, classes.shares)]
+        for place, (margin, own) in enumerate(zip(margins, groups, strict=True)):
+            table, places = _summed(margin, own), (place, label)[: 1 + (margin.shape[1] > 1)]
+            marginal = Marginal.of(sizes, *places)
+            given_class = (table / table.sum(axis=0)).reshape(marginal.shape)
+            factors.append(Factor(marginal, table.reshape(marginal.shape), given_class))
+        return cls(domains, classes, margins, groups, GraphicalModel(sizes, factors, 0))
 
-    def grouped(self, place: int, lookup: Integers) -> Floats:
-        chances = np.zeros((lookup.max() + 1, len(self.shares)))
-        np.add.at(chances, lookup, self.margins[place])
-        return chances
+    def with_factors(self, factors: Sequence[Factor], sweeps: int = _LAST_SWEEPS) -> "Network":
+        return replace(self, model=GraphicalModel(self.model.sizes, [*self.model.factors, *factors], sweeps))
 
-    def independent(self, cross: Cross) -> Floats:
-        first, second = map(self.grouped, cross.places, cross.lookups)
-        return first[:, None] * second[None]
+    @property
+    def links(self) -> Sequence[Factor]:
+        return self.model.factors[len(self.domains) + 1 :]
 
-    def sample(self, classes: Integers, rng: np.random.Generator) -> NDArray[np.uint16]:
-        """Draw a row of cells for each of some classes."""
-        codes = np.empty((len(classes), len(self.margins)), dtype=np.uint16, order="F")
-        for place, link in self._order():
-            if link is None:
-                codes[:, place] = _draw(self.margins[place].T, classes, rng)
-                continue
-            own = link.cross.places.index(place)
-            parent, lookups = link.cross.places[1 - own], link.cross.lookups
-            lift = link.lift if own == 0 else link.lift.transpose(1, 0, 2)
-            chances = lift[lookups[own]] * self.margins[place][:, None]
-            given = lookups[1 - own][codes[:, parent]] * len(self.shares) + classes
-            codes[:, place] = _draw(chances.reshape(len(chances), -1).T, given, rng)
+    def sample(self, classes: Integers, rng: np.random.Generator) -> Codes:
+        """Draw each column's cell for each of some classes, which are put last."""
+        codes = self.model.sample(classes, rng)
+        for place, (margin, own) in enumerate(zip(self.margins, self.groups, strict=True)):
+            if len(own) > self.model.sizes[place]:
+                weights = (own == np.arange(own.max() + 1)[:, None])[:, None] * margin.T
+                given = codes[:, place].astype(np.int64) * margin.shape[1] + classes * (margin.shape[1] > 1)
+                codes[:, place] = draw(weights.reshape(-1, len(own)), given, rng)
+            else:
+                codes[:, place] = np.argsort(own)[codes[:, place]]
         return codes
 
-    def _order(self) -> list[tuple[int, Link | None]]:
-        """List the axes, each with the link to an earlier one, if it has any."""
-        order: dict[int, Link | None] = {}
-        for root in range(len(self.margins)):
-            waiting: list[tuple[int, Link | None]] = [(root, None)]
-            while waiting:
-                place, way = waiting.pop()
-                if place not in order:
-                    order[place] = way
-                    waiting += [
-                        (sum(link.cross.places) - place, link)
-                        for link in self.links
-                        if place in link.cross.places
-                    ]
-        return list(order.items())
+    def on_cells(self, marginal: Marginal) -> Marginal:
+        """Restate a marginal of groups for codes of cells."""
+        groups = [*self.groups, np.arange(len(self.classes.counts))]
+        lookups = (own[groups[place]] for place, own in zip(marginal.places, marginal.lookups, strict=True))
+        return Marginal(marginal.places, tuple(lookups))
 
 
-def _draw(weights: Floats, given: Integers, rng: np.random.Generator) -> Integers:
-    """Draw a column of `weights` for each given row of it.
-
-    The draws for one row are spread evenly, in random order, so a sample has its shares almost exactly.
-    """
-    order = rng.permutation(len(given))
-    order = order[np.argsort(given[order], kind="stable")]
-    counts = np.bincount(given, minlength=len(weights))
-    ranks = np.empty(len(given))
-    ranks[order] = np.arange(len(given)) - np.repeat(counts.cumsum() - counts, counts)
-    shares = (ranks + rng.random(len(weights))[given]) / counts[given]
-    ends = weights.cumsum(axis=1) / weights.sum(axis=1, keepdims=True) + np.arange(len(weights))[:, None]
-    return (np.searchsorted(ends.ravel(), given + shares) - given * weights.shape[1]).clip(
-        0, weights.shape[1] - 1
-    )
-
-
-def draw_classes(shares: Floats, n_rows: int, rng: np.random.Generator) -> Integers:
-    return _draw(shares[None], np.zeros(n_rows, dtype=np.int64), rng)
-
-
-def _with_total(counts: Floats, total: float) -> Floats:
-    """Return the nearest counts that are not negative and have this total."""
-    ordered = np.sort(counts)[::-1]
-    return (counts - ((ordered.cumsum() - total) / np.arange(1, len(counts) + 1)).max()).clip(0)
-
-
-def _groups(mass: Floats, n_ordered: int, count: int) -> Integers:
-    """Join an axis's cells into at most `count` groups, always the lightest two that may be joined."""
-    groups = [[cell] for cell in range(len(mass))]
-    weights = list(mass)
-    while len(groups) > count:
-        ordered = sum(group[0] < n_ordered for group in groups)
-        pairs = list(zip(range(ordered - 1), range(1, ordered), strict=True))
-        if len(groups) - ordered >= 2:
-            pairs.append(tuple(sorted(ordered + np.argsort(weights[ordered:])[:2])))
-        first, second = min(pairs, key=lambda pair: weights[pair[0]] + weights[pair[1]])
-        groups[first] += groups.pop(second)
-        weights[first] += weights.pop(second)
-    lookup = np.empty(len(mass), dtype=np.int64)
-    for number, group in enumerate(groups):
-        lookup[group] = number
-    return lookup
+def margins_by_class(
+    queries: Queries, domains: Sequence[Domain], places: Sequence[int], classes: Classes, rho: float
+) -> tuple[list[Floats], float]:
+    """Count some columns' cells by class. Returns every column's margin, and the noise in those counts."""
+    margins, noise = [domain.shares[:, None] for domain in domains], deviation(rho / max(len(places), 1))
+    grid = Grid(tuple(domain.axis for domain in domains), classes.levels)
+    sizes = [*(len(domain.shares) for domain in domains), grid.n_classes]
+    tables = [Marginal.of(sizes, place, len(domains)) for place in places]
+    answers = queries.counts("counts by class", grid, tables, rho / len(places)) if places else []
+    for place, noisy in zip(places, answers, strict=True):
+        earlier, variance = domains[place].shares * classes.n_rows, grid.n_classes * noise**2
+        totals = combined(earlier, domains[place].noise ** 2, noisy.values.sum(axis=1), variance)[0].clip(earlier / 3)
+        guess = np.outer(totals / totals.sum(), classes.counts)
+        table = denoised(noisy.values, noise, guess) + 1e-4 * guess
+        margins[place] = raked(table, guess.sum(axis=1, keepdims=True), classes.counts[None]) / classes.n_rows
+    return margins, noise
 
 
 def with_links(
-    ledger: Ledger, grid: Grid, network: Network, n_ordered: Sequence[int], n_rows: float, rho: float
+    queries: Queries, network: Network, places: Sequence[int], first: Sequence[int], rho: float, rng: np.random.Generator
 ) -> Network:
-    """Choose and measure the pairs of axes that depend most on each other, as many as `rho` can tell."""
-    varied = [place for place, margin in enumerate(network.margins) if len(margin) > 1]
-    places = sorted(sorted(varied, key=lambda place: -_information(network, place))[:_MOST_PAIRED])
-    count = len(places) - 1
-    while count > 0 and n_rows < 40 * selection_scale(0.25 * rho / count, 2):
-        count -= 1
-    if count <= 0:
+    """Choose and measure links among some columns, as many as `rho` can tell. Those among `first` get half."""
+    sizes, n_rows, label = network.model.sizes, network.classes.n_rows, len(network.domains)
+    places = [place for place in places if sizes[place] > 1]
+    places = sorted(sorted(places, key=lambda p: (p not in first, -_information(network.margins[p])))[: tuning.MOST_LINKED])
+    count = link_count(n_rows, len(places), rho)
+    if not count:
         return network
-    noise = deviation(0.75 * rho / count)
-    cells = min(n_rows / (3 * noise + 5), _MOST_PAIR_CELLS / count) / len(network.shares)
-    size = int(np.clip(np.sqrt(cells), 2, _MOST_GROUPS))
-    lookups = {p: _groups(network.margins[p] @ network.shares, n_ordered[p], size) for p in places}
-    pairs = [Cross((a, b), (lookups[a], lookups[b])) for a, b in combinations(places, 2)]
-    totals = network.shares * n_rows
-    expected = [(network.independent(pair) * totals).reshape(pair.size, -1) for pair in pairs]
-    handicaps = np.array([0.5 * np.minimum(table, noise).sum() for table in expected])
-    chosen = [pairs[index] for index in ledger.forest(grid, pairs, expected, handicaps, count, 0.25 * rho)]
-    measured = ledger.counts("counts of pairs by class", grid, chosen, 0.75 * rho)
-    links = (
-        Link(pair, _lift(noisy.values.reshape(*pair.shape, -1), network.independent(pair) * totals, noise))
-        for pair, noisy in zip(chosen, measured, strict=True)
-    )
-    return Network(network.shares, network.margins, tuple(links))
+    choosing, measuring = tuning.LINK_CHOICE * rho / count, (1 - tuning.LINK_CHOICE) * rho / count
+    marginals = _candidates(network, places, n_rows / deviation(measuring))
+    grid = Grid(tuple(map(Pooled, (d.axis for d in network.domains), network.groups)), network.classes.levels)
+    candidates = queries.candidates(grid, marginals)
+    pairs = [marginal.places[:2] for marginal in marginals]
+    favoured = np.array([set(pair) <= set(first) for pair in pairs])
+    open_, done = np.ones(len(marginals), dtype=bool), 0
+    n_drawn = int(np.clip(4 * n_rows, 4_000, min(_MOST_DRAWN, 3e7 / len(marginals))))
+    rounds = np.array_split(np.arange(count), min(count, tuning.MOST_LINK_ROUNDS))
+    for picks in progress.track(rounds, "Linking the columns"):
+        drawn = network.model.sample(apportion(network.classes.shares, n_drawn, rng), rng)
+        expected = [(marginal.count(drawn) + 0.05) * (n_rows / n_drawn) for marginal in marginals]
+        noise = deviation(measuring)
+        # What the noise, or chance alone, would leave wrong is no reason to measure a table.
+        bonuses = -np.array([(tuning.NOISE_PENALTY * own.clip(max=noise) + 0.8 * np.sqrt(own)).sum() for own in expected])
+        links, factors, tree = [factor.marginal.places for factor in network.model.factors], [], np.arange(label)
+        for _ in picks:
+            # The model does not know this round's links yet, so it would misjudge a pair that they connect.
+            free = open_ & np.array([tree[a] != tree[b] for a, b in pairs])
+            if 2 * done < count and done < 1.5 * (len(first) - 1) and (free & favoured).any():
+                free &= favoured
+            if not free.any():
+                break
+            index = candidates.worst(np.flatnonzero(free), expected, bonuses, choosing)
+            own = marginals[index]
+            open_ &= np.array([m.places != own.places or m.size > own.size for m in marginals])
+            if model_cells(sizes, [*links, own.places]) <= tuning.MOST_MODEL_CELLS:
+                noisy = candidates.measure(index, measuring)
+                factors.append(Factor.of(own, _fitted(network, own, noisy.values, noise, expected[index])))
+                links.append(own.places)
+                tree[tree == tree[own.places[0]]] = tree[own.places[1]]
+            done += 1
+        network = network.with_factors(factors, _SWEEPS_A_ROUND)
+    return network.with_factors([])
 
 
-def _information(network: Network, place: int) -> float:
-    margin = network.margins[place]
-    return float((margin * np.log(margin / (margin @ network.shares)[:, None])).sum(axis=0) @ network.shares)
+def link_count(n_rows: float, n_columns: int, rho: float) -> int:
+    """Return how many links a budget can tell from noise."""
+    most = min(tuning.LINKS_PER_COLUMN * n_columns, n_columns * (n_columns - 1) / 2)
+    return int(min(n_rows**2 * rho / tuning.LINK_STRENGTH**2, most))
 
 
-def _lift(counts: Floats, independent: Floats, noise: float) -> Floats:
-    """Estimate a pair's dependence in each class, leaning on that of all the rows where counts are small."""
-    n_classes = counts.shape[2]
-    overall = _shrunk(
-        counts.sum(axis=2, keepdims=True), independent.sum(axis=2, keepdims=True), n_classes * noise**2, 2.0
-    )
-    shared = _raked(independent * overall / independent.sum(axis=2, keepdims=True), independent)
-    return _raked(_shrunk(counts, shared, noise**2, 0.5), independent) / independent
+def _candidates(network: Network, places: Sequence[int], clearness: float) -> list[Marginal]:
+    """List each pair at a coarse and a fine level, and by class if it was counted so. `clearness` is rows over noise."""
+    found, label = {}, len(network.domains)
+    shares = {place: _summed(network.margins[place], network.groups[place]).sum(axis=1) for place in places}
+    n_classes = len(network.classes.counts)
+    for cells, by_class in ((clearness / 6, False), (clearness * 2, False), (clearness / 6 / n_classes, True)):
+        side = max(round(np.sqrt(cells)), 2)
+        lookups = {p: _grouped(shares[p], network.domains[p], side, network.groups[p]) for p in places}
+        for a, b in combinations([p for p in places if not by_class or network.margins[p].shape[1] > 1], 2):
+            own = Marginal((a, b, label)[: 2 + by_class], (lookups[a], lookups[b], np.arange(n_classes))[: 2 + by_class])
+            found[own.places, own.shape] = own
+    return list(found.values())
 
 
-def _shrunk(counts: Floats, guess: Floats, variance: float, spread: float) -> Floats:
-    """Move noisy counts toward a guess that is believed to about `spread` times itself, unless it is far off."""
-    doubt = (spread * guess) ** 2 + ((counts - guess) ** 2 - 4 * variance).clip(0)
-    trust = doubt / (doubt + variance + guess + 1)
-    return np.maximum(guess + trust * (counts - guess), guess * (1 - trust) / 4)
+def _fitted(network: Network, marginal: Marginal, noisy: Floats, noise: float, expected: Floats) -> Floats:
+    """Estimate a table from its noisy counts, with the margins that are known better already."""
+    margins = []
+    for axis in (0, 1):
+        place = marginal.places[axis]
+        margin = _summed(_summed(network.margins[place], network.groups[place]), marginal.lookups[axis])
+        margin = margin if noisy.ndim == 3 else margin.sum(axis=1)
+        margins.append(np.expand_dims(margin * network.classes.n_rows, 1 - axis))
+    guess = raked(expected, *margins)
+    return raked(denoised(noisy, noise, guess) + 1e-4 * guess, *margins)
 
 
-def _raked(table: Floats, like: Floats) -> Floats:
-    """Scale a table's rows and columns until they have the sums of another's."""
-    for _ in range(20):
-        for axis in (0, 1):
-            table = table * like.sum(axis=axis, keepdims=True) / table.sum(axis=axis, keepdims=True)
-    return table
+def _summed(table: Floats, lookup: Integers) -> Floats:
+    sums = np.zeros((lookup.max() + 1, *table.shape[1:]))
+    np.add.at(sums, lookup, table)
+    return sums
+
+
+def _information(margin: Floats) -> float:
+    """Return what a column says about the class, in nats."""
+    return float((margin * np.log(margin / np.outer(margin.sum(axis=1), margin.sum(axis=0)))).sum())
+
+
+def _grouped(shares: Floats, domain: Domain, count: int, earlier: Integers | None = None) -> Integers:
+    """Join cells into at most `count` groups, always the lightest two that may be joined.
+
+    With `earlier`, the cells are groups of the domain's already. Missing stays apart while it is not the lightest.
+    """
+    n_ordered = domain.n_ordered if earlier is None else int(earlier[: domain.n_ordered].max(initial=-1)) + 1
+    groups, weights = [[cell] for cell in range(len(shares))], list(shares)
+    while len(groups) > count:
+        ordered = sum(group[0] < n_ordered for group in groups)
+        pairs = list(pairwise(range(ordered)))
+        if len(groups) - ordered >= 2:
+            pairs.append(tuple(sorted(ordered + np.argsort(weights[ordered:])[:2])))
+        elif ordered and len(groups) > ordered and count <= 3 and weights[-1] < 0.15:
+            pairs = [(ordered // 2, ordered)]
+        first, second = min(pairs, key=lambda pair: weights[pair[0]] + weights[pair[1]])
+        groups[first] += groups.pop(second)
+        weights[first] += weights.pop(second)
+    lookup = np.empty(len(shares), dtype=np.int64)
+    for number, group in enumerate(groups):
+        lookup[group] = number
+    return lookup

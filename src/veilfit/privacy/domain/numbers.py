@@ -1,0 +1,217 @@
+"""Finding the bins of numbers, dates and times, with or without declared bounds.
+
+The rows are counted by order of magnitude, then by their decimal places, and then in ever finer cells where
+there are many. Columns of one table often resemble each other, so what most of them show is believed sooner.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from veilfit.privacy import tuning
+from veilfit.privacy.axes import Floats, Grid, Intervals, Levels, Precision, Quantity
+from veilfit.privacy.domain.cells import Domain
+from veilfit.privacy.domain.histogram import Histogram, occupied
+from veilfit.privacy.estimates import combined, log_odds_of_rows
+from veilfit.privacy.mechanisms import deviation
+from veilfit.privacy.queries import Queries
+from veilfit.tables.schema import SECONDS_A_DAY, Column, Declared
+
+_DECIMALS = (1.0, 0.5, *(10.0**-places for places in range(1, 7)))
+_STEPS = {"number": _DECIMALS, "datetime": (SECONDS_A_DAY, 3600, 60, 1), "time": (3600, 1800, 300, 60, 1)}
+_DAYS = (-719_162.0, 2_932_896.0)
+"""The years 1 to 9999."""
+_LARGEST = 2.0**1000
+_POWERS = np.concatenate([np.arange(-1000, -20, 49), np.arange(-20, 41), np.arange(60, 1001, 47)])
+_MAGNITUDES = np.unique([*-(2.0**_POWERS), 0, np.nextafter(0, 1), *2.0**_POWERS])
+_YEARS = np.arange(-70, 91, 8) * 365.25
+_LONG_VALUES = 2_000_000
+"""In a larger table only short numbers can be found frequent, since each distinct one takes memory."""
+_ROUNDS, _MOST_ZOOMS = (0.45, 1.0), 3
+_ZOOM_SHARE = 0.3
+
+
+@dataclass(eq=False)
+class _Search:
+    """One column's search so far."""
+
+    quantity: Quantity
+    known: Declared
+    rho: float
+    """What is left of its part of the budget."""
+    histogram: Histogram
+    points: Floats
+    missing: float = 0.0
+    missing_variance: float = np.inf
+
+    def spend(self, rho: float) -> float:
+        self.rho -= rho
+        return rho
+
+    def saw_missing(self, count: float, noise: float) -> None:
+        self.missing, self.missing_variance = combined(self.missing, self.missing_variance, count, noise**2)
+
+
+def number_domains(
+    queries: Queries,
+    quantities: Sequence[Quantity],
+    declared: Mapping[str, Declared],
+    classes: Levels,
+    n_rows: float,
+    costs: Floats,
+    delta: float,
+) -> list[Domain]:
+    """Find each quantity's cells and their shares, at about its cost."""
+    searches = []
+    for quantity, rho in zip(quantities, costs, strict=True):
+        edges, known = _first_edges(quantity), declared.get(quantity.column.name, Declared())
+        searches.append(_Search(quantity, known, rho, Histogram(edges, edges[1:] * 0, edges[1:] * 0), np.empty(0)))
+    _find_magnitudes(queries, searches, classes, n_rows)
+    _find_steps(queries, searches, classes, n_rows)
+    _find_points(queries, searches, n_rows, delta)
+    _refine(queries, searches, classes, _ROUNDS[0])
+    for _ in range(_MOST_ZOOMS):
+        _refine(queries, [s for s in searches if s.histogram.is_coarse and s.histogram.zoomed], classes, _ZOOM_SHARE)
+    _refine(queries, searches, classes, _ROUNDS[1])
+    gaps = believed_missing(np.array([(s.missing, np.sqrt(s.missing_variance)) for s in searches]))
+    return [
+        Domain.of_histogram(_released(s), s.quantity, s.histogram.without_doubtful_codes(), missing, n_rows)
+        for s, missing in zip(searches, gaps, strict=True)
+    ]
+
+
+def believed_missing(answers: Floats) -> Floats:
+    """Keep the counts of missing values that stand clear of their noise, sooner if several columns have some."""
+    counts, noise = answers.T
+    common = (counts > 4 * noise).sum() >= max(2, len(counts) / 6)
+    return np.where(counts > (1.5 if common else 3.7) * noise + 0.5, counts, 0)
+
+
+def limits(column: Column) -> tuple[float, float]:
+    """Return the least and the greatest `measure` that a release may hold."""
+    natural = {"date": _DAYS, "datetime": _DAYS, "time": (0, SECONDS_A_DAY - 1), "boolean": (0, 1)}
+    low, high = column.bounds or natural.get(column.kind, (-_LARGEST, _LARGEST))
+    unit = SECONDS_A_DAY if column.kind == "datetime" else 1
+    return max(low, -_LARGEST) * unit, min(high, _LARGEST) * unit
+
+
+def _is_bounded(quantity: Quantity) -> bool:
+    return quantity.base is None and (quantity.column.bounds is not None or quantity.column.kind in ("time", "boolean"))
+
+
+def _first_edges(quantity: Quantity) -> Floats:
+    column, (low, high), cuts = quantity.column, limits(quantity.column), _MAGNITUDES
+    if quantity.base is not None:
+        low, high = 0, _LARGEST
+    elif column.kind == "boolean":
+        cuts = np.array([0.5])
+    elif _is_bounded(quantity):
+        # Amounts crowd near 0, so octaves are kept there.
+        small = cuts[((cuts > high / 2**10) & (cuts < high / 8)) | (np.abs(cuts) < 1 / _LARGEST)]
+        cuts = np.union1d(np.linspace(low, high, 9), small if column.kind in ("number", "integer") else [])
+    elif column.kind in ("date", "datetime"):
+        cuts = _YEARS * (SECONDS_A_DAY if column.kind == "datetime" else 1)
+    return np.array([low, *cuts[(cuts > low) & (cuts < high)], np.nextafter(high, np.inf)])
+
+
+def _start_costs(quantity: Quantity, edges: Floats) -> Floats:
+    """Return the log odds against a run of occupied cells that starts at each cell."""
+    if _is_bounded(quantity):
+        return np.full(len(edges) - 1, 1.0)
+    if quantity.base is None and quantity.column.kind in ("date", "datetime"):
+        return np.array([14, *np.full(len(edges) - 3, 5.0), 14])
+    octaves = np.log2(np.abs(edges[:-1]).clip(1e-320))
+    costs = 6.5 + np.maximum(-7 - octaves, octaves - 17).clip(0, 7) + 4 * (edges[:-1] < 0)
+    return np.where(np.isin(edges[:-1], (0, 1)), 3, costs)
+
+
+def _find_magnitudes(queries: Queries, searches: Sequence[_Search], classes: Levels, n_rows: float) -> None:
+    grid = Grid(tuple(Intervals(s.quantity, s.histogram.cuts) for s in searches), classes)
+    answers = queries.histograms("magnitudes", grid, [s.spend(tuning.MAGNITUDES.cost(n_rows, s.rho)) for s in searches])
+    alike = defaultdict(list)
+    for search, noisy in zip(searches, answers, strict=True):
+        alike[search.histogram.edges.tobytes()].append(noisy.values[:-1] / noisy.deviation)
+    for search, noisy in zip(searches, answers, strict=True):
+        edges, counts, noise = search.histogram.edges, noisy.values[:-1], noisy.deviation
+        search.saw_missing(noisy.values[-1], noise)
+        peers = np.array(alike[edges.tobytes()])
+        # The median lets no one column speak for the others.
+        shared = (np.median(peers, axis=0) * np.sqrt(len(peers)) > 2.5) & (len(peers) > 2)
+        shared &= peers.sum(axis=0) > np.where(np.isin(edges[:-1], (0, 1)), 2, 4) * np.sqrt(len(peers))
+        present = max(n_rows - max(search.missing, 0), 4 * noise)
+        evidence = log_odds_of_rows(counts, noise, np.clip(present / 6, noise, 12 * noise)) + 0.7 * shared
+        costs = np.where(shared, 1.0, _start_costs(search.quantity, edges))
+        # Zero stands apart from the cells beside it, and few columns cross it.
+        beside_zero = (np.abs(edges[:-1]) < 2.0**-7) & (edges[:-1] != 0) & (not _is_bounded(search.quantity))
+        held = occupied(evidence - 0.7 * (edges[:-1] < 0) * (not _is_bounded(search.quantity)) - beside_zero, costs)
+        if not held.any() and n_rows - search.missing > 2 * noise:
+            held = np.full(len(counts), True) if _is_bounded(search.quantity) else occupied(evidence + 1e-9, costs - 2.5)
+        estimates = np.where(held, counts.clip(0.3 * noise), 0)
+        search.histogram = Histogram(edges, estimates, np.full(len(counts), noise**2))
+
+
+def _find_steps(queries: Queries, searches: Sequence[_Search], classes: Levels, n_rows: float) -> None:
+    """Give each histogram the largest step of which nearly all values are multiples, if there is one."""
+    asked = []
+    for search in searches:
+        kind, decimals = search.quantity.column.kind, search.known.decimals
+        if kind == "number" and decimals is not None:
+            search.histogram = search.histogram.in_steps(10.0**-decimals)
+        elif kind not in _STEPS:
+            search.histogram = search.histogram.in_steps(1.0)
+        elif search.histogram.counts.any():
+            asked.append(search)
+    grid = Grid(tuple(Precision(s.quantity, _STEPS[s.quantity.column.kind]) for s in asked), classes)
+    costs = [s.spend(tuning.PRECISION.cost(s.histogram.counts.sum(), s.rho)) for s in asked]
+    answers = queries.histograms("decimal places", grid, costs) if asked else []
+    for search, noisy in zip(asked, answers, strict=True):
+        search.saw_missing(noisy.values[-1], noisy.deviation)
+        histogram, steps = search.histogram, (*_STEPS[search.quantity.column.kind], 0)
+        counts, held = noisy.values[:-1], np.flatnonzero(histogram.counts)
+        # A step is as likely as its own count is large, and as the counts of finer steps are not.
+        typical = np.clip(histogram.counts.sum() / 3, noisy.deviation, None)
+        evidence = log_odds_of_rows(counts, noisy.deviation, typical)
+        odds = evidence + np.append(0, np.logaddexp(evidence, 0).cumsum()[:-1] - np.log(2) * np.arange(1, len(steps)))
+        sizes = np.abs(histogram.edges[held])
+        typical_size = np.exp(np.average(np.log(sizes.clip(1e-300)), weights=histogram.counts[held] * (sizes > 0) + 1e-300))
+        odds[0] += 4.5
+        odds -= 50 * (np.array(steps) > max(2 * typical_size, 1e-290)) * (sizes > 0).any()
+        step = steps[int(odds.argmax())]
+        if step := step or (search.quantity.column.kind != "number") * 1.0:
+            search.histogram = histogram.in_steps(step)
+
+
+def _find_points(queries: Queries, searches: Sequence[_Search], n_rows: float, delta: float) -> None:
+    """Find the values that many rows share, such as codes, if the table is large enough."""
+    needed = (special.ndtri(delta / len(searches)) / (tuning.FREQUENT_ROWS * n_rows)) ** 2 / 2
+    asked = [s for s in searches if tuning.FREQUENT_NUMBERS * s.rho > needed and s.quantity.column.kind != "boolean"]
+    if asked:
+        costs, short = [s.spend(tuning.FREQUENT_NUMBERS * s.rho) for s in asked], n_rows * len(asked) > _LONG_VALUES
+        found = queries.frequent("frequent numbers", [s.quantity for s in asked], costs, delta, short=short)
+        for search, counts in zip(asked, found, strict=True):
+            search.points = np.array([value for value, _ in Counter(counts).most_common(2 * tuning.MOST_BINS)])
+
+
+def _refine(queries: Queries, searches: Sequence[_Search], classes: Levels, share: float) -> None:
+    searches = [search for search in searches if search.histogram.counts.any()]
+    costs = [search.spend(share * search.rho) for search in searches]
+    finer = [
+        replace(s.histogram, edges=s.histogram.finer_edges(deviation(rho), tuning.MOST_BINS, s.points))
+        for s, rho in zip(searches, costs, strict=True)
+    ]
+    grid = Grid(tuple(Intervals(s.quantity, own.cuts) for s, own in zip(searches, finer, strict=True)), classes)
+    answers = queries.histograms("bins", grid, costs) if searches else []
+    for search, own, noisy in zip(searches, finer, answers, strict=True):
+        search.histogram = search.histogram.updated(own.edges, noisy.values[:-1], noisy.deviation)
+        search.saw_missing(noisy.values[-1], noisy.deviation)
+
+
+def _released(search: _Search) -> Column:
+    """Make an undeclared column whole, or of dates, if its steps are."""
+    column, step = replace(search.quantity.column, sparse=False), search.histogram.step
+    if search.known.kind is None and (column.kind, step) in (("number", 1), ("datetime", SECONDS_A_DAY)):
+        return replace(column, kind="integer" if column.kind == "number" else "date")
+    return column

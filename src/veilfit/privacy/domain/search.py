@@ -1,0 +1,66 @@
+"""Finding the domain of every column, and dividing a budget among them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from veilfit.privacy import tuning
+from veilfit.privacy.axes import Axis, Grid, Hashed, Intervals, Quantity
+from veilfit.privacy.domain.categories import Classes, category_domains
+from veilfit.privacy.domain.cells import Domain
+from veilfit.privacy.domain.numbers import number_domains
+from veilfit.privacy.queries import Queries
+from veilfit.tables.schema import Declared
+
+_DELTA_OF_CATEGORIES, _DELTA_OF_NUMBERS = 0.55, 0.24
+"""Shares of the thresholds' delta. The classes take up to a fifth."""
+
+
+def modelled_columns(queries: Queries, quantities: Sequence[Quantity], classes: Classes) -> list[int]:
+    """Return the places of all the attributes, or of those that predict best if the budget cannot cover all."""
+    strength, everything = classes.n_rows * np.sqrt(queries.left), list(range(len(quantities)))
+    affordable = int(np.clip((strength / tuning.COLUMN_STRENGTH) ** 2, 2, tuning.MOST_MODELLED))
+    # Choosing has a cost of its own, which a few columns too many do not repay.
+    few = len(quantities) <= max(1.5 * affordable, 8 * (strength < tuning.LEAST_STRENGTH_TO_CHOOSE))
+    if few and len(quantities) <= tuning.MOST_MODELLED:
+        return everything
+    steps = 8 if len(quantities) * len(classes.counts) <= 5_000 else 1
+    positive = np.outer(2.0 ** np.arange(-24, 40), 1 + np.arange(steps) / steps).ravel()
+    cuts = np.unique([*-positive, 0, np.nextafter(0, 1), *positive])
+    axes: list[Axis] = [Hashed(q.column) if q.column.is_category else Intervals(q, cuts) for q in quantities]
+    n_ordered = [0 if q.column.is_category else len(cuts) + 1 for q in quantities]
+    grid, rho = Grid(tuple(axes), classes.levels), tuning.COLUMN_CHOICE * queries.left
+    return sorted(queries.predictive_axes(grid, n_ordered, classes.shares, targets(classes, affordable), rho))
+
+
+def targets(classes: Classes, count: int) -> list[int]:
+    """Name the class that each of some choices of a column serves: all but the largest, in turn."""
+    order = np.argsort(-classes.counts)[1:]
+    order = order[classes.counts[order] >= min(3 * classes.noise, classes.counts[order[0]])]
+    return np.resize(order, count).tolist()
+
+
+def find_domains(
+    queries: Queries,
+    quantities: Sequence[Quantity],
+    modelled: Sequence[int],
+    declared: Mapping[str, Declared],
+    classes: Classes,
+    rho: float,
+) -> list[Domain]:
+    """Find every quantity's domain at a cost of about `rho`, of which the `modelled` ones get the most."""
+    is_category = np.array([quantity.column.is_category for quantity in quantities])
+    costs, chosen = np.where(is_category, tuning.CATEGORY_WEIGHT, 1.0), np.isin(np.arange(len(quantities)), modelled)
+    if not chosen.all():
+        costs[~chosen] *= min(1, tuning.OTHER_COLUMNS * costs[chosen].sum() / costs[~chosen].sum())
+    costs *= rho / costs.sum()
+    domains, delta = {}, queries.accountant.delta
+    if (places := np.flatnonzero(is_category)).size:
+        columns = [quantities[place].column for place in places]
+        found = category_domains(queries, columns, classes, costs[places], _DELTA_OF_CATEGORIES * delta)
+        domains.update(zip(places, found, strict=True))
+    if (places := np.flatnonzero(~is_category)).size:
+        own, delta = [quantities[place] for place in places], _DELTA_OF_NUMBERS * delta
+        found = number_domains(queries, own, declared, classes.levels, classes.n_rows, costs[places], delta)
+        domains.update(zip(places, found, strict=True))
+    return [domains[place] for place in range(len(quantities))]

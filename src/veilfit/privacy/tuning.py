@@ -1,0 +1,95 @@
+"""The tuned numbers of `synthetic` and `pca --epsilon`. No guarantee rests on any of them.
+
+A share is of the rho that is left when its step begins. A table's *strength* is its rows times the square root of
+rho: about its size over the noise that one question would get from the whole budget.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A step that asks for noise of some part of the rows, within limits on its share."""
+
+    noise: float
+    least: float
+    most: float
+
+    def cost(self, rows: float, rho: float) -> float:
+        """Return the cost of Gaussian noise of that size, out of `rho`."""
+        return min(max(0.5 / (self.noise * max(rows, 1)) ** 2, self.least * rho), self.most * rho)
+
+
+# Finding and counting the classes.
+CLASS_NAMES = Wanted(1 / 30, 0.004, 0.25)
+CLASS_COUNTS = Wanted(1 / 100, 0.006, 0.08)
+RARE_CLASS_NAMES = Wanted(1 / 16, 0.01, 0.12)
+SECOND_CLASS_NAME = Wanted(1 / 11, 0.03, 0.45)
+RARE_CLASS_COUNT = Wanted(1 / 11, 0.0, 0.05)
+
+# Finding a column's domain. These shares are of that column's own part.
+CATEGORY_WEIGHT = 0.65
+"""What a column of categories gets beside a column of numbers."""
+CATEGORY_NAMES = Wanted(1 / 24, 0.1, 0.6)
+CATEGORY_COUNTS = 0.3
+MAGNITUDES = Wanted(1 / 32, 0.15, 0.55)
+PRECISION = Wanted(1 / 20, 0.02, 0.12)
+FREQUENT_NUMBERS, FREQUENT_ROWS = 0.2, 1 / 10
+"""Numbers that many rows share are looked for if this share can find one that this part of the rows hold."""
+MOST_BINS, MOST_CATEGORIES = 32, 1_000
+"""About how many intervals a column gets, beside single values; and the most categories that are modelled."""
+DATE_ORDER = Wanted(1 / 150, 0.002, 0.08)
+
+# Choosing among too many columns.
+COLUMN_STRENGTH = 24.0
+"""A table can model (its strength over this) squared columns."""
+MOST_MODELLED = 150
+LEAST_STRENGTH_TO_CHOOSE = 15.0
+COLUMN_CHOICE, OTHER_COLUMNS = 0.2, 0.25
+
+
+@dataclass(frozen=True)
+class Shares:
+    """How `synthetic` divides the budget. The label model takes what the others leave."""
+
+    domains: float
+    by_class: float
+    links: float
+
+
+COMMON_CLASSES = Shares(domains=0.27, by_class=0.22, links=0.42)
+RARE_CLASS = Shares(domains=0.48, by_class=0.0, links=0.25)
+MANY_CLASSES = Shares(domains=0.25, by_class=0.6, links=1.0)
+BY_CLASS_STRENGTH = 25.0
+"""Every column is counted by class if the second largest class has this strength for each root of a column."""
+PREDICTOR_STRENGTH, PREDICTOR_CHOICE = 3.5, 0.33
+"""Otherwise the label rests on one column for each so much of that strength, chosen with this share."""
+EFFECT = 1.5
+"""About how many logits all those columns together are expected to move the label."""
+STEP_STRENGTH = 200.0
+"""The strength from which the length of each Newton step is chosen privately."""
+MOST_RELABELLED_CLASSES = 30
+
+# Choosing and measuring links between columns.
+LINK_CHOICE = 0.2
+LINK_STRENGTH, LINKS_PER_COLUMN = 24.0, 2.5
+"""(The strength of the links' budget over this) squared links are measured, up to so many for each column."""
+MOST_LINKED, MOST_LINK_ROUNDS = 60, 12
+MOST_GROUPS, MOST_CATEGORY_GROUPS = 17, 64
+MOST_MODEL_CELLS = 400_000
+NOISE_PENALTY = 0.5
+"""How much of the noise that a table would get is taken off its error when links are chosen."""
+
+# The Gaussian mixture of wide numeric tables, and of `pca --epsilon`.
+MIXTURE_COLUMNS, MIXTURE_NUMERIC = 12, 0.8
+"""`synthetic` uses the mixture for a table with this many numeric columns, if they are this part of them all."""
+MIXTURE_DOMAINS = 0.3
+MOST_CLUSTERS, CLUSTER_STRENGTH = 4, 5.0
+"""A class is split while each cluster has this strength for each root of a dimension."""
+RANK_WEIGHT = 0.5
+"""How far a number's place follows its rank rather than its value."""
+MEANS, SCATTER, CLUSTERS = 0.15, 0.2, 0.35
+"""Shares of the mixture's budget. The classes' covariances take the rest."""
+LLOYD_ROUNDS = (1.0, 1.0, 2.5)
+MOST_COMPONENTS, BETWEEN_WEIGHT = 30, 4.0
+RADIUS, SPREAD = 0.9, 1.0

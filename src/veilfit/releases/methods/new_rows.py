@@ -1,0 +1,133 @@
+"""What the methods share that draw new rows under differential privacy."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from typing import ClassVar
+
+import numpy as np
+
+from veilfit.errors import counted, listing, warn
+from veilfit.privacy.accountant import Accountant, Noisy
+from veilfit.privacy.axes import Floats, Integers
+from veilfit.privacy.domain.categories import Classes
+from veilfit.privacy.domain.cells import Domain
+from veilfit.privacy.guarantee import Guarantee, Unit
+from veilfit.privacy.reading import read_privately
+from veilfit.releases.method import Method, Metered, check_option, metered, unit_of
+from veilfit.tables import limits
+from veilfit.tables.cells import batch_rows
+from veilfit.tables.source import Source
+
+_ROUGH_COUNT = 0.2
+"""The noise in a class's count, as a part of it, from which the owner is warned."""
+_THIN = 100.0
+"""The strength, for each root of an attribute and a class, below which accuracy falls clearly."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counted(Metered):
+    size: Noisy = field(repr=False)
+    """The number of rows, or of people."""
+
+
+@dataclass(frozen=True)
+class NewRows(Method):
+    trials = ({"epsilon": 1.0}, {"epsilon": 3.0}, {"epsilon": 0.3})
+    terms: ClassVar[str]
+    most_attributes: ClassVar[int]
+
+    epsilon: float = 1.0
+    delta: float = 1e-6
+    rows: int | None = None
+
+    def __post_init__(self) -> None:
+        check_option("epsilon", self.epsilon, 0.001, 1000)
+        check_option("delta", self.delta, 1e-12, 0.01)
+        if self.rows is not None:
+            check_option("rows", self.rows, 1, whole=True)
+
+    def promise(self, unit: Unit) -> Guarantee:
+        one = "" if unit == "person" else "A person with several rows is protected less. "
+        terms = (
+            f"{self.terms} {one}Treated as public are the columns' names, the types that the file's format stores, "
+            "the schema and the options, and that the file is well formed. Patterns that hold for many people are "
+            "not hidden, and the privacy losses of several releases add up."
+        )
+        return Guarantee("differential privacy", float(self.epsilon), float(self.delta), unit, terms)
+
+    def read(self, source: Source, label: str | None) -> Counted:
+        table, remedy = f"For --method {self.name}, the table", "Leave out columns with --drop, or use another method."
+        limits.check(len(source.names) - 1, self.most_attributes, table, "attributes", remedy)
+        accountant = Accountant(self.promise(unit_of(source)))
+        dataset, size = read_privately(source, label, accountant)
+        if source.omits_zeros:
+            warn(
+                "An svmlight file's columns run to the largest index in any row, and the release shows them. To hide "
+                "that, pass a matrix of fixed width in Python."
+            )
+        dataset = metered(dataset, accountant)
+        return Counted(**{own.name: getattr(dataset, own.name) for own in fields(Metered)}, size=size)
+
+    def class_sizes(self, classes: Classes) -> Integers:
+        """Return how many rows of each class to release."""
+        # At a tiny epsilon the count may be all noise, and huge.
+        count = classes.n_rows if classes.n_rows > 4 * classes.noise * np.sqrt(len(classes.counts)) else 0
+        total = self.rows or max(round(count or min(classes.n_rows, 1_000)), 10 * len(classes.counts))
+        floor = int(total >= len(classes.counts))
+        return floor + whole_shares(classes.shares, total - floor * len(classes.counts))
+
+    def warn_of_size(self, dataset: Counted, classes: Classes, modelled: Sequence[Domain]) -> None:
+        """Tell the owner what to expect of a table that is small for epsilon."""
+        accountant, n_attributes = dataset.accountant, len(dataset.schema)
+        size = f"{counted(dataset.n_rows, 'row')} and {counted(n_attributes, 'attribute')}"
+        expect = (
+            "Expect lower accuracy than on the table itself, varying from run to run. More rows, fewer columns, a "
+            "larger --epsilon or a --schema would help."
+        )
+        if len(modelled) < n_attributes:
+            kept = listing(domain.column.name for domain in modelled)
+            warn(
+                f"A table of {size} is too small or too wide for epsilon {self.epsilon:g}, so the release keeps how "
+                f"the label depends on {kept} only. {expect}"
+            )
+        elif classes.n_rows * np.sqrt(accountant.rho / n_attributes / len(classes.counts)) < _THIN:
+            warn(f"A table of {size} is small for epsilon {self.epsilon:g}, so values are coarse. {expect}")
+        label = dataset.target.name
+        if rough := int((classes.noise > _ROUGH_COUNT * classes.counts).sum()):
+            warn(
+                f'Too few rows have {rough} of the classes of "{label}" for epsilon {self.epsilon:g}. Their number in '
+                "the release is rough, and a model will learn little about them. A larger --epsilon would help."
+            )
+        if dataset.target.categories is None and (lost := _unnamed_rows(dataset, classes)):
+            warn(
+                f'The release lacks the classes of {counted(lost, "row")}, since too few rows have them to name them '
+                f'privately. A model will never predict them. To keep them, list the classes of "{label}" in --schema.'
+            )
+
+
+def _unnamed_rows(dataset: Counted, classes: Classes) -> int:
+    """Count exactly, for the owner alone."""
+    cells = dataset.select([]).map(classes.levels.cells, "Checking the classes")
+    return sum(int((own == len(classes.counts)).sum()) for own in cells)
+
+
+def whole_shares(shares: Floats, total: int) -> Integers:
+    """Round some shares of a total to whole numbers with that total.
+
+    >>> whole_shares(np.array([0.5, 0.3, 0.2]), 7).tolist()
+    [4, 2, 1]
+    """
+    return np.diff(np.rint(shares.cumsum() / shares.sum() * total), prepend=0).astype(np.int64)
+
+
+def apportion(shares: Floats, n_rows: int, rng: np.random.Generator) -> Integers:
+    """Give each of some rows a place in `shares`, in random order, so that each place has its share."""
+    return rng.permutation(np.repeat(np.arange(len(shares)), whole_shares(shares, n_rows)))
+
+
+def class_batches(sizes: Integers, width: int) -> Iterator[Integers]:
+    """Yield the classes of each batch of a release, in about equal batches with the same shares."""
+    count = -(-int(sizes.sum()) // batch_rows(width + len(sizes)))
+    for batch in range(count):
+        if (own := sizes * (batch + 1) // count - sizes * batch // count).any():
+            yield np.repeat(np.arange(len(sizes)), own)

@@ -1,0 +1,133 @@
+"""A graphical model of the rows' cells: the distribution of most entropy that has some marginals.
+
+It is kept as a junction tree, with one clique for each variable in an order of elimination, and fitted to all its
+marginals together by iterative proportional fitting.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from veilfit.privacy.axes import Codes, Floats, Integers, Marginal
+
+_TINY = 1e-200
+_GOLDEN = (np.sqrt(5) - 1) / 2
+_LONGEST_STEP = 30.0
+
+
+@dataclass(eq=False)
+class Factor:
+    """A marginal that the model should have, and the weights that bring that about. Its places ascend."""
+
+    marginal: Marginal
+    target: Floats
+    """Probabilities."""
+    weights: Floats
+
+    @classmethod
+    def of(cls, marginal: Marginal, counts: Floats) -> "Factor":
+        return cls(marginal, counts / counts.sum(), np.ones(marginal.shape))
+
+
+def cliques(sizes: Sequence[int], links: Iterable[Sequence[int]]) -> dict[int, tuple[int, ...]]:
+    """Eliminate the variables, the last one last, and return each with its clique, in that order."""
+    around = {variable: {variable} for variable in range(len(sizes))}
+    for link in links:
+        for variable in link:
+            around[variable].update(link)
+    cells = {variable: prod(sizes[other] for other in own) for variable, own in around.items()}
+    cells[len(sizes) - 1], found = 2**200, {}
+    while cells:
+        variable = min(cells, key=cells.__getitem__)
+        del cells[variable]
+        found[variable] = tuple(sorted(own := around.pop(variable)))
+        for other in own - {variable}:
+            around[other] = (around[other] | own) - {variable}
+            if other != len(sizes) - 1:
+                cells[other] = prod(sizes[each] for each in around[other])
+    return found
+
+
+def model_cells(sizes: Sequence[int], links: Iterable[Sequence[int]]) -> int:
+    return sum(prod(sizes[variable] for variable in clique) for clique in cliques(sizes, links).values())
+
+
+class GraphicalModel:
+    """Fitting changes the factors' weights, so a later model with more factors starts from this one."""
+
+    def __init__(self, sizes: Sequence[int], factors: Sequence[Factor], sweeps: int) -> None:
+        self.sizes, self.factors = sizes, factors
+        self._cliques = cliques(sizes, (factor.marginal.places for factor in factors))
+        turn = {variable: place for place, variable in enumerate(self._cliques)}
+        self._children: dict[int | None, list[int]] = {variable: [] for variable in (None, *turn)}
+        for variable, clique in self._cliques.items():
+            self._children[min(set(clique) - {variable}, key=turn.__getitem__, default=None)].append(variable)
+        self._beliefs = {v: np.ones([sizes[each] for each in clique]) for v, clique in self._cliques.items()}
+        self._messages: dict[int, Floats | float] = dict.fromkeys(turn, 1.0)
+        self._homed: dict[int, list[tuple[Factor, Integers]]] = {variable: [] for variable in turn}
+        for factor in sorted(factors, key=lambda factor: -len(factor.marginal.places)):
+            home = min(factor.marginal.places, key=turn.__getitem__)
+            cells = np.ravel_multi_index(np.ix_(*factor.marginal.lookups), factor.marginal.shape)
+            cells = cells.reshape(self._shape(home, factor.marginal.places))
+            self._homed[home].append((factor, cells))
+            self._beliefs[home] *= factor.weights.ravel()[cells]
+            self._beliefs[home] /= self._beliefs[home].max()
+        for sweep in range(sweeps + 1):
+            for root in self._children[None]:
+                self._visit(root, fitting=sweep > 0)
+
+    def sample(self, last: Integers, rng: np.random.Generator) -> Codes:
+        """Draw a row of cells for each of some values of the last variable."""
+        codes = np.empty((len(last), len(self.sizes)), dtype=np.uint16, order="F")
+        codes[:, -1] = last
+        for variable, clique in list(self._cliques.items())[-2::-1]:
+            table = np.moveaxis(self._beliefs[variable], clique.index(variable), -1)
+            given = Marginal.of(self.sizes, *(other for other in clique if other != variable)).cells(codes)
+            codes[:, variable] = draw(table.reshape(-1, self.sizes[variable]), given, rng)
+        return codes
+
+    def _shape(self, home: int, variables: Iterable[int]) -> list[int]:
+        return [self.sizes[each] if each in variables else 1 for each in self._cliques[home]]
+
+    def _margin(self, home: int, variables: Iterable[int]) -> Floats:
+        kept = [place for place, each in enumerate(self._cliques[home]) if each in variables]
+        margin = np.einsum(self._beliefs[home], range(len(self._cliques[home])), kept)
+        return margin.ravel() / margin.sum()
+
+    def _visit(self, variable: int, *, fitting: bool) -> None:
+        for factor, cells in self._homed[variable] if fitting else ():
+            have = np.bincount(cells.ravel(), self._margin(variable, factor.marginal.places))
+            step = ((factor.target.ravel() + 1e-9) / (have + 1e-9)).clip(1 / _LONGEST_STEP, _LONGEST_STEP)
+            # Marginals that contradict each other would drive the weights apart without end.
+            step = (factor.weights.ravel() * step).clip(1e-12, 1e12) / factor.weights.ravel()
+            factor.weights *= step.reshape(factor.weights.shape)
+            self._beliefs[variable] *= step[cells]
+        for child in self._children[variable]:
+            self._pass(variable, child, child)
+            self._visit(child, fitting=fitting)
+            self._pass(child, variable, child)
+
+    def _pass(self, source: int, target: int, child: int) -> None:
+        shared = set(self._cliques[child]) - {child}
+        message = self._margin(source, shared) + _TINY
+        change = message / self._messages[child]
+        self._beliefs[target] *= (change / change.max()).reshape(self._shape(target, shared))
+        self._beliefs[target] /= self._beliefs[target].sum()
+        self._messages[child] = message
+
+
+def draw(weights: Floats, given: Integers, rng: np.random.Generator, order: Integers | None = None) -> Integers:
+    """Draw a column of `weights` for each given row of it.
+
+    The draws are spread evenly along `order`, by default that of `given`, so a sample has its shares almost exactly.
+    """
+    if order is None:
+        order = rng.permutation(len(given))
+        order = order[np.argsort(given[order], kind="stable")]
+    shares = np.empty(len(given))
+    shares[order] = (rng.random() + np.arange(len(given)) * _GOLDEN) % 1
+    ends = (weights + _TINY).cumsum(axis=1)
+    ends = ends / ends[:, -1:] + np.arange(len(weights))[:, None]
+    return (np.searchsorted(ends.ravel(), given + shares) - given * weights.shape[1]).clip(0, weights.shape[1] - 1)
