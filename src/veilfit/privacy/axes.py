@@ -22,6 +22,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Codes = NDArray[np.uint16]
 """A row for each row, and a column for each axis."""
+_SLICE = 32_768
 
 
 class Axis(Protocol):
@@ -194,7 +195,7 @@ class Marginal:
     def shape(self) -> tuple[int, ...]:
         return tuple(int(lookup.max()) + 1 for lookup in self.lookups)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return prod(self.shape)
 
@@ -205,15 +206,36 @@ class Marginal:
             cells += lookup.take(codes[:, place])
         return cells
 
-    def count(self, codes: NDArray[Any], weights: NDArray[Any] | None = None) -> NDArray[Any]:
-        return np.bincount(self.cells(codes), weights, self.size).reshape(self.shape)
+
+def count(
+    marginals: Sequence[Marginal], codes: NDArray[Any], weights: NDArray[Any] | None = None
+) -> list[NDArray[Any]]:
+    """Count rows in each cell of some tables. Those that share a lookup share the work."""
+    tables = [np.zeros(marginal.size, dtype=np.int64) for marginal in marginals]
+    for start in range(0, len(codes), _SLICE):
+        rows, looked_up = slice(start, start + _SLICE), {}
+        for table, marginal in zip(tables, marginals, strict=True):
+            cells: Any = 0
+            for place, lookup, size in zip(marginal.places, marginal.lookups, marginal.shape, strict=True):
+                if (key := (place, id(lookup))) not in looked_up:
+                    looked_up[key] = lookup.astype(np.int32).take(codes[rows, place])
+                cells = cells * size + looked_up[key]
+            table += np.bincount(cells, None if weights is None else weights[rows], len(table)).astype(
+                np.int64
+            )
+    return [table.reshape(marginal.shape) for table, marginal in zip(tables, marginals, strict=True)]
 
 
 def indicators(marginals: Sequence[Marginal], codes: NDArray[Any]) -> sparse.csr_array:
     """Return a matrix with a row for each row, which has one 1 among the columns of each table."""
     starts = np.cumsum([0, *(marginal.size for marginal in marginals)])
-    cells = np.array([start + own.cells(codes) for start, own in zip(starts, marginals, strict=False)], np.int32).T
-    ones, ends = np.ones(cells.size, dtype=np.int8), np.arange(len(codes) + 1, dtype=np.int32) * len(marginals)
+    cells = np.array(
+        [start + own.cells(codes) for start, own in zip(starts, marginals, strict=False)], np.int32
+    ).T
+    ones, ends = (
+        np.ones(cells.size, dtype=np.int8),
+        np.arange(len(codes) + 1, dtype=np.int32) * len(marginals),
+    )
     return sparse.csr_array((ones, cells.ravel(), ends), shape=(len(codes), starts[-1]))
 
 

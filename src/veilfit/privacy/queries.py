@@ -27,6 +27,7 @@ from veilfit.privacy.axes import (
     Integers,
     Marginal,
     Quantity,
+    count,
     indicators,
     longest_residual,
     softmax,
@@ -91,11 +92,15 @@ class Queries:
         and those on one side of a cut. A row of the class weighs 1 less its share, and another row its share.
         """
         sizes = [*(axis.size for axis in grid.axes), grid.n_classes]
-        tables = self._tables(grid, [Marginal.of(sizes, place, len(grid.axes)) for place in range(len(grid.axes))])
+        tables = self._tables(
+            grid, [Marginal.of(sizes, place, len(grid.axes)) for place in range(len(grid.axes))]
+        )
         scores = {}
         for target in set(targets):
             share = int(np.clip(shares[target] * SCALE, 1, SCALE - 1))
-            scores[target] = np.array([_best_rule(*own, target, share) for own in zip(tables, n_ordered, strict=True)])
+            scores[target] = np.array(
+                [_best_rule(*own, target, share) for own in zip(tables, n_ordered, strict=True)]
+            )
         rest = list(range(len(tables)))
         return [
             rest.pop(self._select("choice of columns", scores[target][rest], SCALE, rho / len(targets)))
@@ -133,7 +138,9 @@ class Queries:
             lengths = (design @ squares).clip(1)
             # Dividing by lengths that do not depend on the row's class keeps the mean at 0 under a true model,
             # which clipping would not.
-            errors = _errors(probabilities, codes) / (longest_residual(probabilities) * np.sqrt(lengths))[:, None]
+            errors = (
+                _errors(probabilities, codes) / (longest_residual(probabilities) * np.sqrt(lengths))[:, None]
+            )
             errors = errors[:, 1:] * math.sqrt(2) if grid.n_classes == 2 else errors
             sums += design.T @ (_bounded(errors, SCALE**2, SCALE**4 // lengths) * weights[:, None])
         parts = np.split(sums, np.cumsum([marginal.size for marginal in marginals])[:-1])
@@ -147,7 +154,9 @@ class Queries:
             exact[group] += _whole(weights @ own)
         return self._noisy(purpose, exact, SCALE, rho)
 
-    def scatters(self, purpose: str, grid: Grid, vectors: Vectors, shape: tuple[int, int], rho: float) -> Noisy:
+    def scatters(
+        self, purpose: str, grid: Grid, vectors: Vectors, shape: tuple[int, int], rho: float
+    ) -> Noisy:
         """Sum the outer products of the rows' vectors by group, clipped as in `sums`.
 
         An outer product's Frobenius norm is its vector's squared length. Averaging each noisy matrix with its
@@ -171,8 +180,10 @@ class Queries:
     def _tables(self, grid: Grid, marginals: Sequence[Marginal]) -> list[Integers]:
         tables = [np.zeros(marginal.shape, dtype=np.int64) for marginal in marginals]
         for codes, weights in self._rows.coded(grid):
-            for table, marginal in zip(tables, marginals, strict=True):
-                table += marginal.count(codes, None if self._rows.whole == 1 else weights).astype(np.int64)
+            for table, own in zip(
+                tables, count(marginals, codes, None if self._rows.whole == 1 else weights), strict=True
+            ):
+                table += own
         return tables
 
     def _noisy(self, purpose: str, exact: Integers, length: int, rho: float) -> Noisy:
@@ -181,7 +192,9 @@ class Queries:
         noisy = self.accountant.gaussian(purpose, exact, bound**2, rho)
         return Noisy(noisy.values / bound, noisy.deviation / bound)
 
-    def _select(self, purpose: str, scores: Integers, change: int, rho: float, *, monotonic: bool = True) -> int:
+    def _select(
+        self, purpose: str, scores: Integers, change: int, rho: float, *, monotonic: bool = True
+    ) -> int:
         """`change` bounds how far a row of weight 1 moves a score."""
         return self.accountant.select(purpose, scores, change * self._rows.whole, rho, monotonic=monotonic)
 
@@ -193,15 +206,20 @@ class Candidates:
     _queries: Queries
     _tables: list[Integers]
 
-    def worst(self, among: Integers, expected: Sequence[Floats], bonuses: Floats, rho: float) -> int:
-        """Choose a table that is far from what is expected of it, by L1 distance plus its bonus.
+    def worst(self, expected: Sequence[Floats], bonuses: Floats) -> Callable[[Integers, float], int]:
+        """Return a chooser, among some places and at a cost, of a table that is far from what is expected of it.
 
-        A row moves that distance by at most 1, up or down.
+        A table scores its L1 distance plus its bonus. A row moves that distance by at most 1, up or down.
         """
-        whole = self._queries._rows.whole
-        distances = np.array([np.abs(self._tables[i] - _whole(expected[i] * whole)).sum() for i in among])
-        scores = distances + _whole(bonuses[among] * whole)
-        return int(among[self._queries._select("choice of marginals", scores, 1, rho, monotonic=False)])
+        queries, whole = self._queries, self._queries._rows.whole
+        exact, guessed = (
+            np.concatenate([table.ravel() for table in own]) for own in (self._tables, expected)
+        )
+        starts = np.cumsum([0, *(table.size for table in self._tables[:-1])])
+        scores = np.add.reduceat(np.abs(exact - _whole(guessed * whole)), starts) + _whole(bonuses * whole)
+        return lambda among, rho: int(
+            among[queries._select("choice of marginals", scores[among], 1, rho, monotonic=False)]
+        )
 
     def measure(self, index: int, rho: float) -> Noisy:
         """Add noise to one table. A row adds 1 to one cell."""

@@ -24,7 +24,9 @@ _HELD_VALUES, _HELD_CODES = 4_000_000, 32_000_000
 class WeightedRows:
     def __init__(self, dataset: Dataset, unit: Unit) -> None:
         self._dataset = dataset
-        self._held = concatenate(dataset.map(pd.DataFrame)) if self._fits(len(dataset.columns), _HELD_VALUES) else None
+        self._held = (
+            concatenate(dataset.map(pd.DataFrame)) if self._fits(len(dataset.columns), _HELD_VALUES) else None
+        )
         self._coded: tuple[Grid, list[tuple[Codes, Integers]]] | None = None
         self.whole = units.WEIGHT if unit == "person" else 1
         """What all of a unit's rows weigh."""
@@ -34,7 +36,9 @@ class WeightedRows:
             people = dataset.people()
             self._weights, self._first = units.weights(people), units.ranks(people) == 0
 
-    def weighted(self, function: Callable[[pd.DataFrame], NDArray[np.generic]]) -> Iterator[tuple[NDArray, Integers]]:
+    def weighted(
+        self, function: Callable[[pd.DataFrame], NDArray[np.generic]]
+    ) -> Iterator[tuple[NDArray, Integers]]:
         """Yield `function` of each batch, which has a row for each row, with the rows' weights."""
         start = 0
         for result in self._map(function):

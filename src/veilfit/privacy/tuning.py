@@ -22,10 +22,10 @@ class Wanted:
 
 # Finding and counting the classes.
 CLASS_NAMES = Wanted(1 / 30, 0.004, 0.25)
-CLASS_COUNTS = Wanted(1 / 100, 0.006, 0.08)
-RARE_CLASS_NAMES = Wanted(1 / 16, 0.01, 0.12)
-SECOND_CLASS_NAME = Wanted(1 / 11, 0.03, 0.45)
-RARE_CLASS_COUNT = Wanted(1 / 11, 0.0, 0.05)
+CLASS_COUNTS = Wanted(1 / 100, 0.008, 0.05)
+FIRST_CLASSES, FURTHER_CLASSES = 0.6, 0.12
+"""The most that is spent on finding two classes, and on finding more."""
+RARE_CLASS_COUNT = Wanted(1 / 9.5, 0.0, 0.06)
 
 # Finding a column's domain. These shares are of that column's own part.
 CATEGORY_WEIGHT = 0.65
@@ -72,11 +72,13 @@ MOST_RELABELLED_CLASSES = 30
 
 # Choosing and measuring links between columns.
 LINK_CHOICE = 0.2
-LINK_STRENGTH, LINKS_PER_COLUMN = 24.0, 2.5
+LINK_STRENGTH, LINKS_PER_COLUMN = 32.0, 2.0
 """(The strength of the links' budget over this) squared links are measured, up to so many for each column."""
-MOST_LINKED, MOST_LINK_ROUNDS = 60, 12
+FAVOURED_LINKS = 1.5
+"""For each column that the label rests on, so many links among those columns are measured first."""
+MOST_LINKED, MOST_LINK_ROUNDS = 60, 8
 MOST_GROUPS, MOST_CATEGORY_GROUPS = 17, 64
-MOST_MODEL_CELLS = 400_000
+MOST_MODEL_CELLS = 150_000
 NOISE_PENALTY = 0.5
 """How much of the noise that a table would get is taken off its error when links are chosen."""
 

@@ -22,13 +22,20 @@ from veilfit.privacy.queries import Queries
 from veilfit.tables.schema import Column, class_column
 from veilfit.tables.spelling import fold
 
-_PAIRS = [("no", "yes"), ("n", "y"), ("false", "true"), ("female", "male"), ("negative", "positive"), ("0", "1")]
+_PAIRS = [
+    ("no", "yes"),
+    ("n", "y"),
+    ("false", "true"),
+    ("female", "male"),
+    ("negative", "positive"),
+    ("0", "1"),
+]
 _USUAL_PAIRS = [{case(a), case(b)} for a, b in _PAIRS for case in (str.lower, str.title, str.upper)]
 """Public names that usually come together, so that one may be counted once the other is found."""
-_CLEAR = 3.0
+_CLEAR, _LIKELY = 3.0, 2.0
 """The standard deviations of noise by which a guessed name, or the rows with no found name, must show."""
 _MOST_GUESSES = 6
-_CLASS_DELTA = 0.1
+_CLASS_DELTA, _CLASS_SEARCHES = 0.2, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,41 +63,71 @@ class Classes:
 
 def find_classes(queries: Queries, label: Column, size: Noisy) -> Classes:
     """Count the declared classes, or else those that enough units have. `size` is a noisy count of the units."""
-    rho, delta = queries.left, _CLASS_DELTA * queries.accountant.delta
-    n_rows = max(size.values[0], size.deviation)
+    rho, n_rows = queries.left, max(size.values[0], size.deviation)
+    cost = tuning.CLASS_COUNTS.cost(n_rows, rho)
     names = label.categories or (("false", "true") if label.coded_as == "boolean" else None)
-
-    def count(names: tuple[str, ...], cost: float) -> Noisy:
-        return queries.histograms("counts of classes", Grid((Levels(label, names),), None), cost)[0]
-
-    def search(cost: float) -> dict[str, int]:
-        return queries.frequent("classes", [Quantity(label)], cost, delta)[0]
-
     if names is None:
-        found = search(tuning.CLASS_NAMES.cost(n_rows, rho))
-        names = _spellings(found)
-        rest = count(names, tuning.CLASS_COUNTS.cost(n_rows, rho))
-        # A rare class is often the one that matters, so look harder if rows are left over.
-        if len(names) < 2 or rest.values[-2] > 2 * rest.deviation:
-            wanted = tuning.SECOND_CLASS_NAME if len(names) < 2 else tuning.RARE_CLASS_NAMES
-            unnamed = (rest.values[-2] - rest.deviation) / (1 if len(names) == 1 else 2 if not names else 8)
-            names = _spellings(found | search(wanted.cost(unnamed, rho)))
-        if len(names) == 1 and (guesses := _guesses(names, [])):
-            seen = count((*names, *guesses), tuning.RARE_CLASS_COUNT.most * rho)
-            names += guesses[:1] * bool(seen.values[1] > _CLEAR * seen.deviation)
-        if len(names) < 2:
-            raise InputError(
-                f'The table is too small to find two classes of "{label.name}" privately at this epsilon. '
-                "List the classes in --schema, or raise --epsilon."
-            )
-        names = tuple(sorted(names, key=fold if label.coded_as == "category" else float))
-    first = count(names, cost := tuning.CLASS_COUNTS.cost(n_rows, rho))
-    counts, variance = first.values[:-2], first.deviation**2
-    if (more := tuning.RARE_CLASS_COUNT.cost(counts.min(), rho) - cost) > cost / 2:
-        second = count(names, more)
-        counts, variance = combined(counts, variance, second.values[:-2], second.deviation**2)
+        names, counts = _search_classes(queries, label, n_rows, cost)
+    else:
+        counts = _class_counts(queries, label, names, cost).values[:-2]
+    variance = deviation(cost) ** 2
+    # A rare class is counted again, so that it keeps its size.
+    for _ in range(2):
+        wanted = tuning.RARE_CLASS_COUNT.cost(counts.min() + np.sqrt(variance) / 2, rho)
+        if (more := wanted - 0.5 / variance) > 0.15 / variance:
+            second = _class_counts(queries, label, names, more)
+            counts, variance = combined(counts, variance, second.values[:-2], second.deviation**2)
     noise = float(np.sqrt(variance))
     return Classes(Levels(label, names), counts.clip(max(noise / 4, 1)), noise)
+
+
+def _class_counts(queries: Queries, label: Column, names: tuple[str, ...], rho: float) -> Noisy:
+    return queries.histograms("counts of classes", Grid((Levels(label, names),), None), rho)[0]
+
+
+def _search_classes(
+    queries: Queries, label: Column, n_rows: float, counting: float
+) -> tuple[tuple[str, ...], Floats]:
+    """Search ever deeper while rows are left over, since a rare class is often the one that matters."""
+    rho, delta = queries.left, _CLASS_DELTA * queries.accountant.delta / _CLASS_SEARCHES
+    cost, found = tuning.CLASS_NAMES.cost(n_rows, rho), {}
+    for _ in range(_CLASS_SEARCHES):
+        found |= queries.frequent("classes", [Quantity(label)], cost, delta)[0]
+        sure = _spellings(found)
+        tried = sure + _guesses(sure, [])
+        noisy = _class_counts(queries, label, tried, counting)
+        names = _borne_out(sure, tried, noisy)
+        values = _restricted(noisy, tried, names).values
+        allowed = (tuning.FIRST_CLASSES if len(names) < 2 else tuning.FURTHER_CLASSES) * rho - (
+            rho - queries.left
+        )
+        if allowed < 1.5 * cost or (len(names) >= 2 and values[-2] < 2.2 * noisy.deviation):
+            break
+        cost = min(max(3 * cost, 0.5 * (9 / max(values[-2], noisy.deviation)) ** 2), allowed)
+    if len(names) < 2:
+        raise InputError(
+            f'The table is too small to find two classes of "{label.name}" privately at this epsilon. '
+            "List the classes in --schema, or raise --epsilon."
+        )
+    order = sorted(
+        range(len(names)), key=lambda p: fold(names[p]) if label.coded_as == "category" else float(names[p])
+    )
+    return tuple(names[place] for place in order), values[order]
+
+
+def _borne_out(sure: tuple[str, ...], tried: tuple[str, ...], noisy: Noisy) -> tuple[str, ...]:
+    """Add to some names the guesses after them whose counts show rows."""
+    guessed, values = tried[len(sure) :], noisy.values[len(sure) : -2]
+    kept = values > _CLEAR * noisy.deviation
+    # A column that holds "no" and nothing unknown very likely holds "yes" too.
+    if (
+        len(sure) == 1
+        and guessed
+        and not kept.any()
+        and values[0] > max(noisy.values[-2], _LIKELY * noisy.deviation)
+    ):
+        kept[0] = True
+    return sure + tuple(name for name, keep in zip(guessed, kept, strict=True) if keep)
 
 
 def category_domains(
@@ -109,14 +146,21 @@ def category_domains(
     tried = [own + (_guesses(own, known) if place in found else ()) for place, own in enumerate(known)]
     shares = np.array([tuning.CATEGORY_COUNTS if place in found else 1 for place in range(len(columns))])
     counted = _counts(queries, columns, tried, classes, costs * shares)
-    names = [
-        tuple(name for p, name in enumerate(own) if p < len(sure) or noisy.values[p] > _CLEAR * noisy.deviation)
-        for sure, own, noisy in zip(known, tried, counted, strict=True)
-    ]
+    spare = float(costs @ (1 - shares))
+    if doubtful := [
+        p
+        for p in undeclared
+        if len(known[p]) == 1 < len(tried[p]) and counted[p].values[1] < 4 * counted[p].deviation
+    ]:
+        more = np.minimum(1.2 * costs[doubtful], 0.4 * spare / len(doubtful))
+        again = _counts(queries, [columns[p] for p in doubtful], [tried[p] for p in doubtful], classes, more)
+        for place, noisy in zip(doubtful, again, strict=True):
+            counted[place] = _both(counted[place], noisy)
+        spare -= more.sum()
+    names = [_borne_out(*own) for own in zip(known, tried, counted, strict=True)]
     estimates = [_restricted(*own) for own in zip(counted, tried, names, strict=True)]
 
     # The columns whose rows all have a name leave the rest of their budget to the others.
-    spare = float(costs @ (1 - shares))
     unnamed = {p: _unnamed(estimates[p], n_rows) / n_rows for p in undeclared}
     needy = [p for p in undeclared if unnamed[p] * n_rows > 2 * estimates[p].deviation or len(names[p]) < 2]
     if needy:
@@ -124,15 +168,17 @@ def category_domains(
         deeper = np.minimum(0.8 * spare * needs / needs.sum(), 8 * costs[needy])
         answers = queries.frequent("categories", [Quantity(columns[p]) for p in needy], deeper, delta / 2)
         for place, counts, rho in zip(needy, answers, deeper, strict=True):
-            names[place], estimates[place] = _with_found(names[place], estimates[place], counts, deviation(rho), n_rows)
+            names[place], estimates[place] = _with_found(
+                names[place], estimates[place], counts, deviation(rho), n_rows
+            )
         spare -= deeper.sum()
     if undeclared:
         rest = spare * costs[undeclared] / costs[undeclared].sum()
-        again = _counts(queries, [columns[p] for p in undeclared], [names[p] for p in undeclared], classes, rest)
+        again = _counts(
+            queries, [columns[p] for p in undeclared], [names[p] for p in undeclared], classes, rest
+        )
         for place, noisy in zip(undeclared, again, strict=True):
-            old = estimates[place]
-            values, variance = combined(old.values, old.deviation**2, noisy.values, noisy.deviation**2)
-            estimates[place] = Noisy(values, float(np.sqrt(variance)))
+            estimates[place] = _both(estimates[place], noisy)
     gaps = believed_missing(np.array([(noisy.values[-1], noisy.deviation) for noisy in estimates]))
     return [
         Domain.of_levels(Levels(column, own), _settled(column, noisy, missing, n_rows), noisy.deviation)
@@ -141,9 +187,20 @@ def category_domains(
 
 
 def _counts(
-    queries: Queries, columns: Sequence[Column], names: Sequence[tuple[str, ...]], classes: Classes, costs: Floats
+    queries: Queries,
+    columns: Sequence[Column],
+    names: Sequence[tuple[str, ...]],
+    classes: Classes,
+    costs: Floats,
 ) -> list[Noisy]:
-    return queries.histograms("counts of categories", Grid(tuple(map(Levels, columns, names)), classes.levels), costs)
+    return queries.histograms(
+        "counts of categories", Grid(tuple(map(Levels, columns, names)), classes.levels), costs
+    )
+
+
+def _both(first: Noisy, second: Noisy) -> Noisy:
+    values, variance = combined(first.values, first.deviation**2, second.values, second.deviation**2)
+    return Noisy(values, float(np.sqrt(variance)))
 
 
 def _spellings(counts: Mapping[str, int]) -> tuple[str, ...]:
@@ -158,7 +215,8 @@ def _guesses(names: tuple[str, ...], others: Iterable[Iterable[str]]) -> tuple[s
     """Suggest the names that come with all of these in another column, or in common use."""
     sets = [own for own in (*map(set, others), *_USUAL_PAIRS) if names and own >= set(names)]
     guesses, taken = Counter(name for own in sets for name in sorted(own)), set(map(fold, names))
-    return tuple(name for name in _spellings(guesses) if fold(name) not in taken)[:_MOST_GUESSES]
+    fresh = [name for name in _spellings(guesses) if fold(name) not in taken]
+    return tuple(sorted(fresh, key=lambda name: -guesses[name])[:_MOST_GUESSES])
 
 
 def _restricted(noisy: Noisy, tried: tuple[str, ...], names: tuple[str, ...]) -> Noisy:
@@ -185,7 +243,9 @@ def _with_found(
     values = np.array([counts[fold(name)] or min(earlier.get(fold(name), 0), 5 * noise) for name in joined])
     new = values[[fold(name) not in earlier for name in joined]].sum()
     rest = combined(noisy.values[-2] - new, 2, n_rows - values.sum() - max(noisy.values[-1], 0), 1)[0]
-    return joined, Noisy(np.append(values, [rest, noisy.values[-1]]), float(np.sqrt(noise * noisy.deviation / 1.4)))
+    return joined, Noisy(
+        np.append(values, [rest, noisy.values[-1]]), float(np.sqrt(noise * noisy.deviation / 1.4))
+    )
 
 
 def _settled(column: Column, noisy: Noisy, missing: float, n_rows: float) -> Floats:
@@ -196,7 +256,9 @@ def _settled(column: Column, noisy: Noisy, missing: float, n_rows: float) -> Flo
         return np.array([0.0, 1.0])
     named = max(n_rows - missing - other, names.clip(0).max(), 1)
     if column.categories is None:
-        return np.append(np.maximum(with_total(names, 1, named), min(noise, named / len(names)) / 2), [other, missing])
+        return np.append(
+            np.maximum(with_total(names, 1, named), min(noise, named / len(names)) / 2), [other, missing]
+        )
     # Many declared categories may be thin, or out of use. Noise would swell some of them, and empty others.
     names = denoised(names, noise, np.full(len(names), named / len(names))) if len(names) > 8 else names
     names = np.maximum(with_total(names, names.clip(0) + noise, named), 1e-3)

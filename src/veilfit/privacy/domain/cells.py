@@ -41,13 +41,25 @@ class Domain:
         names, kept = levels.names, np.flatnonzero(counts > 0)
         if len(names) in kept:
             taken = set(map(fold, names))
-            names += (next(name for n in range(len(names) + 1) if (name := "other" + " values" * n) not in taken),)
+            names += (
+                next(name for n in range(len(names) + 1) if (name := "other" + " values" * n) not in taken),
+            )
         lookup = np.full(len(counts), counts[kept].argmax())
         lookup[kept] = np.arange(len(kept))
         codes = np.where(kept == len(counts) - 1, np.nan, kept)
         column, shares = replace(levels.column, categories=names), counts[kept] / counts.sum()
         flat = np.ones((2, len(kept)))
-        return cls(column, Quantity(levels.column), Pooled(levels, lookup), shares, noise, codes, codes + 1, flat, other=counts[-2] / counts.sum())
+        return cls(
+            column,
+            Quantity(levels.column),
+            Pooled(levels, lookup),
+            shares,
+            noise,
+            codes,
+            codes + 1,
+            flat,
+            other=counts[-2] / counts.sum(),
+        )
 
     @classmethod
     def of_histogram(
@@ -58,15 +70,27 @@ class Domain:
         low, high = histogram.edges[held], histogram.edges[held + 1]
         cuts = high[:-1] / 2 + low[1:] / 2
         cuts = (np.ceil(cuts) - 0.5) * histogram.step if histogram.step else cuts
-        counts, variances, slopes = histogram.counts[held], histogram.variances[held], histogram.slopes()[:, held]
+        counts, variances, slopes = (
+            histogram.counts[held],
+            histogram.variances[held],
+            histogram.slopes()[:, held],
+        )
         noise = float(np.sqrt(np.median(histogram.variances)))
         if len(held):
             present = max(n_rows - missing, 0.02 * n_rows) if missing < n_rows / 2 else counts.sum()
             counts = np.maximum(with_total(counts, variances * (counts + noise), present), counts / 4)
-            missing = missing and max(n_rows - counts.sum(), 0.01 * n_rows * (missing >= n_rows / 2), missing / 2)
-        lookup = np.append(np.arange(len(cuts) + 1), len(held) if missing else counts.argmax() if len(held) else 0)
+            missing = missing and max(
+                n_rows - counts.sum(), 0.01 * n_rows * (missing >= n_rows / 2), missing / 2
+            )
+        lookup = np.append(
+            np.arange(len(cuts) + 1), len(held) if missing else counts.argmax() if len(held) else 0
+        )
         if missing or not len(held):
-            low, high, counts = np.append(low, np.nan), np.append(high, np.nan), np.append(counts, missing or 1)
+            low, high, counts = (
+                np.append(low, np.nan),
+                np.append(high, np.nan),
+                np.append(counts, missing or 1),
+            )
             slopes = np.append(slopes, [[1], [1]], axis=1)
         axis = Pooled(Intervals(quantity, cuts), lookup)
         return cls(column, quantity, axis, counts / counts.sum(), noise, low, high, slopes, histogram.step)
@@ -91,7 +115,9 @@ class Domain:
         """Draw a value of the quantity from each of some cells."""
         low, high = self.low[cells], self.high[cells]
         curves = cumulative(_PIECES, *self.slopes[:, :, None]) + 2 * np.arange(len(self.low))[:, None]
-        places = np.interp(rng.random(len(cells)) + 2.0 * cells, curves.ravel(), np.tile(_PIECES, len(self.low)))
+        places = np.interp(
+            rng.random(len(cells)) + 2.0 * cells, curves.ravel(), np.tile(_PIECES, len(self.low))
+        )
         values = low * (1 - places) + high * places
         if self.step:
             whole = np.minimum(np.floor(values), high - 1)

@@ -90,7 +90,9 @@ class Histogram:
         slopes, families = self.slopes(), _runs(parents)
         for own in families:
             parent, size = parents[own.start], own.stop - own.start
-            rows, variance = combined(self.counts[parent], self.variances[parent], noisy[own].sum(), size * noise**2)
+            rows, variance = combined(
+                self.counts[parent], self.variances[parent], noisy[own].sum(), size * noise**2
+            )
             start_costs[own] = 5 + np.log(size)
             if size == 1:
                 counts[own], variances[own] = rows, variance

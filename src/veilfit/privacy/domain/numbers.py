@@ -68,13 +68,20 @@ def number_domains(
     searches = []
     for quantity, rho in zip(quantities, costs, strict=True):
         edges, known = _first_edges(quantity), declared.get(quantity.column.name, Declared())
-        searches.append(_Search(quantity, known, rho, Histogram(edges, edges[1:] * 0, edges[1:] * 0), np.empty(0)))
+        searches.append(
+            _Search(quantity, known, rho, Histogram(edges, edges[1:] * 0, edges[1:] * 0), np.empty(0))
+        )
     _find_magnitudes(queries, searches, classes, n_rows)
     _find_steps(queries, searches, classes, n_rows)
     _find_points(queries, searches, n_rows, delta)
     _refine(queries, searches, classes, _ROUNDS[0])
     for _ in range(_MOST_ZOOMS):
-        _refine(queries, [s for s in searches if s.histogram.is_coarse and s.histogram.zoomed], classes, _ZOOM_SHARE)
+        _refine(
+            queries,
+            [s for s in searches if s.histogram.is_coarse and s.histogram.zoomed],
+            classes,
+            _ZOOM_SHARE,
+        )
     _refine(queries, searches, classes, _ROUNDS[1])
     gaps = believed_missing(np.array([(s.missing, np.sqrt(s.missing_variance)) for s in searches]))
     return [
@@ -99,7 +106,9 @@ def limits(column: Column) -> tuple[float, float]:
 
 
 def _is_bounded(quantity: Quantity) -> bool:
-    return quantity.base is None and (quantity.column.bounds is not None or quantity.column.kind in ("time", "boolean"))
+    return quantity.base is None and (
+        quantity.column.bounds is not None or quantity.column.kind in ("time", "boolean")
+    )
 
 
 def _first_edges(quantity: Quantity) -> Floats:
@@ -130,7 +139,9 @@ def _start_costs(quantity: Quantity, edges: Floats) -> Floats:
 
 def _find_magnitudes(queries: Queries, searches: Sequence[_Search], classes: Levels, n_rows: float) -> None:
     grid = Grid(tuple(Intervals(s.quantity, s.histogram.cuts) for s in searches), classes)
-    answers = queries.histograms("magnitudes", grid, [s.spend(tuning.MAGNITUDES.cost(n_rows, s.rho)) for s in searches])
+    answers = queries.histograms(
+        "magnitudes", grid, [s.spend(tuning.MAGNITUDES.cost(n_rows, s.rho)) for s in searches]
+    )
     alike = defaultdict(list)
     for search, noisy in zip(searches, answers, strict=True):
         alike[search.histogram.edges.tobytes()].append(noisy.values[:-1] / noisy.deviation)
@@ -146,9 +157,15 @@ def _find_magnitudes(queries: Queries, searches: Sequence[_Search], classes: Lev
         costs = np.where(shared, 1.0, _start_costs(search.quantity, edges))
         # Zero stands apart from the cells beside it, and few columns cross it.
         beside_zero = (np.abs(edges[:-1]) < 2.0**-7) & (edges[:-1] != 0) & (not _is_bounded(search.quantity))
-        held = occupied(evidence - 0.7 * (edges[:-1] < 0) * (not _is_bounded(search.quantity)) - beside_zero, costs)
+        held = occupied(
+            evidence - 0.7 * (edges[:-1] < 0) * (not _is_bounded(search.quantity)) - beside_zero, costs
+        )
         if not held.any() and n_rows - search.missing > 2 * noise:
-            held = np.full(len(counts), True) if _is_bounded(search.quantity) else occupied(evidence + 1e-9, costs - 2.5)
+            held = (
+                np.full(len(counts), True)
+                if _is_bounded(search.quantity)
+                else occupied(evidence + 1e-9, costs - 2.5)
+            )
         estimates = np.where(held, counts.clip(0.3 * noise), 0)
         search.histogram = Histogram(edges, estimates, np.full(len(counts), noise**2))
 
@@ -174,9 +191,13 @@ def _find_steps(queries: Queries, searches: Sequence[_Search], classes: Levels, 
         # A step is as likely as its own count is large, and as the counts of finer steps are not.
         typical = np.clip(histogram.counts.sum() / 3, noisy.deviation, None)
         evidence = log_odds_of_rows(counts, noisy.deviation, typical)
-        odds = evidence + np.append(0, np.logaddexp(evidence, 0).cumsum()[:-1] - np.log(2) * np.arange(1, len(steps)))
+        odds = evidence + np.append(
+            0, np.logaddexp(evidence, 0).cumsum()[:-1] - np.log(2) * np.arange(1, len(steps))
+        )
         sizes = np.abs(histogram.edges[held])
-        typical_size = np.exp(np.average(np.log(sizes.clip(1e-300)), weights=histogram.counts[held] * (sizes > 0) + 1e-300))
+        typical_size = np.exp(
+            np.average(np.log(sizes.clip(1e-300)), weights=histogram.counts[held] * (sizes > 0) + 1e-300)
+        )
         odds[0] += 4.5
         odds -= 50 * (np.array(steps) > max(2 * typical_size, 1e-290)) * (sizes > 0).any()
         step = steps[int(odds.argmax())]
@@ -187,12 +208,21 @@ def _find_steps(queries: Queries, searches: Sequence[_Search], classes: Levels, 
 def _find_points(queries: Queries, searches: Sequence[_Search], n_rows: float, delta: float) -> None:
     """Find the values that many rows share, such as codes, if the table is large enough."""
     needed = (special.ndtri(delta / len(searches)) / (tuning.FREQUENT_ROWS * n_rows)) ** 2 / 2
-    asked = [s for s in searches if tuning.FREQUENT_NUMBERS * s.rho > needed and s.quantity.column.kind != "boolean"]
+    asked = [
+        s
+        for s in searches
+        if tuning.FREQUENT_NUMBERS * s.rho > needed and s.quantity.column.kind != "boolean"
+    ]
     if asked:
-        costs, short = [s.spend(tuning.FREQUENT_NUMBERS * s.rho) for s in asked], n_rows * len(asked) > _LONG_VALUES
+        costs, short = (
+            [s.spend(tuning.FREQUENT_NUMBERS * s.rho) for s in asked],
+            n_rows * len(asked) > _LONG_VALUES,
+        )
         found = queries.frequent("frequent numbers", [s.quantity for s in asked], costs, delta, short=short)
         for search, counts in zip(asked, found, strict=True):
-            search.points = np.array([value for value, _ in Counter(counts).most_common(2 * tuning.MOST_BINS)])
+            search.points = np.array(
+                [value for value, _ in Counter(counts).most_common(2 * tuning.MOST_BINS)]
+            )
 
 
 def _refine(queries: Queries, searches: Sequence[_Search], classes: Levels, share: float) -> None:
@@ -202,7 +232,9 @@ def _refine(queries: Queries, searches: Sequence[_Search], classes: Levels, shar
         replace(s.histogram, edges=s.histogram.finer_edges(deviation(rho), tuning.MOST_BINS, s.points))
         for s, rho in zip(searches, costs, strict=True)
     ]
-    grid = Grid(tuple(Intervals(s.quantity, own.cuts) for s, own in zip(searches, finer, strict=True)), classes)
+    grid = Grid(
+        tuple(Intervals(s.quantity, own.cuts) for s, own in zip(searches, finer, strict=True)), classes
+    )
     answers = queries.histograms("bins", grid, costs) if searches else []
     for search, own, noisy in zip(searches, finer, answers, strict=True):
         search.histogram = search.histogram.updated(own.edges, noisy.values[:-1], noisy.deviation)

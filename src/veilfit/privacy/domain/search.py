@@ -50,7 +50,10 @@ def find_domains(
 ) -> list[Domain]:
     """Find every quantity's domain at a cost of about `rho`, of which the `modelled` ones get the most."""
     is_category = np.array([quantity.column.is_category for quantity in quantities])
-    costs, chosen = np.where(is_category, tuning.CATEGORY_WEIGHT, 1.0), np.isin(np.arange(len(quantities)), modelled)
+    costs, chosen = (
+        np.where(is_category, tuning.CATEGORY_WEIGHT, 1.0),
+        np.isin(np.arange(len(quantities)), modelled),
+    )
     if not chosen.all():
         costs[~chosen] *= min(1, tuning.OTHER_COLUMNS * costs[chosen].sum() / costs[~chosen].sum())
     costs *= rho / costs.sum()

@@ -46,7 +46,11 @@ def embed(axes: Sequence[Axis], table: Floats, codes: Codes) -> Floats:
 
 def _indicators(shares: Floats, among: Sequence[int]) -> tuple[Floats, Floats]:
     """Return centred indicators of the commonest of some cells, and their variances."""
-    kept = [cell for cell in sorted(among, key=lambda cell: -shares[cell]) if _LEAST_SHARE < shares[cell] < 1 - _LEAST_SHARE]
+    kept = [
+        cell
+        for cell in sorted(among, key=lambda cell: -shares[cell])
+        if _LEAST_SHARE < shares[cell] < 1 - _LEAST_SHARE
+    ]
     kept = kept[: 1 if len(shares[shares > 0]) == 2 else _MOST_INDICATORS]
     scale = 2 if len(kept) == 1 else np.sqrt(2)
     return scale * (np.eye(len(shares))[:, kept] - shares[kept]), scale**2 * shares[kept] * (1 - shares[kept])
@@ -65,7 +69,8 @@ def _of_numbers(domain: Domain) -> tuple[Axis, Floats, Floats]:
     if domain.is_constant:
         cuts, places, shares = np.empty(0), np.zeros(1), domain.shares[:n].sum(keepdims=True)
     else:
-        low, high, mass = domain.low[:n], domain.high[:n], domain.shares[:n]
+        low, mass = domain.low[:n], domain.shares[:n]
+        high = np.maximum(domain.high[:n], low + 1e-9 * (domain.high[n - 1] / 2 - low[0] / 2))
         spans = (high / 2 - low / 2) / (high[-1] / 2 - low[0] / 2)
         widths = mass**tuning.RANK_WEIGHT * spans.clip(0.01) ** (1 - tuning.RANK_WEIGHT)
         ends = np.append(0, widths.cumsum()) / widths.sum()

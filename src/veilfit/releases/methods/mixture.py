@@ -110,20 +110,36 @@ def fit_mixture(
     within = max(total - np.trace(between), 0.15 * total)
 
     rule = _Residuals(embedding, embedding.table, each, means, np.sqrt(within))
-    scatter = queries.scatters("scatter", grid, partial(rule.grouped, 0 * each), (1, width), tuning.SCATTER * rho)
+    scatter = queries.scatters(
+        "scatter", grid, partial(rule.grouped, 0 * each), (1, width), tuning.SCATTER * rho
+    )
     noise = within * scatter.deviation / classes.n_rows
     pooled, n_clear = _cleaned(scatter.values[0] * within / classes.n_rows, noise, within)
     variances, axes = np.linalg.eigh(between + pooled)
     # The means' directions are kept first, since they tell the classes apart.
-    count = min(n_clear + min(len(each) - 1, tuning.MOST_COMPONENTS), most or width, width, tuning.MOST_COMPONENTS)
-    count = min(count, 1 + int(np.searchsorted(variances[::-1].cumsum() / variances.sum(), threshold, side="right")))
+    count = min(
+        n_clear + min(len(each) - 1, tuning.MOST_COMPONENTS), most or width, width, tuning.MOST_COMPONENTS
+    )
+    count = min(
+        count, 1 + int(np.searchsorted(variances[::-1].cumsum() / variances.sum(), threshold, side="right"))
+    )
     kept = np.linalg.eigh(tuning.BETWEEN_WEIGHT * between + pooled)[1][:, -count:]
     variances_kept, turn = np.linalg.eigh(kept.T @ (between + pooled) @ kept)
     axes = (kept @ turn)[:, ::-1]
 
     pooled, table = axes.T @ pooled @ axes, embedding.table @ axes
-    rule, sizes = _clusters(queries, grid, classes, _Residuals(embedding, table, each, means @ axes, 1), pooled, rho, rng)
-    roots = _roots(queries, grid, classes, rule, sizes, pooled, (1 - tuning.MEANS - tuning.SCATTER - tuning.CLUSTERS) * rho)
+    rule, sizes = _clusters(
+        queries, grid, classes, _Residuals(embedding, table, each, means @ axes, 1), pooled, rho, rng
+    )
+    roots = _roots(
+        queries,
+        grid,
+        classes,
+        rule,
+        sizes,
+        pooled,
+        (1 - tuning.MEANS - tuning.SCATTER - tuning.CLUSTERS) * rho,
+    )
     explained = float(variances_kept.sum() / variances.sum())
     return Mixture(embedding, axes, explained, means, rule.owners, sizes, rule.centres, roots)
 
@@ -141,11 +157,21 @@ def _cleaned(noisy: Floats, noise: float, trace: float) -> tuple[Floats, int]:
 
 
 def _clusters(
-    queries: Queries, grid: Grid, classes: Classes, rule: _Residuals, pooled: Floats, rho: float, rng: np.random.Generator
+    queries: Queries,
+    grid: Grid,
+    classes: Classes,
+    rule: _Residuals,
+    pooled: Floats,
+    rho: float,
+    rng: np.random.Generator,
 ) -> tuple[_Residuals, Floats]:
     """Split the classes that have the rows for it, and move each centre to the noisy mean of its rows."""
     width, spread, rho = len(pooled), float(np.trace(pooled)), tuning.CLUSTERS * rho
-    parts = (classes.counts * np.sqrt(rho / width) / tuning.CLUSTER_STRENGTH).clip(1, tuning.MOST_CLUSTERS).astype(np.int64)
+    parts = (
+        (classes.counts * np.sqrt(rho / width) / tuning.CLUSTER_STRENGTH)
+        .clip(1, tuning.MOST_CLUSTERS)
+        .astype(np.int64)
+    )
     owners = np.repeat(np.arange(len(parts)), parts)
     nudges = rng.multivariate_normal(np.zeros(width), pooled @ pooled / spread, len(owners), method="eigh")
     nudges *= np.sqrt(0.1 * spread) / np.linalg.norm(nudges, axis=1, keepdims=True)
@@ -159,14 +185,24 @@ def _clusters(
         sizes *= (classes.counts / np.bincount(owners, sizes))[owners]
         shifts = sums.values[:, :-1] * rule.radius / np.sqrt(1 - _COUNTING**2) / sizes[:, None]
         errors = ((rule.radius * sums.deviation / sizes) ** 2)[:, None]
-        signal = ((shifts**2).mean(axis=1, keepdims=True) - errors).clip(0.02 * spread / width, spread / width)
+        signal = ((shifts**2).mean(axis=1, keepdims=True) - errors).clip(
+            0.02 * spread / width, spread / width
+        )
         centres = centres + shifts * signal / (signal + errors)
-    sizes = np.where((sizes > 2 * np.sqrt(width) * sums.deviation) | (parts[owners] == 1), sizes, 0.05 * sizes)
+    sizes = np.where(
+        (sizes > 2 * np.sqrt(width) * sums.deviation) | (parts[owners] == 1), sizes, 0.05 * sizes
+    )
     return _Residuals(rule.embedding, rule.table, owners, centres, rule.radius), sizes
 
 
 def _roots(
-    queries: Queries, grid: Grid, classes: Classes, rule: _Residuals, sizes: Floats, pooled: Floats, rho: float
+    queries: Queries,
+    grid: Grid,
+    classes: Classes,
+    rule: _Residuals,
+    sizes: Floats,
+    pooled: Floats,
+    rho: float,
 ) -> Floats:
     """Measure each class's covariance within its clusters, and lean on that of all the classes where it is noisy."""
     each, width = np.arange(len(classes.counts)), len(pooled)
@@ -175,18 +211,34 @@ def _roots(
     guess = pooled - offsets.T @ (offsets * sizes[:, None]) / sizes.sum()
     spread = max(np.trace(guess), 0.3 * np.trace(pooled))
     rule = _Residuals(rule.embedding, rule.table, rule.owners, rule.centres, np.sqrt(spread))
-    noisy = queries.scatters("scatter of classes", grid, partial(rule.grouped, each), (len(each), width), min(rho, queries.left))
+    noisy = queries.scatters(
+        "scatter of classes", grid, partial(rule.grouped, each), (len(each), width), min(rho, queries.left)
+    )
     noises = spread * noisy.deviation / classes.counts
     shared = noisy.values.sum(axis=0) * spread / classes.n_rows
-    shared = _positive((shared + guess) / 2, spread * noisy.deviation * np.sqrt(len(each) * width) / classes.n_rows / 8)
+    shared = _positive(
+        (shared + guess) / 2, spread * noisy.deviation * np.sqrt(len(each) * width) / classes.n_rows / 8
+    )
     # Classes are taken to differ by a part of the covariance that they share, which the noisy ones show.
     values, basis = np.linalg.eigh(shared)
     gaps = basis.T @ (noisy.values * spread / classes.counts[:, None, None] - shared) @ basis
-    expected, errors = np.outer(values, values) * (1 + np.eye(width)) / 2, noises[:, None, None] ** 2 * (1 + np.eye(width)) / 2
+    expected, errors = (
+        np.outer(values, values) * (1 + np.eye(width)) / 2,
+        noises[:, None, None] ** 2 * (1 + np.eye(width)) / 2,
+    )
     parts = np.array([0.003, 0.01, 0.03, 0.1, 0.3, 1.0])[:, None, None, None]
-    part = parts[(gaps**2 / (parts * expected + errors) + np.log(parts * expected + errors)).sum(axis=(1, 2, 3)).argmin()]
-    scaled = np.eye(width) + gaps * (part * expected / (part * expected + errors)) / np.sqrt(np.outer(values, values))
-    return np.array([basis * np.sqrt(values) @ np.linalg.cholesky(_positive(own, 0.2)) for own in scaled]) * tuning.SPREAD
+    part = parts[
+        (gaps**2 / (parts * expected + errors) + np.log(parts * expected + errors))
+        .sum(axis=(1, 2, 3))
+        .argmin()
+    ]
+    scaled = np.eye(width) + gaps * (part * expected / (part * expected + errors)) / np.sqrt(
+        np.outer(values, values)
+    )
+    return (
+        np.array([basis * np.sqrt(values) @ np.linalg.cholesky(_positive(own, 0.2)) for own in scaled])
+        * tuning.SPREAD
+    )
 
 
 def _positive(matrix: Floats, floor: float) -> Floats:

@@ -56,7 +56,10 @@ class NewRows(Method):
         return Guarantee("differential privacy", float(self.epsilon), float(self.delta), unit, terms)
 
     def read(self, source: Source, label: str | None) -> Counted:
-        table, remedy = f"For --method {self.name}, the table", "Leave out columns with --drop, or use another method."
+        table, remedy = (
+            f"For --method {self.name}, the table",
+            "Leave out columns with --drop, or use another method.",
+        )
         limits.check(len(source.names) - 1, self.most_attributes, table, "attributes", remedy)
         accountant = Accountant(self.promise(unit_of(source)))
         dataset, size = read_privately(source, label, accountant)
@@ -100,7 +103,7 @@ class NewRows(Method):
             )
         if dataset.target.categories is None and (lost := _unnamed_rows(dataset, classes)):
             warn(
-                f'The release lacks the classes of {counted(lost, "row")}, since too few rows have them to name them '
+                f"The release lacks the classes of {counted(lost, 'row')}, since too few rows have them to name them "
                 f'privately. A model will never predict them. To keep them, list the classes of "{label}" in --schema.'
             )
 

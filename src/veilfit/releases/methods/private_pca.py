@@ -38,16 +38,28 @@ class CellMap:
         return Schema(tuple(Column(f"pc{index + 1}", "number") for index in range(self.table.shape[1])))
 
     def apply(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(embed(self.axes, self.table, Grid(self.axes, None).codes(frame)), columns=self.schema.names)
+        return pd.DataFrame(
+            embed(self.axes, self.table, Grid(self.axes, None).codes(frame)), columns=self.schema.names
+        )
 
     def to_state(self) -> State:
         cuts = [axis.cuts if isinstance(axis, Intervals) else np.empty(0) for axis in self.axes]
-        return {"n_cuts": np.array([len(own) for own in cuts]), "cuts": np.concatenate(cuts), "cell_scores": self.table}
+        return {
+            "n_cuts": np.array([len(own) for own in cuts]),
+            "cuts": np.concatenate(cuts),
+            "cell_scores": self.table,
+        }
 
     @classmethod
     def of(cls, schema: Schema, cuts: list[Floats], table: Floats) -> "CellMap":
         pairs = zip(schema, cuts, strict=True)
-        return cls(tuple(Levels(c, c.categories or ()) if c.is_category else Intervals(Quantity(c), own) for c, own in pairs), table)
+        return cls(
+            tuple(
+                Levels(c, c.categories or ()) if c.is_category else Intervals(Quantity(c), own)
+                for c, own in pairs
+            ),
+            table,
+        )
 
     @classmethod
     def from_state(cls, stored: Stored, schema: Schema) -> "CellMap":
@@ -55,7 +67,9 @@ class CellMap:
         cuts = np.split(stored.floats("cuts", (int(sizes.sum()),)), sizes.cumsum()[:-1])
         found = cls.of(schema, cuts, stored.floats("cell_scores", (None, None)))
         fits = len(found.table) == sum(axis.size for axis in found.axes) and found.table.size > 0
-        stored.require(fits and all((np.diff(own) > 0).all() for own in cuts), "its cells do not fit their scores")
+        stored.require(
+            fits and all((np.diff(own) > 0).all() for own in cuts), "its cells do not fit their scores"
+        )
         return found
 
 
@@ -79,22 +93,36 @@ class PrivatePca(NewRows):
     def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
         assert isinstance(dataset, Counted)
         if dataset.target.name in (f"pc{index + 1}" for index in range(tuning.MOST_COMPONENTS)):
-            raise InputError(f'The label is named "{dataset.target.name}", like a column of the release. Rename it.')
+            raise InputError(
+                f'The label is named "{dataset.target.name}", like a column of the release. Rename it.'
+            )
         queries = Queries(dataset, dataset.accountant)
         classes = find_classes(queries, dataset.target, dataset.size)
         quantities = [Quantity(column) for column in dataset.schema]
         quantities = [quantities[place] for place in modelled_columns(queries, quantities, classes)]
         rho = tuning.MIXTURE_DOMAINS * queries.left
-        domains = find_domains(queries, quantities, range(len(quantities)), dataset.source.declared, classes, rho)
-        mixture = fit_mixture(queries, domains, classes, queries.left, rng, self.threshold, self.max_components)
+        domains = find_domains(
+            queries, quantities, range(len(quantities)), dataset.source.declared, classes, rho
+        )
+        mixture = fit_mixture(
+            queries, domains, classes, queries.left, rng, self.threshold, self.max_components
+        )
 
         axes = mixture.embedding.axes
-        read = [replace(a.column, categories=a.names) if isinstance(a, Levels) else q.column for a, q in zip(axes, quantities, strict=True)]
+        read = [
+            replace(a.column, categories=a.names) if isinstance(a, Levels) else q.column
+            for a, q in zip(axes, quantities, strict=True)
+        ]
         cuts = [axis.cuts if isinstance(axis, Intervals) else np.empty(0) for axis in axes]
         mapping = CellMap.of(Schema(tuple(read)), cuts, mixture.embedding.table @ mixture.axes)
         self.warn_of_size(dataset, classes, domains)
-        if sum(column.is_category for column in dataset.schema) > len(dataset.schema) / 2 or len(dataset.schema) == 1:
-            warn("Scores suit tables of many numeric columns. On this one, --method synthetic is likely to do better.")
+        if (
+            sum(column.is_category for column in dataset.schema) > len(dataset.schema) / 2
+            or len(dataset.schema) == 1
+        ):
+            warn(
+                "Scores suit tables of many numeric columns. On this one, --method synthetic is likely to do better."
+            )
         sizes = self.class_sizes(classes)
         return Protected(
             rows=_batches(mixture, mapping.schema, classes.column, sizes, rng),
@@ -105,7 +133,9 @@ class PrivatePca(NewRows):
             key_schema=Schema(tuple(read)),
             mapping=mapping,
             details=dataset.accountant.details(),
-            notes=(f"Kept {counted(len(mapping.schema), 'component')}, with about {mixture.explained:.0%} of the variance.",),
+            notes=(
+                f"Kept {counted(len(mapping.schema), 'component')}, with about {mixture.explained:.0%} of the variance.",
+            ),
             key_is_covered=True,
         )
 
@@ -114,7 +144,9 @@ class PrivatePca(NewRows):
         return CellMap.from_state(stored, key_schema)
 
 
-def _batches(mixture: Mixture, schema: Schema, label: Column, sizes: Integers, rng: np.random.Generator) -> Iterator[pd.DataFrame]:
+def _batches(
+    mixture: Mixture, schema: Schema, label: Column, sizes: Integers, rng: np.random.Generator
+) -> Iterator[pd.DataFrame]:
     columns = Schema((*schema, label))
     for classes in class_batches(sizes, len(columns)):
         yield columns.from_numbers(np.column_stack([mixture.scores(classes, rng).round(_DIGITS), classes]))

@@ -43,7 +43,12 @@ class Effect:
             ranks /= np.sqrt(max(own @ ranks[:n_ordered] ** 2, 0.02))
         alone = np.diag(np.where(np.arange(len(mass)) < n_ordered, 0.02, 0.3 if n_ordered else 3 / len(mass)))
         centring = np.eye(len(mass)) - mass
-        doubt = size**2 * centring @ (np.outer(ranks, ranks) + 0.5 * _nearness(mass, n_ordered) + alone) @ centring.T
+        doubt = (
+            size**2
+            * centring
+            @ (np.outer(ranks, ranks) + 0.5 * _nearness(mass, n_ordered) + alone)
+            @ centring.T
+        )
         return cls(mass, np.zeros((len(mass), n_logits)), np.array([doubt] * n_logits))
 
     @classmethod

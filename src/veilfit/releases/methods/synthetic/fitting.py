@@ -54,43 +54,65 @@ class Generator:
 def _ranked_like(values: Floats, coordinates: Floats) -> Floats:
     """Reorder values to rank as a first coordinate does (a copula). A second says which rows have none."""
     present = np.sort(values[~np.isnan(values)])
-    rows = np.argsort(coordinates[:, 1])[: len(present)] if coordinates.shape[1] > 1 else np.flatnonzero(~np.isnan(values))
+    rows = (
+        np.argsort(coordinates[:, 1])[: len(present)]
+        if coordinates.shape[1] > 1
+        else np.flatnonzero(~np.isnan(values))
+    )
     ranked = np.full(len(values), np.nan)
     ranked[rows[np.argsort(coordinates[rows, 0])]] = present
     return ranked
 
 
 def fit(
-    queries: Queries, schema: Schema, declared: Mapping[str, Declared], classes: Classes, rng: np.random.Generator
+    queries: Queries,
+    schema: Schema,
+    declared: Mapping[str, Declared],
+    classes: Classes,
+    rng: np.random.Generator,
 ) -> Generator:
     """Spend the rest of the budget, in the way that suits the columns' types and the classes' noisy sizes."""
     rules = with_date_orders(queries, schema, declared, classes)
-    bases = {name: None if known.at_least is None else schema[known.at_least] for name, known in rules.items()}
+    bases = {
+        name: None if known.at_least is None else schema[known.at_least] for name, known in rules.items()
+    }
     quantities = [Quantity(column, bases[column.name]) for column in schema]
     modelled = modelled_columns(queries, quantities, classes)
     numeric = [place for place in modelled if quantities[place].column.kind not in ("category", "boolean")]
     if len(numeric) >= max(tuning.MIXTURE_COLUMNS, tuning.MIXTURE_NUMERIC * len(modelled)):
-        domains = find_domains(queries, quantities, modelled, declared, classes, tuning.MIXTURE_DOMAINS * queries.left)
+        domains = find_domains(
+            queries, quantities, modelled, declared, classes, tuning.MIXTURE_DOMAINS * queries.left
+        )
         others = [place for place in modelled if place not in numeric]
-        margins, _ = margins_by_class(queries, domains, others, classes, len(others) / len(modelled) * queries.left)
+        margins, _ = margins_by_class(
+            queries, domains, others, classes, len(others) / len(modelled) * queries.left
+        )
         mixture = fit_mixture(queries, [domains[place] for place in numeric], classes, queries.left, rng)
-        return Generator(Network.of(domains, classes, margins), rules, modelled, mixture=mixture, mixed=numeric)
+        return Generator(
+            Network.of(domains, classes, margins), rules, modelled, mixture=mixture, mixed=numeric
+        )
 
     strength = np.sort(classes.counts)[-2] * np.sqrt(queries.left)
     if len(classes.counts) > tuning.MOST_RELABELLED_CLASSES:
         shares = tuning.MANY_CLASSES
     else:
-        shares = tuning.COMMON_CLASSES if strength > tuning.BY_CLASS_STRENGTH * np.sqrt(len(modelled)) else tuning.RARE_CLASS
+        shares = (
+            tuning.COMMON_CLASSES
+            if strength > tuning.BY_CLASS_STRENGTH * np.sqrt(len(modelled))
+            else tuning.RARE_CLASS
+        )
     domains = find_domains(queries, quantities, modelled, declared, classes, shares.domains * queries.left)
     varied = [place for place in modelled if len(domains[place].shares) > 1]
     predictors = varied if shares.by_class else _predictors(queries, domains, varied, classes, strength)
-    by_class = shares.by_class if link_count(classes.n_rows, len(varied), queries.left) or shares.links < 1 else 1
-    margins, noise = margins_by_class(queries, domains, varied if by_class else [], classes, by_class * queries.left)
+    by_class = (
+        shares.by_class if link_count(classes.n_rows, len(varied), queries.left) or shares.links < 1 else 1
+    )
+    margins, noise = margins_by_class(queries, domains, varied, classes, by_class * queries.left)
     network = Network.of(domains, classes, margins)
     network = with_links(queries, network, varied, predictors, shares.links * queries.left, rng)
     if shares is tuning.MANY_CLASSES or not predictors:
         return Generator(network, rules, modelled)
-    return Generator(network, rules, modelled, fit_labels(queries, network, predictors, noise if by_class else None, rng))
+    return Generator(network, rules, modelled, fit_labels(queries, network, predictors, noise, rng))
 
 
 def _predictors(
@@ -102,4 +124,7 @@ def _predictors(
         return places
     grid = Grid(tuple(domains[place].axis for place in places), classes.levels)
     n_ordered, rho = [domains[place].n_ordered for place in places], tuning.PREDICTOR_CHOICE * queries.left
-    return sorted(places[p] for p in queries.predictive_axes(grid, n_ordered, classes.shares, targets(classes, count), rho))
+    return sorted(
+        places[p]
+        for p in queries.predictive_axes(grid, n_ordered, classes.shares, targets(classes, count), rho)
+    )

@@ -118,16 +118,19 @@ class GraphicalModel:
         self._messages[child] = message
 
 
-def draw(weights: Floats, given: Integers, rng: np.random.Generator, order: Integers | None = None) -> Integers:
+def draw(
+    weights: Floats, given: Integers, rng: np.random.Generator, order: Integers | None = None
+) -> Integers:
     """Draw a column of `weights` for each given row of it.
 
     The draws are spread evenly along `order`, by default that of `given`, so a sample has its shares almost exactly.
     """
     if order is None:
         order = rng.permutation(len(given))
-        order = order[np.argsort(given[order], kind="stable")]
-    shares = np.empty(len(given))
-    shares[order] = (rng.random() + np.arange(len(given)) * _GOLDEN) % 1
+        order = order[np.argsort(given[order].astype(np.min_scalar_type(len(weights))), kind="stable")]
+    shares = rng.random() + np.arange(len(given)) * _GOLDEN
     ends = (weights + _TINY).cumsum(axis=1)
     ends = ends / ends[:, -1:] + np.arange(len(weights))[:, None]
-    return (np.searchsorted(ends.ravel(), given + shares) - given * weights.shape[1]).clip(0, weights.shape[1] - 1)
+    rows, drawn = given[order], np.empty(len(given), dtype=np.int64)
+    drawn[order] = np.searchsorted(ends.ravel(), rows + (shares - np.floor(shares))) - rows * weights.shape[1]
+    return drawn.clip(0, weights.shape[1] - 1)

@@ -13,7 +13,17 @@ from scipy import linalg, sparse
 
 from veilfit import progress
 from veilfit.privacy import tuning
-from veilfit.privacy.axes import Additive, Codes, Floats, Grid, Integers, Marginal, indicators, longest_residual, softmax
+from veilfit.privacy.axes import (
+    Additive,
+    Codes,
+    Floats,
+    Grid,
+    Integers,
+    Marginal,
+    indicators,
+    longest_residual,
+    softmax,
+)
 from veilfit.privacy.queries import Queries
 from veilfit.releases.methods.new_rows import apportion
 from veilfit.releases.methods.synthetic.effects import Effect, bases
@@ -102,7 +112,12 @@ def _beside_links(network: Network, place: int) -> Floats:
 
 
 def _refined(
-    queries: Queries, grid: Grid, network: Network, effects: Sequence[Effect], start: Additive, stand_ins: "_StandIns"
+    queries: Queries,
+    grid: Grid,
+    network: Network,
+    effects: Sequence[Effect],
+    start: Additive,
+    stand_ins: "_StandIns",
 ) -> Additive:
     """Improve the weights of a model's first tables, one for each effect, in a few rounds."""
     marginals, n_logits, rho = start.marginals[: len(effects)], effects[0].mean.shape[1], queries.left

@@ -69,7 +69,9 @@ def _warn_of_columns(domains: Sequence[Domain], lost: Sequence[Domain], n_rows: 
             f"{named(rough)}. To rule that out, declare their bounds in --schema."
         )
     if many := [d for d in kept if len(d.quantity.column.categories or ()) > tuning.MOST_CATEGORIES]:
-        warn(f'Of {named(many)}, only the {tuning.MOST_CATEGORIES:,} commonest categories stay. The rest become "other".')
+        warn(
+            f'Of {named(many)}, only the {tuning.MOST_CATEGORIES:,} commonest categories stay. The rest become "other".'
+        )
     if many := [domain for domain in kept if domain.other > _MANY_OTHERS and domain not in many]:
         warn(
             f'In {named(many)}, many rows have a category that is too rare to name privately, and become "other". '

@@ -12,7 +12,7 @@ import numpy as np
 
 from veilfit import progress
 from veilfit.privacy import tuning
-from veilfit.privacy.axes import Codes, Floats, Grid, Integers, Marginal, Pooled
+from veilfit.privacy.axes import Codes, Floats, Grid, Integers, Marginal, Pooled, count
 from veilfit.privacy.domain.categories import Classes
 from veilfit.privacy.domain.cells import Domain
 from veilfit.privacy.estimates import combined, denoised, raked
@@ -21,8 +21,8 @@ from veilfit.privacy.queries import Queries
 from veilfit.releases.methods.new_rows import apportion
 from veilfit.releases.methods.synthetic.graph import Factor, GraphicalModel, draw, model_cells
 
-_SWEEPS_A_ROUND, _LAST_SWEEPS = 3, 15
-_MOST_DRAWN = 30_000
+_SWEEPS_A_ROUND, _LAST_SWEEPS = 2, 10
+_MOST_DRAWN = 24_000
 """The rows that are drawn to see what the model expects."""
 
 
@@ -41,7 +41,11 @@ class Network:
     def of(cls, domains: Sequence[Domain], classes: Classes, margins: Sequence[Floats]) -> "Network":
         """Make a network in which the columns are independent, given the class."""
         groups = [
-            _grouped(margin.sum(axis=1), domain, tuning.MOST_GROUPS if domain.n_ordered else tuning.MOST_CATEGORY_GROUPS)
+            _grouped(
+                margin.sum(axis=1),
+                domain,
+                tuning.MOST_GROUPS if domain.n_ordered else tuning.MOST_CATEGORY_GROUPS,
+            )
             for domain, margin in zip(domains, margins, strict=True)
         ]
         sizes, label = [*(int(own.max()) + 1 for own in groups), len(classes.counts)], len(domains)
@@ -81,16 +85,21 @@ class Network:
 
 def margins_by_class(
     queries: Queries, domains: Sequence[Domain], places: Sequence[int], classes: Classes, rho: float
-) -> tuple[list[Floats], float]:
+) -> tuple[list[Floats], float | None]:
     """Count some columns' cells by class. Returns every column's margin, and the noise in those counts."""
-    margins, noise = [domain.shares[:, None] for domain in domains], deviation(rho / max(len(places), 1))
+    margins = [domain.shares[:, None] for domain in domains]
+    if not (places and rho):
+        return margins, None
+    noise = deviation(rho / len(places))
     grid = Grid(tuple(domain.axis for domain in domains), classes.levels)
     sizes = [*(len(domain.shares) for domain in domains), grid.n_classes]
     tables = [Marginal.of(sizes, place, len(domains)) for place in places]
-    answers = queries.counts("counts by class", grid, tables, rho / len(places)) if places else []
+    answers = queries.counts("counts by class", grid, tables, rho / len(places))
     for place, noisy in zip(places, answers, strict=True):
         earlier, variance = domains[place].shares * classes.n_rows, grid.n_classes * noise**2
-        totals = combined(earlier, domains[place].noise ** 2, noisy.values.sum(axis=1), variance)[0].clip(earlier / 3)
+        totals = combined(earlier, domains[place].noise ** 2, noisy.values.sum(axis=1), variance)[0].clip(
+            earlier / 3
+        )
         guess = np.outer(totals / totals.sum(), classes.counts)
         table = denoised(noisy.values, noise, guess) + 1e-4 * guess
         margins[place] = raked(table, guess.sum(axis=1, keepdims=True), classes.counts[None]) / classes.n_rows
@@ -98,47 +107,58 @@ def margins_by_class(
 
 
 def with_links(
-    queries: Queries, network: Network, places: Sequence[int], first: Sequence[int], rho: float, rng: np.random.Generator
+    queries: Queries,
+    network: Network,
+    places: Sequence[int],
+    first: Sequence[int],
+    rho: float,
+    rng: np.random.Generator,
 ) -> Network:
-    """Choose and measure links among some columns, as many as `rho` can tell. Those among `first` get half."""
-    sizes, n_rows, label = network.model.sizes, network.classes.n_rows, len(network.domains)
-    places = [place for place in places if sizes[place] > 1]
-    places = sorted(sorted(places, key=lambda p: (p not in first, -_information(network.margins[p])))[: tuning.MOST_LINKED])
-    count = link_count(n_rows, len(places), rho)
-    if not count:
+    """Choose and measure links among some columns, as many as `rho` can tell. Those among `first` come first."""
+    sizes, n_rows = network.model.sizes, network.classes.n_rows
+    places = sorted(places, key=lambda place: (place not in first, -_information(network.margins[place])))
+    places = sorted(places[: tuning.MOST_LINKED])
+    if not (n_links := link_count(n_rows, len(places), rho)):
         return network
-    choosing, measuring = tuning.LINK_CHOICE * rho / count, (1 - tuning.LINK_CHOICE) * rho / count
-    marginals = _candidates(network, places, n_rows / deviation(measuring))
+    choosing, measuring = tuning.LINK_CHOICE * rho / n_links, (1 - tuning.LINK_CHOICE) * rho / n_links
+    noise = deviation(measuring)
+    marginals = _candidates(network, places, n_rows / noise)
     grid = Grid(tuple(map(Pooled, (d.axis for d in network.domains), network.groups)), network.classes.levels)
-    candidates = queries.candidates(grid, marginals)
-    pairs = [marginal.places[:2] for marginal in marginals]
-    favoured = np.array([set(pair) <= set(first) for pair in pairs])
-    open_, done = np.ones(len(marginals), dtype=bool), 0
-    n_drawn = int(np.clip(4 * n_rows, 4_000, min(_MOST_DRAWN, 3e7 / len(marginals))))
-    rounds = np.array_split(np.arange(count), min(count, tuning.MOST_LINK_ROUNDS))
-    for picks in progress.track(rounds, "Linking the columns"):
+    candidates, ends = queries.candidates(grid, marginals), np.array([own.places[:2] for own in marginals])
+    favoured, n_favoured = (
+        np.isin(ends, first).all(axis=1),
+        min(n_links / 2, tuning.FAVOURED_LINKS * (len(first) - 1)),
+    )
+    unasked = np.ones(len(marginals), dtype=bool)
+    n_drawn = int(np.clip(2 * n_rows, 4_000, min(_MOST_DRAWN, 2e7 / len(marginals))))
+    for turns in progress.track(
+        np.array_split(np.arange(n_links), min(n_links, tuning.MOST_LINK_ROUNDS)), "Linking"
+    ):
         drawn = network.model.sample(apportion(network.classes.shares, n_drawn, rng), rng)
-        expected = [(marginal.count(drawn) + 0.05) * (n_rows / n_drawn) for marginal in marginals]
-        noise = deviation(measuring)
+        expected = [(table + 0.05) * (n_rows / n_drawn) for table in count(marginals, drawn)]
         # What the noise, or chance alone, would leave wrong is no reason to measure a table.
-        bonuses = -np.array([(tuning.NOISE_PENALTY * own.clip(max=noise) + 0.8 * np.sqrt(own)).sum() for own in expected])
-        links, factors, tree = [factor.marginal.places for factor in network.model.factors], [], np.arange(label)
-        for _ in picks:
+        floors = [
+            (tuning.NOISE_PENALTY * np.minimum(own, noise) + 0.8 * np.sqrt(own)).sum() for own in expected
+        ]
+        choose, factors, tree = candidates.worst(expected, -np.array(floors)), [], np.arange(len(sizes))
+        for turn in turns:
             # The model does not know this round's links yet, so it would misjudge a pair that they connect.
-            free = open_ & np.array([tree[a] != tree[b] for a, b in pairs])
-            if 2 * done < count and done < 1.5 * (len(first) - 1) and (free & favoured).any():
+            free = unasked & (tree[ends[:, 0]] != tree[ends[:, 1]])
+            if turn < n_favoured and (free & favoured).any():
                 free &= favoured
             if not free.any():
                 break
-            index = candidates.worst(np.flatnonzero(free), expected, bonuses, choosing)
-            own = marginals[index]
-            open_ &= np.array([m.places != own.places or m.size > own.size for m in marginals])
-            if model_cells(sizes, [*links, own.places]) <= tuning.MOST_MODEL_CELLS:
+            own = marginals[index := choose(np.flatnonzero(free), choosing)]
+            links = [factor.marginal.places for factor in (*network.model.factors, *factors)]
+            fits = model_cells(sizes, [*links, own.places]) <= tuning.MOST_MODEL_CELLS
+            for other in np.flatnonzero((ends == ends[index]).all(axis=1)):
+                unasked[other] &= fits and (
+                    marginals[other].places != own.places or marginals[other].size > own.size
+                )
+            if fits:
                 noisy = candidates.measure(index, measuring)
                 factors.append(Factor.of(own, _fitted(network, own, noisy.values, noise, expected[index])))
-                links.append(own.places)
                 tree[tree == tree[own.places[0]]] = tree[own.places[1]]
-            done += 1
         network = network.with_factors(factors, _SWEEPS_A_ROUND)
     return network.with_factors([])
 
@@ -153,12 +173,16 @@ def _candidates(network: Network, places: Sequence[int], clearness: float) -> li
     """List each pair at a coarse and a fine level, and by class if it was counted so. `clearness` is rows over noise."""
     found, label = {}, len(network.domains)
     shares = {place: _summed(network.margins[place], network.groups[place]).sum(axis=1) for place in places}
-    n_classes = len(network.classes.counts)
-    for cells, by_class in ((clearness / 6, False), (clearness * 2, False), (clearness / 6 / n_classes, True)):
+    n_classes = len(classes := np.arange(len(network.classes.counts)))
+    for cells, by_class in (
+        (clearness / 6, False),
+        (clearness * 2, False),
+        (clearness / 6 / n_classes, True),
+    ):
         side = max(round(np.sqrt(cells)), 2)
         lookups = {p: _grouped(shares[p], network.domains[p], side, network.groups[p]) for p in places}
         for a, b in combinations([p for p in places if not by_class or network.margins[p].shape[1] > 1], 2):
-            own = Marginal((a, b, label)[: 2 + by_class], (lookups[a], lookups[b], np.arange(n_classes))[: 2 + by_class])
+            own = Marginal((a, b, label)[: 2 + by_class], (lookups[a], lookups[b], classes)[: 2 + by_class])
             found[own.places, own.shape] = own
     return list(found.values())
 
@@ -186,19 +210,19 @@ def _information(margin: Floats) -> float:
     return float((margin * np.log(margin / np.outer(margin.sum(axis=1), margin.sum(axis=0)))).sum())
 
 
-def _grouped(shares: Floats, domain: Domain, count: int, earlier: Integers | None = None) -> Integers:
-    """Join cells into at most `count` groups, always the lightest two that may be joined.
+def _grouped(shares: Floats, domain: Domain, most: int, earlier: Integers | None = None) -> Integers:
+    """Join cells into at most `most` groups, always the lightest two that may be joined.
 
     With `earlier`, the cells are groups of the domain's already. Missing stays apart while it is not the lightest.
     """
     n_ordered = domain.n_ordered if earlier is None else int(earlier[: domain.n_ordered].max(initial=-1)) + 1
     groups, weights = [[cell] for cell in range(len(shares))], list(shares)
-    while len(groups) > count:
+    while len(groups) > most:
         ordered = sum(group[0] < n_ordered for group in groups)
         pairs = list(pairwise(range(ordered)))
         if len(groups) - ordered >= 2:
             pairs.append(tuple(sorted(ordered + np.argsort(weights[ordered:])[:2])))
-        elif ordered and len(groups) > ordered and count <= 3 and weights[-1] < 0.15:
+        elif ordered and len(groups) > ordered and most <= 3 and weights[-1] < 0.15:
             pairs = [(ordered // 2, ordered)]
         first, second = min(pairs, key=lambda pair: weights[pair[0]] + weights[pair[1]])
         groups[first] += groups.pop(second)

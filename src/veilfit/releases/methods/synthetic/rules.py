@@ -27,11 +27,15 @@ _NEARLY_ALL, _MOST = 0.06, 0.25
 
 def check_possible(schema: Schema, label: Column, declared: Mapping[str, Declared]) -> None:
     if label.name in declared and declared[label.name].depends_on:
-        raise InputError(f'The label "{label.name}" cannot have a rule, since every released row has a class.')
+        raise InputError(
+            f'The label "{label.name}" cannot have a rule, since every released row has a class.'
+        )
     ceilings = _ceilings(schema, declared)
     for name, ceiling in ceilings.items():
         if limits(schema[name])[0] > ceiling:
-            raise InputError(f'The bounds of column "{name}" lie above those of a column that must be at least it.')
+            raise InputError(
+                f'The bounds of column "{name}" lie above those of a column that must be at least it.'
+            )
 
 
 def with_date_orders(
@@ -42,15 +46,23 @@ def with_date_orders(
     dates = [column for column in schema if SCALES.get(column.kind) == "dates" and column.bounds is None]
     asked = [pair for pair in combinations(dates[:_MOST_DATES], 2) if not _ordered(rules, *pair)]
     if len(dates) > _MOST_DATES:
-        warn(f"The order of the dates in {listing(c.name for c in dates[_MOST_DATES:])} is not kept. Declare at_least in --schema.")
+        warn(
+            f"The order of the dates in {listing(c.name for c in dates[_MOST_DATES:])} is not kept. Declare at_least in --schema."
+        )
     if not asked:
         return rules
     rho = tuning.DATE_ORDER.cost(classes.n_rows / np.sqrt(len(asked)), queries.left) / len(asked)
-    answers = queries.histograms("order of dates", Grid(tuple(Order(*pair) for pair in asked), classes.levels), rho)
+    answers = queries.histograms(
+        "order of dates", Grid(tuple(Order(*pair) for pair in asked), classes.levels), rho
+    )
     certain, likely = [], []
     for pair, noisy in zip(asked, answers, strict=True):
         (below, equal, above), noise = noisy.values[:3], noisy.deviation
-        against, rows, ordered = min(below, above), max(below, above) + equal, pair if below > above else pair[::-1]
+        against, rows, ordered = (
+            min(below, above),
+            max(below, above) + equal,
+            pair if below > above else pair[::-1],
+        )
         if against < 3 * noise + 0.01 * rows and against + noise < _NEARLY_ALL * rows:
             certain.append(ordered)
         elif against < _MOST * rows + 2 * noise:
@@ -70,7 +82,9 @@ def with_date_orders(
 
 
 def _rests_on(rules: Mapping[str, Declared], name: str, other: str) -> bool:
-    return name == other or any(_rests_on(rules, own, other) for own in rules.get(name, Declared()).depends_on)
+    return name == other or any(
+        _rests_on(rules, own, other) for own in rules.get(name, Declared()).depends_on
+    )
 
 
 def _ordered(rules: Mapping[str, Declared], first: Column, second: Column) -> bool:
@@ -99,7 +113,11 @@ def _rounded(column: Column, known: Declared, values: Floats) -> Floats:
     if column.kind == "number" and known.decimals is None:
         return values
     scale = 10.0 ** (known.decimals or 0) if column.kind == "number" else 1
-    return np.where(np.abs(values) < 2**52 / scale, np.ceil(np.round(values.clip(-(2.0**52), 2.0**52) * scale, 6)) / scale, values)
+    return np.where(
+        np.abs(values) < 2**52 / scale,
+        np.ceil(np.round(values.clip(-(2.0**52), 2.0**52) * scale, 6)) / scale,
+        values,
+    )
 
 
 def released_columns(domains: Sequence[Domain], rules: Mapping[str, Declared]) -> Schema:
@@ -126,14 +144,21 @@ def assemble(
 
     def typed(name: str) -> pd.DataFrame:
         in_seconds = name in by_name and read[name].kind == "datetime"
-        return pd.DataFrame({name: columns[name].from_numbers(values[name] / (SECONDS_A_DAY if in_seconds else 1))})
+        return pd.DataFrame(
+            {name: columns[name].from_numbers(values[name] / (SECONDS_A_DAY if in_seconds else 1))}
+        )
 
     for name in (name for name in rule_order(rules) if name in by_name):
         known, column, own = rules[name], read[name], values[name]
         if known.only_if:
-            allowed = np.all([is_among(typed(other), columns[other], listed) for other, listed in known.only_if], axis=0)
+            allowed = np.all(
+                [is_among(typed(other), columns[other], listed) for other, listed in known.only_if], axis=0
+            )
             # Values move to rows that may have one, so that the column keeps its share of them.
-            moved, free = own[~allowed & ~np.isnan(own)], rng.permutation(np.flatnonzero(allowed & np.isnan(own)))
+            moved, free = (
+                own[~allowed & ~np.isnan(own)],
+                rng.permutation(np.flatnonzero(allowed & np.isnan(own))),
+            )
             own = np.where(allowed, own, np.nan)
             own[free[: len(moved)]] = moved[: len(free)]
         if known.at_least is not None:
