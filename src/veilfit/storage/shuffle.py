@@ -59,7 +59,7 @@ class SortedByKey:
         run: list[pa.Table] = []
         held = 0
         for table in tables:
-            run.append(table)
+            run.append(table.take(_order(table)))
             held += table.nbytes
             if held > RUN_BYTES:
                 if self._file is None:
@@ -72,27 +72,30 @@ class SortedByKey:
                 run, held = [], 0
         if run and self._file is not None:
             self._spill(run, self._file)
-        self._held = _sorted(run) if self._file is None else None
+        self._held = list(_sorted(run)) if self._file is None else []
 
     def _spill(self, run: list[pa.Table], file: IO[bytes]) -> None:
-        table, offsets = _sorted(run), [file.tell()]
-        cuts = np.searchsorted(table.columns[-1].to_numpy(), self._edges)
-        for start, stop in pairwise(cuts):
-            if stop > start:
-                with pa.ipc.new_stream(file, table.schema) as writer:
-                    writer.write_table(table.slice(start, stop - start))
+        """Write the rows of each range together. Each table of the run is sorted."""
+        cuts = np.array([np.searchsorted(table.columns[-1].to_numpy(), self._edges) for table in run])
+        offsets = [file.tell()]
+        for starts, stops in pairwise(cuts.T):
+            if pieces := [table[a:b] for table, a, b in zip(run, starts, stops, strict=True) if b > a]:
+                packed = pa.BufferOutputStream()
+                with pa.ipc.new_stream(packed, pieces[0].schema) as writer:
+                    writer.write_table(pa.concat_tables(pieces).combine_chunks())
+                file.write(packed.getvalue())
             offsets.append(file.tell())
         self._offsets.append(np.array(offsets))
-        self._counts += np.diff(cuts)
+        self._counts += np.diff(cuts.sum(axis=0))
 
     def tables(self) -> Iterator[pa.Table]:
         if self._file is None:
-            yield self._held
+            yield from self._held
             return
         for place in np.flatnonzero(self._counts).tolist():
             pieces, count = self._pieces(place, self._file), self._counts[place]
             if len(self._counts) < MOST_RANGES or count < 2:
-                yield _sorted(list(pieces))
+                yield from _sorted(list(pieces))
             else:
                 yield from SortedByKey(pieces, count, *self._edges[place : place + 2]).tables()
 
@@ -103,6 +106,14 @@ class SortedByKey:
                 yield pa.ipc.open_stream(file.read(length)).read_all()
 
 
-def _sorted(run: list[pa.Table]) -> pa.Table:
-    table = pa.concat_tables(run)
-    return table.take(np.argsort(table.columns[-1].to_numpy(), kind="stable"))
+def _order(table: pa.Table) -> NDArray[np.intp]:
+    return np.argsort(table.columns[-1].to_numpy(), kind="stable")
+
+
+def _sorted(tables: list[pa.Table]) -> Iterator[pa.Table]:
+    """Yield the rows of a list of tables in order, a batch at a time. The list is emptied, to free its memory."""
+    table = pa.concat_tables(tables).combine_chunks()
+    tables.clear()
+    order, step = _order(table), batch_rows(2 * table.num_columns)
+    for start in range(0, max(len(table), 1), step):
+        yield table.take(order[start : start + step])

@@ -67,5 +67,17 @@ def is_text(values: Any) -> bool:
     )
 
 
+def compact(text: pa.Array) -> pa.Array:
+    """Hold text as its distinct cells, in order of appearance, and a small unsigned index for each row."""
+    encoded = text.dictionary_encode(null_encoding="encode")
+    indexes = encoded.indices.to_numpy().astype(np.min_scalar_type(len(encoded.dictionary)))
+    return pa.DictionaryArray.from_arrays(indexes, encoded.dictionary, safe=False)
+
+
+def is_stored_category(values: Any) -> bool:
+    """Tell a column that its format holds as a category, with signed indexes, from text that is only `compact`."""
+    return isinstance(values, pa.DictionaryArray) and pa.types.is_signed_integer(values.type.index_type)
+
+
 def mask(condition: pa.Array) -> NDArray[np.bool_]:
-    return condition.fill_null(False).to_numpy(zero_copy_only=False)
+    return (condition.fill_null(False) if condition.null_count else condition).to_numpy(zero_copy_only=False)

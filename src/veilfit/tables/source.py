@@ -28,6 +28,7 @@ from veilfit.tables.formats.written import WrittenCsv
 from veilfit.tables.schema import Column, Declared
 from veilfit.tables.schema_file import SchemaLike, read_schema
 from veilfit.tables.spelling import find_name
+from veilfit.tables.spool import Spool
 from veilfit.tables.threads import map_in_threads
 
 T = TypeVar("T")
@@ -66,6 +67,12 @@ class Source:
     def threaded(self) -> "Source":
         """Return the table with a few batches worked on at once, for functions that are safe in threads."""
         return replace(self, runner=_run_in_threads) if self.runner is run_here else self
+
+    def spooled(self) -> "Source":
+        """Do as `threaded`, and parse a text file only on the first pass."""
+        if self.runner is run_here and all(isinstance(_file_of(part), DelimitedPart) for part in self.parts):
+            return replace(self, runner=Spool([*self.names, *([self.person] if self.person else [])]))
+        return self.threaded()
 
     def with_blank_rows(self) -> "Source":
         """Return the table with its blank rows, so that an output can line up with it row by row."""

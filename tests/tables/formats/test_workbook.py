@@ -79,6 +79,7 @@ UNSEEN = {
     "hidden or filtered rows, from row 5": lambda sheet: setattr(sheet.row_dimensions[5], "hidden", True),
     "hidden columns, from column 2": lambda sheet: setattr(sheet.column_dimensions["B"], "hidden", True),
     'hidden sheets: "Visits"': add_hidden_sheet,
+    '"Patients" is read': lambda sheet: sheet.parent.create_sheet("Notes", 0).append(["Ages are in years."]),
     "error cells such as #DIV/0!, from cell C5": lambda sheet: sheet.cell(5, 3, "#VALUE!"),
     "formulas with no saved result, from cell C6": lambda sheet: sheet.cell(6, 3, "=1+1"),
     "merged cells that span columns": lambda sheet: sheet.merge_cells("B5:C5"),

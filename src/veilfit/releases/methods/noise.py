@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from veilfit.releases import forms
-from veilfit.releases.method import Method, Protected, check_option
-from veilfit.releases.methods.scores import StandardMap, release_scores
+from veilfit.releases.method import Protected, check_option
+from veilfit.releases.methods.scores import ScoreMethod, StandardMap, release_scores
 from veilfit.storage.state import Stored
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.features.encoding import pool_rare_categories
@@ -17,11 +16,10 @@ from veilfit.tables.schema import Schema
 
 
 @dataclass(frozen=True)
-class Noise(Method):
+class Noise(ScoreMethod):
     """The key standardises new rows and adds no noise, which would only make predictions worse."""
 
     name = "noise"
-    form = forms.SCORES
     trials = ({"sigma": 1.0}, {"sigma": 3.0})
 
     sigma: float = 1.0

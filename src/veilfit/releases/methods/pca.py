@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from veilfit.errors import InputError, counted, suggestion, warn
 from veilfit.learners.pca.eigen import SOLVERS, Projection, principal_axes
-from veilfit.releases import forms
-from veilfit.releases.method import Method, Protected, check_option
-from veilfit.releases.methods.scores import ScoreMap, fit_moments, release_scores
+from veilfit.releases.method import Protected, check_option
+from veilfit.releases.methods.scores import ScoreMap, ScoreMethod, fit_moments, release_scores
 from veilfit.storage.columns import read_encoding
 from veilfit.storage.state import State, Stored
 from veilfit.tables.dataset import Dataset
@@ -35,9 +34,8 @@ class ComponentMap(ScoreMap):
 
 
 @dataclass(frozen=True)
-class Pca(Method):
+class Pca(ScoreMethod):
     name = "pca"
-    form = forms.SCORES
     draws = False
     trials = ({"threshold": 0.85}, {"threshold": 0.5})
 

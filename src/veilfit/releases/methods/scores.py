@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 from typing import Any, ClassVar, TypeVar
 
@@ -14,20 +15,20 @@ from veilfit.errors import InputError
 from veilfit.learners.pca.moments import Moments, dense, divisor
 from veilfit.learners.threads import one_blas_thread
 from veilfit.privacy.guarantee import Guarantee
-from veilfit.releases.forms import with_label
-from veilfit.releases.method import Protected
+from veilfit.releases import forms
+from veilfit.releases.method import Method, Protected
 from veilfit.storage.columns import encoding_state, read_encoding
 from veilfit.storage.state import State, Stored
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
-from veilfit.tables.features.encoding import Encoding, encoded_width
+from veilfit.tables.features.encoding import NARROW, Encoding, encoded_width
 from veilfit.tables.formats.decimals import rounded
 from veilfit.tables.schema import Column, Schema
+from veilfit.tables.source import Source
 
 T = TypeVar("T")
 
 _BATCH_CELLS = 250_000_000
-_THREADED_WIDTH = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +60,10 @@ class ScoreMap(ABC):
         """Give the scores to nine decimals. They are in standard deviations, so further digits tell nothing."""
         remedy = "Use --method pca with --max-components."
         limits.check(len(frame) * self.width, _BATCH_CELLS, "One batch of the release", "cells", remedy)
-        scores = self.scores(self.encoding.encode(frame))
-        return pd.DataFrame(rounded(scores) if self.rounds else scores, columns=self.schema.names, copy=False)
+        scores, start = np.empty((len(frame), self.width), order="F"), 0
+        for block in map(self.scores, self.encoding.encode_in_blocks(frame)):
+            scores[start : (start := start + len(block))] = rounded(block) if self.rounds else block
+        return pd.DataFrame(scores, columns=self.schema.names, copy=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,17 +106,24 @@ class StandardMap(ScoreMap):
         return cls(encoding, stored.floats("mean", (encoding.width,)), scale, rounds=stored.has("rounds"))
 
 
+@dataclass(frozen=True)
+class ScoreMethod(Method):
+    """A method that measures the columns in one pass, and publishes each row's scores in another."""
+
+    form = forms.SCORES
+
+    def read(self, source: Source, label: str | None) -> Dataset:
+        return super().read(source.spooled(), label)
+
+
 def _mapped(dataset: Dataset, function: Callable[[pd.DataFrame], T], description: str) -> Iterator[T]:
-    """Do as `Dataset.map`, with the cores given to whole batches unless the matrix products are most of the work."""
-    if encoded_width(dataset.schema) > _THREADED_WIDTH:
+    """Do as `Dataset.map`, leaving the cores to the batches' threads unless the table is wide."""
+    with one_blas_thread() if encoded_width(dataset.schema) <= NARROW else nullcontext():
         yield from dataset.map(function, description)
-        return
-    with one_blas_thread():
-        yield from replace(dataset, source=dataset.source.threaded()).map(function, description)
 
 
 def _moments(encoding: Encoding, frame: pd.DataFrame) -> Moments:
-    return Moments.of(encoding.encode(frame))
+    return reduce(Moments.merge, map(Moments.of, encoding.encode_in_blocks(frame)))
 
 
 def fit_moments(dataset: Dataset) -> tuple[Encoding, Moments]:
@@ -130,7 +140,7 @@ def release_scores(dataset: Dataset, mapping: ScoreMap, weakness: str) -> Protec
         raise InputError(f'The label is named "{label.name}", like a column of the release. Rename it.')
     terms = f"{weakness} Each person's label is published as it is. Treat the release as personal data."
     return Protected(
-        rows=_mapped(dataset, partial(with_label, mapping, label.name), "Transforming"),
+        rows=_mapped(dataset, partial(forms.with_label, mapping, label.name), "Transforming"),
         n_rows=dataset.n_rows,
         schema=mapping.schema,
         label=label,

@@ -9,9 +9,8 @@ import pywt
 from numpy.typing import NDArray
 
 from veilfit.errors import InputError, counted, suggestion
-from veilfit.releases import forms
-from veilfit.releases.method import Method, Protected, check_option
-from veilfit.releases.methods.scores import ScoreMap, StandardMap, release_scores
+from veilfit.releases.method import Protected, check_option
+from veilfit.releases.methods.scores import ScoreMap, ScoreMethod, StandardMap, release_scores
 from veilfit.storage.state import State, Stored
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.features.encoding import pool_rare_categories
@@ -63,9 +62,8 @@ class WaveletMap(ScoreMap):
 
 
 @dataclass(frozen=True)
-class Wavelet(Method):
+class Wavelet(ScoreMethod):
     name = "wavelet"
-    form = forms.SCORES
     draws = False
     trials = ({"level": 1}, {"level": 2})
 

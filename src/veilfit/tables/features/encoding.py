@@ -22,6 +22,8 @@ POOL_PAST_WIDTH, POOLED_CATEGORIES = 1000, 250
 A full eigendecomposition takes under a second up to that width, and grows as its cube. Every standardised indicator
 has variance 1, so thousands of rare categories would also crowd the other columns out of the components.
 """
+NARROW, _BLOCK_CELLS = 500, 2**19
+"""Up to this width, moving the encoded rows through memory costs more than multiplying them."""
 
 
 def _width(column: Column) -> int:
@@ -148,21 +150,36 @@ class Encoding:
                 np.concatenate(parts) for parts in zip(*self._entries(frame), strict=True)
             )
             return sparse_matrix(rows, columns, values, (len(frame), self.width))
-        matrix = np.zeros((len(frame), self.width), order="F")
+        return next(self._dense(frame, max(len(frame), 1)))
+
+    def encode_in_blocks(self, frame: pd.DataFrame) -> Iterator[Any]:
+        """Yield the rows of `encode`, in blocks that stay in a core's cache if the table is narrow."""
+        if self.schema.is_sparse or self.width > NARROW:
+            return iter([self.encode(frame)])
+        return self._dense(frame, _BLOCK_CELLS // max(self.width, 1))
+
+    def _dense(self, frame: pd.DataFrame, step: int) -> Iterator[NDArray[np.float64]]:
+        filled: dict[int, NDArray[Any]] = {}
+        coded: dict[int, NDArray[np.int64]] = {}
         for column, block in self.blocks():
             if column.is_category:
-                codes = column.codes(frame)
-                absent = codes < 0
-                seen = np.flatnonzero(~absent)
-                matrix[seen, block.start + codes[seen]] = 1.0
+                coded[block.start] = column.codes(frame)
+                absent = coded[block.start] < 0
             else:
-                numbers = matrix[:, block.start]
-                numbers[:] = column.numbers(frame)
-                absent = np.isnan(numbers)
-                numbers[absent] = self.means.get(column.name, 0.0)
+                absent = np.isnan(numbers := column.numbers(frame))
+                mean = self.means.get(column.name, 0.0)
+                filled[block.start] = np.where(absent, mean, numbers) if absent.any() else numbers
             if column.has_missing:
-                matrix[:, block.stop - 1] = absent
-        return matrix
+                filled[block.stop - 1] = absent
+        for start in range(0, max(len(frame), 1), step):
+            rows = slice(start, min(start + step, len(frame)))
+            matrix = np.zeros((rows.stop - start, self.width), order="F")
+            for place, values in filled.items():
+                matrix[:, place] = values[rows]
+            for first, codes in coded.items():
+                seen = np.flatnonzero(codes[rows] >= 0)
+                matrix[seen, first + codes[rows][seen]] = 1.0
+            yield matrix
 
     def _entries(
         self, frame: pd.DataFrame

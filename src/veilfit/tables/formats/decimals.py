@@ -7,6 +7,7 @@ decimals, four more, and the last two with the separator. Unused bytes hold `PAD
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 DECIMALS = 9
@@ -72,3 +73,11 @@ def decimal_words(numbers: NDArray[np.float64], separator: str, out: NDArray[np.
     ):
         out[..., place] = table.take(index, mode="clip")
     return True
+
+
+def without_padding(words: NDArray[np.uint32]) -> pa.Buffer:
+    """Return the text that some words spell."""
+    text = words.view(np.uint8).ravel()
+    kept = pa.py_buffer(np.packbits(text != PAD[0], bitorder="little"))
+    found = pa.array(text).filter(pa.Array.from_buffers(pa.bool_(), len(text), [None, kept]))
+    return found.buffers()[1][: len(found)]

@@ -50,7 +50,7 @@ class SheetPart:
 
 
 def read_workbook(path: Path, options: ReadOptions) -> SheetPart:
-    """Read one sheet, which must be named if several hold cells."""
+    """Read one sheet, which must be named if several hold tables."""
     try:
         with zipfile.ZipFile(path) as archive, path.open("rb") as stream:
             if not any(name.startswith("xl/") or name == "content.xml" for name in archive.namelist()):
@@ -100,25 +100,25 @@ def _choose(workbook: CalamineWorkbook, sheet: str | None, origin: str) -> str:
         if position < 0:
             raise InputError(f'{origin} has no sheet "{sheet}". {suggestion(sheet, names)}')
         return names[position]
-    filled = {
-        entry.name: entry.visible == SheetVisibleEnum.Visible
-        for entry in workbook.sheets_metadata
-        if entry.typ == SheetTypeEnum.WorkSheet and workbook.get_sheet_by_name(entry.name).height
-    }
-    shown, hidden = ([name for name in filled if filled[name] == visible] for visible in (True, False))
+    sheets = [entry for entry in workbook.sheets_metadata if entry.typ == SheetTypeEnum.WorkSheet]
+    widths = {entry.name: workbook.get_sheet_by_name(entry.name).width for entry in sheets}
+    filled = [name for name, width in widths.items() if width]
+    hidden = [e.name for e in sheets if e.name in filled and e.visible != SheetVisibleEnum.Visible]
+    shown = [name for name in filled if name not in hidden]
     if not filled:
         raise EmptyFileError(f"{origin} is empty.")
     if not shown:
         raise InputError(
             f"The only filled sheets of {origin} are hidden: {listing(hidden)}. Choose one with --sheet."
         )
-    if len(shown) > 1:
+    # A sheet of one column beside a wider one holds notes.
+    chosen, *others = [name for name in shown if widths[name] > 1] or shown
+    if others:
         raise InputError(f"{origin} has several sheets: {listing(filled)}. Choose one with --sheet.")
-    if hidden:
-        warn(
-            f'{origin} has hidden sheets: {listing(hidden)}. "{shown[0]}" is read; choose another with --sheet.'
-        )
-    return shown[0]
+    if len(filled) > 1:
+        passed = f"hidden sheets: {listing(hidden)}" if hidden else f"several sheets: {listing(filled)}"
+        warn(f'{origin} has {passed}. "{chosen}" is read; choose another with --sheet.')
+    return chosen
 
 
 def _text(cell: object) -> str:

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 
 from veilfit.errors import InputError
 from veilfit.progress import Advance
-from veilfit.tables.formats.decimals import PAD, decimal_words
+from veilfit.tables.formats.decimals import PAD, decimal_words, without_padding
 from veilfit.tables.threads import map_in_threads
 
 FORMATS = ("csv", "parquet")
@@ -198,8 +198,7 @@ def _lines_of_scores(separator: str, batch: pa.Table) -> list[Any] | None:
         words = np.empty((len(block), len(scores) + length, 4), np.uint32)
         if decimal_words(block, separator, words[:, : len(scores)]):
             words[:, len(scores) :] = endings[of_row[start : start + step]]
-            text = words.view(np.uint8).ravel()
-            pieces.append(text[text != PAD[0]])
+            pieces.append(without_padding(words))
         else:
             pieces.append(_any_lines(separator, batch.slice(start, step)))
     return pieces

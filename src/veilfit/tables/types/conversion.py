@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from veilfit.tables.cells import is_text, mask
+from veilfit.tables.cells import is_stored_category, is_text, mask
 from veilfit.tables.schema import Column, Kind
 from veilfit.tables.spelling import ALWAYS_MISSING, MISSING_UNLESS_CATEGORY, category_positions, fold, spell
 from veilfit.tables.types.dates import parse_dates, parse_times
-from veilfit.tables.types.numbers import EXACT, parse_numbers
+from veilfit.tables.types.numbers import EXACT, parse_numbers, parse_plain
 
 _STORED_AS: dict[Kind, tuple[Kind, ...]] = {
     **dict.fromkeys(("number", "integer", "boolean"), ("number", "boolean")),
@@ -38,9 +38,10 @@ class Spellings:
     def of(cls, values: Any) -> "Spellings":
         if not isinstance(values, pa.Array):
             values = pa.array(np.asarray(values), from_pandas=True)
-        if pa.types.is_dictionary(values.type):
+        if is_stored_category(values):
             values = values.dictionary_decode()
-        encoded = pc.dictionary_encode(values, null_encoding="encode")
+        is_compact = pa.types.is_dictionary(values.type)
+        encoded = values if is_compact else pc.dictionary_encode(values, null_encoding="encode")
         distinct = encoded.dictionary
         if pa.types.is_floating(distinct.type):
             distinct = pa.array([None if v is None else spell(v) for v in distinct.to_pylist()], pa.string())
@@ -83,7 +84,7 @@ def is_sparse(values: Any) -> bool:
 def stored_kind(values: Any) -> Kind | None:
     """Return the widest type of the family that a format stores a column in, or None for plain text."""
     if is_text(values):
-        return "category" if pa.types.is_dictionary(values.type) else None
+        return "category" if is_stored_category(values) else None
     if not is_sparse(values) and pa.types.is_timestamp(values.type):
         return "datetime"
     return "boolean" if not is_sparse(values) and pa.types.is_boolean(values.type) else "number"
@@ -100,6 +101,8 @@ def typed(values: Any, column: Column) -> Any:
         return _categories(Spellings.of(values), column)
     if stored_kind(values) in _STORED_AS[column.kind] and not column.missing:
         numbers = _fitting(native_numbers(values), column.kind)
+    elif (distinct := _plain_numbers(values, column)) is not None:
+        return column.from_numbers(_fitting(distinct, column.kind)).take(values.indices.to_numpy())
     else:
         spellings = Spellings.of(values)
         numbers = _parse(spellings, column)[spellings.of_row]
@@ -107,6 +110,14 @@ def typed(values: Any, column: Column) -> Any:
         low, high = column.bounds
         numbers = numbers.clip(*((np.ceil(low), np.floor(high)) if column.is_whole else (low, high)))
     return pd.arrays.SparseArray(numbers, fill_value=0.0) if column.sparse else column.from_numbers(numbers)
+
+
+def _plain_numbers(values: Any, column: Column) -> NDArray[np.float64] | None:
+    """Read the distinct cells of `compact` text in one step, if no rule but that for plain numbers applies."""
+    if column.kind not in ("number", "integer") or column.decimal == "," or column.missing or column.bounds:
+        return None
+    is_compact = isinstance(values, pa.DictionaryArray) and not is_stored_category(values)
+    return parse_plain(values.dictionary) if is_compact and not column.sparse else None
 
 
 def as_written(values: Any, column: Column) -> pa.Array:

@@ -192,7 +192,7 @@ def _of_text(cells: Cells, name: str, values: Any, known: Declared) -> Survey:
     flags["infinity"] = np.isinf(point) | np.isinf(comma)
     flags["no percent sign"] = ~flags.get("unit %", np.zeros(len(text), bool)) & (parsed[ANY_NUMBER] != 0)
     signs = {sign: place for sign, found in flags.items() if (place := where(found))}
-    if isinstance(values, pa.DictionaryArray):
+    if stored_kind(values) == "category":
         signs["typed as category"] = cells.place
     readings = {
         way: _reading(numbers, int(weights[~np.isnan(numbers)].sum()), where(np.isnan(numbers)))
