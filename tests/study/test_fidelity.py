@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from veilfit import audit
 from veilfit.study.fidelity import Figure, RealSamples, distances
 from veilfit.study.histograms import Bar
 from veilfit.tables.reading import for_training
@@ -97,3 +98,16 @@ def test_no_bin_names_what_only_a_few_people_have(people):
     for bars in found.histograms.values():
         assert sum(bar.real for bar in bars) == pytest.approx(1)
         assert not any(secret in bar.name for bar in bars for secret in ("Zanzibar", "98", "99", "1000"))
+
+
+def test_an_audit_measures_another_tools_rows_as_they_were_written(make_people):
+    real, released, control = (make_people(200, seed)[["age", "ward", "outcome"]] for seed in range(3))
+    released["age"] = released["age"].clip(30, 70)
+    released.loc[:19, "age"], released.loc[:9, "ward"] = 300, "Mars"
+    schema = {"columns": {"age": {"bounds": [20, 80]}}}
+    report = audit(released, original=real, control=control, label="outcome", schema=schema, seed=0)
+    assert report.to_dict()["methods"][0]["fidelity"]["out_of_range"] == {
+        "age": {"released": 0.1, "control": 0.0},
+        "ward": {"released": 0.05, "control": 0.0},
+    }
+    assert "intervals are too narrow" in " ".join(report.to_html().split())

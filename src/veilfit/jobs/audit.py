@@ -151,7 +151,7 @@ def audit(
 
 
 def _of_table(source: Source, original: Dataset, bench: Bench, rng: np.random.Generator) -> Outcome:
-    table, notes = read_foreign(source, original, bench.panel.schema, bench.test)
+    table, as_written, notes = read_foreign(source, original, bench.panel.schema, bench.test)
     notes += unlabelled_rows(original)
     panel, utility = replace(bench.panel, limitations=(*bench.panel.limitations, *notes)), None
     try:
@@ -160,6 +160,5 @@ def _of_table(source: Source, original: Dataset, bench: Bench, rng: np.random.Ge
         notes.append(f"No model could be trained on it. {failure(error)}")
     statement = "It was made by another tool, so no guarantee is known."
     assessment = assess(Subject(NEW_ROWS, table), panel, None, rng)
-    return Outcome(
-        EXTERNAL, {}, "none", statement, utility, assessment, tuple(notes), fidelity=bench.fidelity(table)
-    )
+    fidelity = bench.fidelity(as_written)
+    return Outcome(EXTERNAL, {}, "none", statement, utility, assessment, tuple(notes), fidelity=fidelity)

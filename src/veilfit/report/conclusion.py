@@ -155,7 +155,7 @@ def _spread(outcome: Outcome) -> str:
 
 
 def _usefulness(summary: Summary, outcome: Outcome) -> Answer:
-    utility, raw = outcome.utility, summary.baseline and summary.baseline.auc
+    utility, raw = outcome.utility, summary.baseline.auc if summary.baseline else None
     if utility is None or utility.auc is None or utility.interval is None:
         why = outcome.notes if utility is None else ["The people tested all have one class."]
         return Answer(_USE, ["It could not be measured.", *why])
@@ -163,7 +163,7 @@ def _usefulness(summary: Summary, outcome: Outcome) -> Answer:
     low, high = (f"{100 * end:.0f}" for end in utility.interval)
     sentences = [
         f'It scores {_score(outcome)} at predicting "{summary.label}".',
-        f"Given two new people who differ in it, {model} tells which is which that often (the AUC). The true "
+        f"That is how often {model} tells apart two new people with different outcomes (the AUC). The true "
         f"figure is likely between {low} and {high}.",
     ]
     if len(utility.aucs) > 1:
@@ -172,8 +172,13 @@ def _usefulness(summary: Summary, outcome: Outcome) -> Answer:
         sentences.append("That is not clearly better than chance, so it may be of no use.")
     elif raw is not None and auc - CHANCE < _LITTLE_KEPT * (raw - CHANCE):
         sentences.append("It keeps less than half of what the original rows gain over chance.")
-    if outcome.method != MODEL:
-        sentences.append("This says nothing of other analyses. See below for those that it cannot support.")
+    if outcome.fidelity and (off := sum(figure.is_off for figure in outcome.fidelity.columns.values())):
+        sentences.append(
+            f"It is not a faithful copy: it misstates {off} of {counted(len(outcome.fidelity.columns), 'column')}. "
+            "See below for the analyses that it cannot support."
+        )
+    elif outcome.method != MODEL:
+        sentences.append("That is for prediction. See below for the analyses that it cannot support.")
     own = "This model" if outcome.method == MODEL else "This release"
     return Answer(
         _USE, sentences, [(own, auc), *([("Original rows", raw)] if raw else []), ("Chance", CHANCE)]

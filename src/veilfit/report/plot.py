@@ -47,7 +47,7 @@ def trade_off(summary: Summary, *, narrow: bool) -> str | None:
     """Draw for a desktop, or for a phone, where numbers stand for the names. None if there is no point."""
     points = []
     for number, outcome in enumerate(summary.outcomes, 1):
-        auc, leakage = outcome.utility and outcome.utility.auc, outcome.leakage(summary.hide)
+        auc, leakage = outcome.utility.auc if outcome.utility else None, outcome.leakage(summary.hide)
         if auc is not None and leakage:
             name, best = str(number) if narrow else outcome.title, outcome is summary.recommended
             points.append(_Point(name, *leakage, auc, _status(summary, outcome), best))
@@ -162,7 +162,7 @@ def _frame(axes: Axes, summary: Summary, heights: list[float], size: float) -> l
             9 if height == max(lines.values()) and (text != "chance" or len(set(lines.values())) > 1) else -9
         )
         axes.axhline(height, color=_GREY, lw=1, ls=(0, (5, 3)))
-        place = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
+        place: dict[str, Any] = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
         axes.annotate(text, (0.4, height), (0, lift), ha="center", va="center", color=_GREY, **place)
         x, y = axes.get_yaxis_transform().transform((0.4, height))
         taken += [(axes.bbox.x0, y - 0.3, axes.bbox.x1, y + 0.3), box_of(x, y + lift, text, size)]

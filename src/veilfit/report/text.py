@@ -19,8 +19,10 @@ def _clean(text: str) -> str:
     return _UNPRINTABLE.sub("?", text)
 
 
-def _paragraph(text: str) -> str:
-    return textwrap.fill(_clean(text), _WIDTH, break_long_words=False, break_on_hyphens=False)
+def _paragraph(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        _clean(text), _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _figures(utility: Utility | None) -> list[str]:
@@ -61,7 +63,9 @@ def to_text(summary: Summary) -> str:
     answers = [f"{answer.question}: {' '.join(answer.sentences)}" for answer in conclusion.answers]
     parts = [_clean(conclusion.headline), *map(_paragraph, answers), _table(summary)]
     if summary.featured and (analyses := unsupported(summary.featured, summary)):
-        parts.append(_paragraph(f"What it cannot support: {' '.join(analyses)}"))
+        parts.append(
+            "\n".join(["What it cannot support:", *(_paragraph(f"- {each}", "  ") for each in analyses)])
+        )
     remarks = [f"{o.title}: {o.error}" for o in summary.outcomes if o.error]
     remarks += [note for note in summary.notes if not any(note in answer for answer in answers)]
     remarks += conclusion.others

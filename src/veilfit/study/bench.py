@@ -19,6 +19,7 @@ from veilfit.models.inputs import CodedInput
 from veilfit.models.model import Model, Scores
 from veilfit.models.training import choose_learner, fit_model, train_on_release
 from veilfit.releases.forms import RowMap
+from veilfit.releases.key import Key
 from veilfit.releases.method import Method
 from veilfit.releases.registry import create
 from veilfit.releases.release import Release, release_dataset
@@ -47,8 +48,12 @@ class Holdout:
     persons: Integers
     """A number for each row's person, which is the same in every holdout of one table."""
 
-    def utility(self, model: Model, mapping: RowMap | None) -> Utility:
-        run = Run.of(self.scores(model, mapping, self.rows), self.label.codes(self.rows), self.persons)
+    def utility(self, model: Model, mapping: RowMap | None, key: Key | None = None) -> Utility:
+        """Test a model. `key` is the one that `mapping` is from, if that typed the table in its own way."""
+        own = self
+        if key is not None and mapping is not None and model.decoder is None:
+            own = replace(self, schema=key.schema, rows=retyped(self.rows, self.schema, key.schema))
+        run = Run.of(own.scores(model, mapping, own.rows), self.label.codes(self.rows), self.persons)
         return Utility(model.classifier, (run,))
 
     def by_chance(self) -> Run:
@@ -107,10 +112,11 @@ class Bench:
     def fidelity(
         self, table: pd.DataFrame, schema: Schema | None = None, counts: pd.DataFrame | None = None
     ) -> Fidelity | None:
-        """Compare released rows with the members'. `schema` types them, if the panel's does not."""
+        """Compare released rows with the real. Without `schema`, they are typed alike but for their categories."""
         if self.members is None:
             return None
-        return self._real.fidelity(table, schema or self._real.schema, counts)
+        schema = schema or Schema(tuple(replace(column, categories=None) for column in self._real.schema))
+        return self._real.fidelity(table, schema, counts)
 
     @cached_property
     def _real(self) -> RealSamples:
@@ -190,12 +196,12 @@ def examine(
     dataset = release_dataset(release)
     table = dataset.collect()
     if mapping is None and form.needs_key:
-        notes.append("Without the key, new rows cannot be mapped, so accuracy was not measured.")
+        notes.append("Without the key, new rows cannot be mapped, so its usefulness was not measured.")
     else:
         try:
             with noting(notes):
                 model = trained(release, n_rows, bench.seed, notes)
-                utility = bench.utility(model, mapping)
+                utility = bench.holdout.utility(model, mapping, release.key)
         except Exception as error:
             model = None
             notes.append(f"No model could be trained on it. {failure(error)}")
@@ -249,7 +255,7 @@ def trained(release: Release, n_rows: int, seed: int | None, notes: list[str]) -
     ):
         if trees(manifest.label) * manifest.n_rows**2 <= _SVM_WORK:
             return train_on_release(release, "svm", seed, ())
-        notes.append("Its accuracy is that of boost. `veilfit train` would tune an SVM, which may do better.")
+        notes.append("Its score is that of boost. `veilfit train` would tune an SVM, which may do better.")
     most = max(_BOOST_WORK // (len(manifest.schema) * trees(manifest.label)), _FEWEST_ROWS)
     if manifest.n_rows <= most:
         return train_on_release(release, "boost", seed, ())

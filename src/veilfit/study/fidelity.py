@@ -22,7 +22,7 @@ Codes = NDArray[np.int64]
 
 TOLERANCE = 0.05
 """A distance or a share is off when it exceeds that of a second real sample by more than this."""
-_DRAWN_COLUMNS = 6
+_DRAWN_COLUMNS = 5
 _MOST_ROWS = 100_000
 _DENSE_CELLS = 2**20
 """A larger table of counts is numbered by its occupied cells only."""

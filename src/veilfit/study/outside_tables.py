@@ -84,9 +84,13 @@ def _ids(dataset: Dataset) -> pd.Series:
 
 def read_foreign(
     source: Source, original: Dataset, schema: Schema, control: pd.DataFrame
-) -> tuple[pd.DataFrame, list[str]]:
-    """Return another tool's rows in these columns, and what in them the attacks cannot make full use of."""
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """Return another tool's rows in these columns, and what in them the attacks cannot make full use of.
+
+    The second table keeps the categories that the original lacks, and the values beyond its declared bounds.
+    """
     limitations, banded = [], []
+    original = replace(original, schema=Schema(tuple(replace(c, bounds=None) for c in original.schema)))
     try:
         frame = _read(source, original, "the audited table")
     except InputError:
@@ -101,6 +105,9 @@ def read_foreign(
         middles = [np.mean([*map(float, _NUMBER.findall(text))] or [np.nan]) for text in cells.categories]
         frame[name] = np.array([*middles, np.nan])[cells.codes]
     table = _recoded(frame, schema)
+    for column in schema:
+        if column.bounds is not None:
+            table[column.name] = column.from_numbers(column.numbers(table).clip(*column.bounds))
     strange = [
         c.name
         for c in original.schema
@@ -114,7 +121,7 @@ def read_foreign(
     used = name_positions(original.columns.names, source.names)
     if extra := [name for place, name in enumerate(source.names) if place not in used]:
         limitations.append(f"The table also holds {listing(extra)}, which the audit did not look at.")
-    return table, limitations
+    return table, frame, limitations
 
 
 def _new(column: Column, recoded: pd.DataFrame, spelled: pd.DataFrame) -> float:

@@ -79,10 +79,8 @@ class Study:
     def _with_repeats(self, summary: Summary, passing: Sequence[Outcome]) -> Summary:
         """Test some releases on the other splits. The original rows too, or a lucky first split would mislead."""
         later = range(1, _RUNS_IF_LARGE if self.sample.n_rows > _LARGE else _RUNS_IF_SMALL)
-        subjects = [*passing, None] if summary.baseline else passing
-        steps = [
-            partial(self._repeat, o and (o.method, o.chosen or {}), run) for o in subjects for run in later
-        ]
+        trials = [*((o.method, o.chosen or {}) for o in passing), *([None] if summary.baseline else [])]
+        steps = [partial(self._repeat, trial, run) for trial in trials for run in later]
         results = iter(self._each(steps, "Repeating those that pass"))
 
         def extended(first: Utility | None) -> tuple[Utility, list[str]]:
@@ -208,7 +206,7 @@ class Study:
     def _repeat(self, trial: tuple[str, Mapping[str, Any]] | None, run: int) -> tuple[Run, str | None]:
         """Test a model of a fresh release on another split or, with no trial, of the original rows."""
         sample, split = self.sample, self.sample.split(run)
-        holdout, mapping = sample.holdout(split.held_out), None
+        holdout, key = sample.holdout(split.held_out), None
         try:
             with noting([]):
                 if trial is None:
@@ -218,8 +216,8 @@ class Study:
                 else:
                     release = self._release(create(*trial), run)
                     model = trained(release, sample.labelled_rows, self.seed, [])
-                    mapping = release.key.mapping if release.key else None
-            return holdout.utility(model, mapping).runs[0], None
+                    key = release.key
+            return holdout.utility(model, key.mapping if key else None, key).runs[0], None
         except Exception as error:
             return (
                 holdout.by_chance(),
