@@ -9,7 +9,7 @@ from veilfit.leakage.search import nearest_points
 from veilfit.leakage.statistics import Floats
 
 _FIRST_AXES, _STARTS = 5, 3
-_SIGN_ROWS, _MOST_ROWS = 500, 3_000
+_SIGN_ROWS, _MOST_ROWS = 300, 1_500
 
 
 def are_principal(scores: Floats) -> bool:

@@ -13,6 +13,7 @@ _MOST_DECIMALS, _FEWEST_VALUES, _SAMPLE = 8, 10, 20_000
 _SINGLE = 2.0**-23
 """The relative precision of float32."""
 
+_FEWEST_OUTSIDE = 30
 _MOVED = 0.1
 """The Kolmogorov–Smirnov distance, beyond chance, from which a column is taken to be on another scale."""
 _TREES, _PAIRS, _FEWEST_ON_LINE = 4, 60, 6
@@ -74,17 +75,15 @@ def restore(census: Census, released: People, categorical: Mask, rng: np.random.
     outside = ((released.values < low - slack) | (released.values > high + slack))[:, ~categorical].any(
         axis=1
     )
+    values, rest = released.values.copy(), np.ones(len(released), dtype=bool)
     # Disguised rows among plain ones stand out by lying outside the real range.
-    if _FEWEST_VALUES <= outside.sum() <= len(released) / 2:
-        values = released.values.copy()
-        if (part := _restored(census, released[outside], categorical, rng)) is not None:
-            values[outside] = part
-            whole = _restored(census, released, categorical, rng)
-            if whole is None or not _moved(real, released.values[~outside], categorical).any():
-                return People(values, released.labels)
-            return People(whole, released.labels)
-    whole = _restored(census, released, categorical, rng)
-    return None if whole is None else People(whole, released.labels)
+    if outside.sum() >= _FEWEST_OUTSIDE and not outside.all():
+        plain = not _moved(real, values[~outside], categorical).any()
+        rest = outside if plain and _moved(real, values[outside], categorical).sum() > 1 else rest
+    values[rest] = _restored(census, released[rest], categorical, rng)
+    return (
+        None if np.array_equal(values, released.values, equal_nan=True) else People(values, released.labels)
+    )
 
 
 def _present(values: Floats) -> Floats:
@@ -111,12 +110,12 @@ def _shares(values: Floats, among: Floats) -> Floats:
     return np.where(np.isnan(distinct), np.nan, twice / max(2 * len(known), 1))[codes]
 
 
-def _restored(census: Census, released: People, categorical: Mask, rng: np.random.Generator) -> Floats | None:
+def _restored(census: Census, released: People, categorical: Mask, rng: np.random.Generator) -> Floats:
     """Link rows by their distance from the median in rank, which no scale or sign changes, and learn from the
     surest pairs what was done to each column."""
     real, rows, numeric = census.everyone, released.values, np.flatnonzero(~categorical)
     if not len(numeric):
-        return None
+        return rows
     moved, folded = _moved(real.values, rows, categorical), [real.values.copy(), rows.copy()]
     for place in numeric:
         usual, given = real.values[:, place], rows[:, place]
@@ -131,9 +130,8 @@ def _restored(census: Census, released: People, categorical: Mask, rng: np.rando
         usual, given = real.values[:, place], rows[:, place]
         pairs = np.column_stack([given[surest], partners[:, place]])
         pairs = pairs[~np.isnan(pairs).any(axis=1)]
-        if (line := _common_line(pairs)) is not None:
-            if not np.allclose(line[0] * pairs[:, 0] + line[1], pairs[:, 0], 1e-5, 0):
-                restored[:, place] = line[0] * given + line[1]
+        if (line := _common_line(pairs, _present(given), _present(usual))) is not None:
+            restored[:, place] = line[0] * given + line[1]
             continue
         trend = _correlation(*pairs.T)
         if ((sure := abs(trend) * np.sqrt(len(pairs)) > 3) and trend < 0) or moved[place]:
@@ -142,11 +140,14 @@ def _restored(census: Census, released: People, categorical: Mask, rng: np.rando
             shares, known = _shares(*[given if trend >= 0 else -given] * 2), np.sort(_present(usual))
             present = ~np.isnan(shares)
             restored[present, place] = known[(shares[present] * len(known)).astype(np.int64)]
-    return None if np.array_equal(restored, rows, equal_nan=True) else restored
+    return restored
 
 
-def _common_line(pairs: Floats) -> tuple[float, float] | None:
-    """Return the slope and intercept of a line on which too many of these points lie for chance (RANSAC)."""
+def _common_line(pairs: Floats, given: Floats, usual: Floats) -> tuple[float, float] | None:
+    """Return the slope and intercept of a line that too many pairs lie on for chance (RANSAC).
+
+    Whole numbers line up by luck, so it must also take the `given` values about to the `usual` ones.
+    """
     x, y = np.unique(pairs, axis=0).T
     first, second = np.triu_indices(len(x), 1)
     usable = (x[first] != x[second]) & (y[first] != y[second])
@@ -154,11 +155,13 @@ def _common_line(pairs: Floats) -> tuple[float, float] | None:
         return None
     first, second = first[usable], second[usable]
     slopes = (y[second] - y[first]) / (x[second] - x[first])
-    errors = slopes[:, None] * (x - x[first, None]) + y[first, None] - y
-    on_line = np.abs(errors) <= 1e-4 * y.std()
-    best = on_line[on_line.sum(axis=1).argmax()]
-    if best.sum() < _FEWEST_ON_LINE:
-        return None
+    intercepts, tolerance = y[first] - slopes * x[first], 1e-4 * y.std()
+    on_line = np.abs(slopes[:, None] * x + intercepts[:, None] - y) <= tolerance
+    on_line[np.abs(slopes * given.mean() + intercepts - usual.mean()) > usual.std() / 2] = False
+    on_line[np.abs(np.log(np.abs(slopes) * given.std() / usual.std())) > 0.4] = False
+    best, unchanged = on_line[on_line.sum(axis=1).argmax()], np.sum(np.abs(x - y) <= tolerance)
+    if best.sum() < _FEWEST_ON_LINE + unchanged:
+        return (1.0, 0.0) if unchanged >= _FEWEST_ON_LINE else None
     slope, intercept = np.polyfit(x[best] - x[best][0], y[best], 1)
     return float(slope), float(intercept - slope * x[best][0])
 

@@ -22,7 +22,7 @@ MOST_WIDTH = 2_500
 """The attacks decompose matrices as wide as the encoded table."""
 
 _MOST_TARGETS, _MOST_POPULATION = 1_500, 6_000
-_FEWEST_ROWS = 3
+_FEWEST_ROWS, _CROWD = 3, 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,8 @@ class _Scores:
             return Estimate(threat, self.panel, own, known_rows=known)
         expected = place(self.codec.encode(self.panel.targets.values))
         found, distances = nearest_points(self.points, expected, self.rarity)
-        rows = self.codec.decode(decoder, self.points)
+        # Where own rows can be read, inferring from others' adds little, so only the strongest threat tries.
+        rows = self.codec.decode(decoder, self.points) if own is None or threat == "key" else None
         return Estimate(
             threat, self.panel, own, rows, Links(-distances, self.labels[found]), known_rows=known
         )
@@ -93,7 +94,7 @@ def attack_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> I
         scores = replace(scores, own=expected + rng.normal(0, noise, expected.shape))
         if noise:
             # The targets stand in for the population. Both kinds are there, so this favours neither.
-            crowd = mapping.scores(codec.encode(panel.targets.values))
+            crowd = mapping.scores(codec.encode(rng.permutation(panel.targets.values)[:_CROWD]))
             scores = replace(scores, rarity=_rarity(points, crowd, noise))
         yield scores.estimate("key", _inverse(mapping, members), mapping.scores)
     panel, population = panel.lending()
@@ -148,7 +149,7 @@ def _inverse(mapping: ScoreMap, members: Floats) -> Affine:
 
 def _rarity(points: Floats, others: Floats, noise: float) -> Floats:
     """Return the bias that turns squared distances into likelihood ratios against other people."""
-    bias, step = np.empty(len(points)), 2_000
+    bias, step = np.empty(len(points)), 250
     for start in range(0, len(points), step):
         block = points[start : start + step]
         exponents = ((block @ others.T - (others**2).sum(axis=1) / 2) / noise**2).astype(np.float32)
