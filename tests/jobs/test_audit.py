@@ -250,3 +250,14 @@ def test_people_in_both_tables_leave_the_control():
     assert counts == {(100, 190)}
     with pytest.raises(InputError, match="ids of their own"):
         audited(FRESH, original, control[:10], person="id")
+
+
+def test_new_scores_pass_until_peoples_own_are_among_them(tmp_path):
+    folder, key = tmp_path / "release", tmp_path / "release.key"
+    release = protect(ORIGINAL, label="ill", method="pca", epsilon=3, rows=900)
+    release.save(folder)
+    assert {attack["threat"] for attack in found(release)["attacks"]} == {"key", "known_rows", "population"}
+    assert words(folder) == UNSURE
+    own = release.key.transform(ORIGINAL[:300]).assign(ill=ORIGINAL["ill"][:300])
+    pd.concat([own, release.table[300:]]).to_csv(folder / "data.csv", index=False)
+    assert words(folder, key=key)[::2] == ["exposed", "exposed"]

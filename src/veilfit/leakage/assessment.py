@@ -21,10 +21,11 @@ from veilfit.leakage.evidence import (
     Width,
 )
 from veilfit.leakage.new_row_threats import attack_new_rows
+from veilfit.leakage.new_score_threats import attack_new_scores
 from veilfit.leakage.people import Panel
 from veilfit.leakage.risks import measure
 from veilfit.leakage.row_threats import attack_rows
-from veilfit.leakage.score_threats import attack_new_scores, attack_scores
+from veilfit.leakage.score_threats import attack_scores
 from veilfit.leakage.verdicts import Attack, Proof, Verdict, corrected, judge
 
 _THREATS: Mapping[str, Callable[[Subject, Panel, np.random.Generator], Iterator[Evidence]]] = {

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import linalg
 
 from veilfit.leakage.alignment import align, are_principal
-from veilfit.leakage.copies import near_copies
 from veilfit.leakage.evidence import Check, Disclosure, Estimate, Evidence, Gap, Links, Subject, Threat
 from veilfit.leakage.linear import Affine, Codec, deviations, regress
 from veilfit.leakage.people import Integers, Panel, People
@@ -106,36 +105,6 @@ def attack_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> I
     if mapping is not None:
         yield from _from_known_rows(scores, mapping, outside, rng)
     yield from _from_population(scores, subject.imitate, population, outside)
-
-
-def attack_new_scores(subject: Subject, panel: Panel, rng: np.random.Generator) -> Iterator[Evidence]:
-    """Look for people among scores that are said to be no one's. Their key is public, so every attacker has it."""
-    assert subject.release is not None
-    mapping = subject.mapping
-    if not isinstance(mapping, ScoreMap):
-        yield Gap("Its key rests on noise, so it cannot be rebuilt, and the attacks need it. Pass --key.")
-        return
-    if (width := mapping.encoding.width) > MOST_WIDTH:
-        yield Gap(f"The attacks on scores take up to {MOST_WIDTH:,} encoded columns, not {width:,}.")
-        return
-    codec, labels = Codec(mapping.encoding, panel.schema), panel.label.codes(subject.table)
-    points = subject.table[subject.release.manifest.schema.names].to_numpy(np.float64)
-
-    def as_scores(values: Floats) -> Floats:
-        starts = range(0, len(values), _MOST_POPULATION)
-        return np.vstack([mapping.scores(codec.encode(values[at : at + _MOST_POPULATION])) for at in starts])
-
-    census, numeric = panel.census.mapped(as_scores), np.zeros(mapping.width, dtype=bool)
-    yield from near_copies("key", census, People(points, labels), numeric, panel.label.name, rng)
-    scores = _Scores(panel.limited(_MOST_TARGETS), codec, points, labels, 0.0, None)
-    yield scores.estimate("key", _inverse(mapping, codec.encode(scores.panel.targets.values)), mapping.scores)
-    panel, population = scores.panel.lending()
-    scores, outside = replace(scores, panel=panel), codec.encode(population[:_MOST_POPULATION].values)
-    if len(outside) < _FEWEST_ROWS:
-        yield Gap("There are too few other people to give an attacker any rows.")
-        return
-    yield from _from_known_rows(scores, mapping, outside, rng)
-    yield scores.estimate("population", regress(mapping.scores(outside), outside), mapping.scores)
 
 
 def _inverse(mapping: ScoreMap, members: Floats) -> Affine:
