@@ -24,6 +24,22 @@ def test_auto_follows_the_held_out_loss(logit, expected):
     assert veilfit.train(X, label=y, seed=0).classifier == expected
 
 
+@pytest.mark.parametrize(
+    ("logit", "expected"),
+    [(lambda X: X[:, 0] - X[:, 1] - 3.5, "linear"), (lambda X: 8 * X[:, 0] * X[:, 1] - 9, "svm")],
+    ids=["additive", "an interaction"],
+)
+def test_a_rare_outcome_in_scores_gets_the_svm_only_if_it_needs_one(logit, expected, tmp_path):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(600, 3))
+    y = random.random(len(X)) < special.expit(logit(X))
+    release = veilfit.protect(X, label=y, method="pca", threshold=1.0, seed=0)
+    veilfit.train(release, seed=0).save(tmp_path / "model")
+    model = veilfit.load(tmp_path / "model")
+    assert model.classifier == expected
+    assert model.predict_proba(X, release.key)[:, 1].mean() == pytest.approx(y.mean(), rel=0.25)
+
+
 def test_a_release_may_name_its_classifier(people):
     release = veilfit.protect(people, label="outcome", method="pca", seed=0)
     release.manifest.details["classifier"] = "c45"

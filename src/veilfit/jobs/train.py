@@ -41,8 +41,9 @@ def train(
     ----------
     data : Release, path or table
         A release or its folder, or anything that `read_table` takes.
-    classifier : {"auto", "svm", "c45", "bp", "boost", "ball", "proportion"}
+    classifier : {"auto", "linear", "boost", "svm", "c45", "bp", "ball", "proportion"}
         "auto" is `proportion` for counts, `svm` for up to 10,000 rows of scores, and otherwise `boost`.
+        With few cases, `linear` takes the place of those two unless they predict held-out rows better.
     label : str or array, optional
         A table's label. Beside `counts`, it may be filled in for some rows only.
     group_by : str, optional

@@ -23,8 +23,12 @@ _SVM_ROWS = 10_000
 _FEW_CASES, _MANY_CASES = 30, 5_000
 """Cases are the rows outside the largest class. With fewer, held-out rows cannot tell `linear` from `boost`.
 With more, `boost` was at least as good on every public table."""
+_RARE_SHARE = 0.15
+"""An outcome is rare if the cases are at most this share of the rows."""
+_FEW_NEW_CASES = 1_000
+"""Where a private model drew so few rare cases, their finer structure is its noise, which held-out rows share."""
 _LIKELY, _CLEAR = 1.0, 3.0
-"""A difference of held-out losses, in standard errors: enough to prefer `boost`, and to try no more folds."""
+"""A difference of held-out losses, in standard errors: enough to give up `linear`, and to try no more folds."""
 
 
 @dataclass(frozen=True)
@@ -92,10 +96,29 @@ def choose(name: str, n_rows: int, n_values: int, *, from_counts: bool, preferre
     return LEARNERS[name]
 
 
+def fit_linear_or_svm(
+    features: Features, scores: Any, labels: NDArray[np.int64], seed: int | None, *, new_rows: bool
+) -> Any:
+    """Return `svm`, fitted, unless the outcome is rare and `linear` suits it better.
+
+    The SVM is tuned for accuracy, which it often gets by ignoring a rare class.
+    """
+    if _cases(labels) > _RARE_SHARE * len(labels):
+        return svc.TunedSVC(random_state=seed).fit(scores, labels)
+    additive = linear.LinearClassifier(seed).fit(features, labels)
+    if _cases(labels) < (_FEW_NEW_CASES if new_rows else _FEW_CASES) or not additive.held_out_:
+        return additive
+    machine = svc.TunedSVC(random_state=seed).fit(scores, labels)
+    losses = np.concatenate([losses for _, losses in additive.held_out_])
+    # The two were scored on different folds, so the difference has the standard error of a whole loss.
+    lead = (losses.mean() - machine.held_out_loss_) * np.sqrt(len(losses)) / (losses.std() or np.inf)
+    return machine if lead > _LIKELY else additive
+
+
 def fit_linear_or_boost(features: Features, labels: NDArray[np.int64], seed: int | None) -> Any:
     """Return `linear`, fitted, unless cases are many or `boost` predicts held-out rows better."""
     trees = boost.BoostClassifier(seed)
-    cases = len(labels) - np.bincount(labels).max()
+    cases = _cases(labels)
     if cases > _MANY_CASES or len(labels) > LEARNERS["linear"].most_rows:
         return trees.fit(features, labels)
     additive = linear.LinearClassifier(seed).fit(features, labels)
@@ -111,3 +134,7 @@ def fit_linear_or_boost(features: Features, labels: NDArray[np.int64], seed: int
         if abs(lead) > _CLEAR:
             break
     return trees.fit(features, labels) if lead > _LIKELY else additive
+
+
+def _cases(labels: NDArray[np.int64]) -> int:
+    return int(len(labels) - np.bincount(labels).max())

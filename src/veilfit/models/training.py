@@ -70,6 +70,7 @@ def train_on_release(release: Release, classifier: str, seed: int | None, drop: 
             fit_decoder=form.decoder and partial(form.decoder.fit, details=details),
             one_scale=not form.named_columns,
             auto=classifier == "auto",
+            new_rows=not form.one_row_each,
             flip_rate=read_flip_rate(details, len(manifest.label.classes()))
             if form.randomised_labels
             else None,
@@ -101,12 +102,13 @@ def fit_model(
     one_scale: bool = False,
     noise: float = 0.0,
     auto: bool = False,
+    new_rows: bool = False,
     flip_rate: float | None = None,
 ) -> Model:
     """Fit to the keywords in `known`, whose classes are the label's category codes or its names.
 
-    With `auto`, the user named no classifier, so `linear` may take the place of `boost`. With `flip_rate`, the
-    labels went through randomised response.
+    With `auto`, the user named no classifier, so `linear` may take the place of `boost` or `svm`. With
+    `new_rows`, a private model drew the rows. With `flip_rate`, the labels went through randomised response.
     """
     schema, notes = without_rare_categories(schema, frame)
     decoder = fit_decoder(frame, schema) if fit_decoder else None
@@ -136,6 +138,10 @@ def fit_model(
         estimator = fit_randomised(learner, auto, features, matrix, released, seed)
     elif auto and learner.name == "boost":
         estimator = choice.fit_linear_or_boost(prepared.for_fit(frame), known["y"], seed)
+    elif auto and learner.name == "svm":
+        features, matrix = CodedInput(schema).for_fit(frame), prepared.for_fit(frame)
+        estimator = choice.fit_linear_or_svm(features, matrix, known["y"], seed, new_rows=new_rows)
+        prepared = CodedInput(schema) if estimator.predictor_.kind == "linear" else prepared
     else:
         estimator = learner.create(random_state=seed, noise_scale=noise).fit(prepared.for_fit(frame), **known)
     names = label.categories or ()

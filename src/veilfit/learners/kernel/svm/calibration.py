@@ -44,6 +44,12 @@ def fit_slopes(decisions: Floats, labels: Integers, weights: Floats) -> Floats:
     return np.exp(optimize.minimize(loss, start, jac=True, bounds=[_LOG_SLOPE_RANGE] * N_SLOPES).x)
 
 
+def log_loss(decisions: Floats, labels: Integers, weights: Floats, slopes: Floats) -> float:
+    """Return the rows' mean log loss, or NaN if there are none."""
+    logs = special.log_softmax(_segments(decisions) @ slopes, axis=1)[np.arange(len(labels)), labels]
+    return -float(np.average(logs, weights=weights)) if len(labels) else np.nan
+
+
 def _segments(decisions: Floats) -> Floats:
     """Return how far each class's value runs along each segment, starting from zero."""
     if decisions.shape[1] == 1:

@@ -120,6 +120,8 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         The candidates, in increasing order.
     cv_scores_ : ndarray of shape (len(Cs_), len(gammas_))
         Mean accuracy over the folds that each candidate was scored on; NaN if there was too little to split.
+    held_out_loss_ : float
+        The mean log loss of the rows that calibrated the probabilities.
     classes_ : ndarray of shape (n_classes,)
 
     Notes
@@ -164,9 +166,9 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         weights = np.column_stack([machine.weights for machine in machines])
         used = np.flatnonzero(weights.any(axis=1))
         intercepts = np.array([machine.intercept for machine in machines])
-        logit_slopes = calibration.fit_slopes(
-            choice.decisions, choice.labels, _class_weights(choice.labels, labels)
-        )
+        held_out = choice.decisions, choice.labels, _class_weights(choice.labels, labels)
+        logit_slopes = calibration.fit_slopes(*held_out)
+        self.held_out_loss_ = calibration.log_loss(*held_out, logit_slopes)
         self.predictor_ = SVMPredictor(self.gamma_, X[used], weights[used], intercepts, logit_slopes)
         return self
 
