@@ -254,7 +254,7 @@ def trained(release: Release, n_rows: int, seed: int | None, notes: list[str]) -
         == "svm"
     ):
         if trees(manifest.label) * manifest.n_rows**2 <= _SVM_WORK:
-            return train_on_release(release, "svm", seed, ())
+            return train_on_release(release, "auto", seed, ())
         notes.append("Its score is that of boost. `veilfit train` would tune an SVM, which may do better.")
     most = max(_BOOST_WORK // (len(manifest.schema) * trees(manifest.label)), _FEWEST_ROWS)
     if manifest.n_rows <= most:
