@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from veilfit.tables.cells import Cells, batch_rows
 from veilfit.tables.formats.arrays import arrow_cells
 
-RUN_BYTES = 48_000_000
+RUN_BYTES = 40_000_000
 MOST_RANGES = 128
 """Every run has a piece in every range, so with no limit the pieces would grow as the rows squared.
 

@@ -46,6 +46,8 @@ class Spool:
 
         yield from map_in_threads(lambda group: function(_joined(group)), _groups(written()))
         self._parts, self._kept = parts, kept
+        # Arrow's allocator would hold the parser's memory, which NumPy cannot use in the passes that follow.
+        pa.default_memory_pool().release_unused()
 
     def _compact(self, cells: Cells) -> Cells:
         return replace(cells, columns={name: compact(cells.column(name)) for name in self._names})
