@@ -14,7 +14,6 @@ from veilfit.errors import InputError, listing, warn
 from veilfit.tables.cells import Cells, Part
 from veilfit.tables.formats.arrays import ROW_NUMBERS, stored_indexes
 from veilfit.tables.formats.delimited import DelimitedPart
-from veilfit.tables.formats.feather import FeatherPart
 from veilfit.tables.formats.files import open_file
 from veilfit.tables.formats.folder import FolderPart, open_folder
 from veilfit.tables.formats.grid import INDEX_NAME
@@ -107,11 +106,6 @@ class Source:
     def separator(self) -> str | None:
         first = _file_of(self.parts[0])
         return first.dialect.separator if isinstance(first, DelimitedPart) else None
-
-    @property
-    def has_types(self) -> bool:
-        """Whether the file format fixes each column's type, whatever the cells hold."""
-        return all(isinstance(part, ParquetPart | FeatherPart) for part in self.parts)
 
     @property
     def omits_zeros(self) -> bool:

@@ -81,6 +81,11 @@ def test_with_no_header_two_fitting_separators_are_refused(rows):
         rows(["1,2,no", *["1,5;2,5;no"] * 9], columns="a,b,ill")
 
 
+@pytest.mark.parametrize("cell", ["[[1]]", "<html>", "$FL2", "ASCII SPSS PORT FILE"])
+def test_no_value_passes_for_another_format(rows, cell):
+    assert rows([f"{cell},no"], columns="a,ill") == rows(["a,ill", f"{cell},no"]) == [(cell, "no")]
+
+
 def test_a_totals_row_stays_and_the_owner_is_told(rows):
     with pytest.warns(VeilfitWarning, match="looks like a totals row"):
         assert len(rows(["ward,ill", "a,0", "b,1", "Total,1"])) == 3

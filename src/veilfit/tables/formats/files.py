@@ -20,7 +20,7 @@ _SIGNATURES = {
     "Feather": rb"ARROW1\0\0",
     "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
     "SPSS": rb"\$FL[23]",
-    "SPSS portable": rb".{0,200}ASCII SPSS PORT FILE",
+    "SPSS portable": rb"[^,;\t|\n]{0,80}ASCII SPSS PORT FILE",
     "SAS": rb"\0{12}\xc2\xea\x81\x60",
     "SAS transport": rb"HEADER RECORD\*{7}LIB",
 }
@@ -67,6 +67,8 @@ def open_file(path: Path, options: ReadOptions) -> Part:
         start = file.first_bytes(4096)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if options.strict and options.columns and b"\0" not in start:
+        start = b""  # With no header, these bytes are someone's values, and no value may cause a refusal.
     if format := _matching(_SIGNATURES, start):
         if file.gzipped:
             raise InputError(f"{path.name} is a gzipped {format} file. Unpack it first.")
