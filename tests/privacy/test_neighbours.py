@@ -96,20 +96,25 @@ class Call:
     setting: tuple
     claimed: object = None
     """The distance between neighbours, for which the accountant asked the cost."""
+    cost: object = None
+    threshold: object = None
     given: object = None
     answer: object = None
 
 
 class Spy:
-    def __init__(self, mechanism, call, calls, script):
-        self.mechanism, self.call, self.calls, self.script = mechanism, call, calls, script
+    """Stands for a mechanism. Given an `earlier` call, it repeats that one's cost and answer."""
+
+    def __init__(self, mechanism, call, calls, earlier):
+        self.mechanism, self.call, self.calls, self.earlier = mechanism, call, calls, earlier
 
     def map(self, distance):
-        self.call = replace(self.call, claimed=distance)
-        return self.mechanism.map(distance)
+        cost = self.earlier.cost if self.earlier else self.mechanism.map(distance)
+        self.call = replace(self.call, claimed=distance, cost=cost)
+        return cost
 
     def __call__(self, given):
-        answer = self.mechanism(given) if self.script is None else self.script[len(self.calls)].answer
+        answer = self.earlier.answer if self.earlier else self.mechanism(given)
         self.calls.append(replace(self.call, given=given.copy(), answer=answer))
         return answer
 
@@ -127,10 +132,11 @@ def run(setting, rows, replayed=None):
 
     def spying(kind):
         def make(*args, **keywords):
-            made = getattr(mechanisms, kind)(*args, **keywords)
-            mechanism, *threshold = made if isinstance(made, tuple) else [made]
-            spy = Spy(mechanism, Call(kind, (args, keywords)), calls, replayed and replayed.calls)
-            return (spy, *threshold) if threshold else spy
+            earlier = replayed and replayed.calls[len(calls)]
+            made = (None, earlier.threshold) if earlier else getattr(mechanisms, kind)(*args, **keywords)
+            mechanism, threshold = made if isinstance(made, tuple) else (made, None)
+            spy = Spy(mechanism, Call(kind, (args, keywords), threshold=threshold), calls, earlier)
+            return spy if threshold is None else (spy, threshold)
 
         return make
 
@@ -241,7 +247,8 @@ def neighbours(setting):
         yield [row for pair in zip(own, rows, strict=False) for row in pair] + rows[len(own) :]
         yield [*rows[:100], USUAL, USUAL.replace("new", " NEW"), *rows[100:]]
     else:
-        for place, row in enumerate([USUAL, *ODD]):
+        # Each line is tried in one setting. With no schema, the oddest are the likeliest to matter.
+        for place, row in enumerate(ODD[3:] if setting.declared else [USUAL, *ODD[:3]]):
             yield [row, *rows] if place % 2 else [*rows, row]
 
 
