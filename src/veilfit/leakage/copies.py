@@ -62,7 +62,7 @@ def near_copies(
     copies = (margins >= level) & to_member
     how = " once its columns are scaled or reflected back" if threat == "population" else ""
     reason = (
-        f"It holds copies or near copies of {counted(people_hit(copies).hits, 'row')} of the original{how}. "
+        f"It holds copies or near copies of {counted(people_hit(copies).hits, 'member')} of the original{how}. "
         "Other people's rows do not come that close so often."
     )
     yield Disclosure("attributes", reason)
