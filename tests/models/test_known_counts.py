@@ -29,6 +29,12 @@ def test_like_rows_get_their_groups_share(counts):
     np.testing.assert_allclose(chances_of_ill(pd.DataFrame(counts)), [0.25, 1, 0.25, 1, 0.25, 0.25])
 
 
+def test_a_total_stands_for_the_other_class():
+    counts = {"ward": ["b", "007"], "clicks": [2, 1], "displays": [2, 4]}
+    known = KnownCounts(open_source(ROWS), class_column("", ["clicks", "other"]), "ward", counts)
+    np.testing.assert_allclose(known.adjust(np.full((6, 2), 0.5))[:, 0], [0.25, 1, 0.25, 1, 0.25, 0.25])
+
+
 def test_rows_with_no_counts_keep_their_predictions():
     with pytest.warns(VeilfitWarning, match="4 rows"):
         chances = chances_of_ill({"ward": ["b"], "ill": [2], "well": [0]})

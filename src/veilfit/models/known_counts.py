@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from veilfit.errors import InputError, counted, listing, warn
 from veilfit.learners.counts.adjustment import adjust_to_counts
-from veilfit.tables.counts import Totals, group_sizes, read_totals
+from veilfit.tables.counts import TotalAsClassError, Totals, group_sizes, read_totals
 from veilfit.tables.reading import conform
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source
@@ -34,7 +34,13 @@ class KnownCounts:
             raise InputError("--group-by and --counts go together. Give both, or neither.")
         name = find_name(group_by, source.names, "--group-by")
         ids, sizes = group_sizes(conform(source, Schema((Column(name, "category"),))).collect()[name])
-        totals = read_totals(counts, sizes, label.name, encoding)
+        try:
+            totals = read_totals(counts, sizes, label.name, encoding)
+        except TotalAsClassError as error:
+            # The model's classes settle what --out-of has to say in training.
+            if category_positions([error.column], label.categories or ()) != [-1]:
+                raise
+            totals = read_totals(counts, sizes, label.name, encoding, out_of=error.column)
         table = _by_class(totals, label.categories or ())
         _refuse(
             totals, table.index[table.index.duplicated()].unique(), "lists {} more than once. Keep one row."

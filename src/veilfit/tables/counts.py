@@ -24,6 +24,12 @@ _PLAINLY = "Write each count as a plain number, with no thousands separator."
 NAMES_CLASS = re.compile(r"class|label|outcome|category|target|y")
 
 
+class TotalAsClassError(InputError):
+    """A column of counts that seems to count everyone."""
+
+    column: str
+
+
 @dataclass(frozen=True, eq=False)
 class Totals:
     table: pd.DataFrame
@@ -147,10 +153,12 @@ def refuse_total_as_class(origin: str, table: pd.DataFrame, sizes: np.ndarray | 
         is_named = _NAMES_DENOMINATOR.fullmatch(fold(str(name))) and values.sum() >= rest.sum()
         is_size = sizes is not None and np.array_equal(values[sizes > 0], sizes[sizes > 0])
         if rest.any() and (is_named or (is_size and (rest <= values).all() and rest[sizes > 0].any())):
-            raise InputError(
+            error = TotalAsClassError(
                 f'Column "{name}" of {origin} seems to count all rows, not one class. If so, pass --out-of "{name}". '
                 "If it is a class, rename it."
             )
+            error.column = str(name)
+            raise error
 
 
 def _with_rest(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 from scipy import linalg, sparse
 
@@ -16,6 +17,7 @@ from veilfit.learners.counts.basis import Prior
 from veilfit.learners.counts.lbfgs import minimise
 from veilfit.learners.counts.likelihood import CountedGroups, Floats, count_loss, label_variances
 
+MANY_CLASSES = 8
 _INTERCEPT_VARIANCE = 100.0
 _LOGIT_VARIANCE = 4.0
 _POOLING = 1.0
@@ -69,10 +71,16 @@ class AdditiveProblem:
         towards the whole model's. The last is held at `level` times its first value: left free, it grows
         until the fit is far too sure of itself.
         """
-        determined = np.sum([each.determined() for each in self._curvatures(fit)], axis=0)[:-1]
+        # Only the sum over classes is needed, so a sample of them will do, from the rarest to the commonest.
+        n_logits = self.groups.n_logits
+        parts = np.array_split(np.argsort(self.groups.overall_logits()), min(n_logits, MANY_CLASSES))
+        curvatures = self._curvatures(fit, [part[len(part) // 2] for part in parts])
+        determined = np.sum(
+            [len(p) * each.determined() for p, each in zip(parts, curvatures, strict=True)], axis=0
+        )[:-1]
         squares = (fit.coefficients[:-1] ** 2).sum(axis=1)
         squares *= (determined.sum() + 1e-12) / (squares.sum() + 1e-12)
-        relative, pooling = np.ones(len(squares)), _POOLING * self.groups.n_logits
+        relative, pooling = np.ones(len(squares)), _POOLING * n_logits
         for family in (*self.prior.families, np.arange(len(squares))):
             relative = (np.bincount(family, squares)[family] + pooling * relative) / (
                 np.bincount(family, determined)[family] + pooling
@@ -82,7 +90,7 @@ class AdditiveProblem:
 
     def solve(self, fit: AdditiveFit, most_steps: int = 40) -> AdditiveFit:
         """Minimise the objective under the variances of `fit`, from its coefficients."""
-        curvatures = self._curvatures(fit)
+        curvatures = self._curvatures(fit, list(range(self.groups.n_logits)))
         deviations = np.sqrt(fit.variances)[:, None]
 
         def objective(standardised: Floats) -> tuple[float, Floats]:
@@ -94,64 +102,77 @@ class AdditiveProblem:
 
         def precondition(gradient: Floats) -> Floats:
             step = np.column_stack(
-                [each.solve(part) for each, part in zip(curvatures, gradient.T, strict=True)]
+                [each.solve(part) for each, part in zip(curvatures, gradient.T.copy(), strict=True)]
             )
             # Adding the same to every class changes no probability, and the prior puts that part at zero.
             return step if len(curvatures) == 1 else step - step.mean(axis=1, keepdims=True)
 
-        tolerance = 0.02 + 3e-5 * len(self.groups)
+        # The loss is a sum over classes, and each may stop as far from its optimum.
+        tolerance = (0.02 + 3e-5 * len(self.groups)) * max(self.groups.n_logits / 3, 1)
         start = fit.coefficients / deviations
         solution, converged = minimise(objective, precondition, start, tolerance, most_steps)
         return AdditiveFit(solution * deviations, fit.variances, converged)
 
-    def _curvatures(self, fit: AdditiveFit) -> "list[_Curvature]":
-        """Return the information about each logit's coefficients, leaving out the coupling of classes."""
+    def _curvatures(self, fit: AdditiveFit, logits: list[int]) -> "list[_Curvature]":
+        """Return the information about some logits' coefficients, leaving out the coupling of classes."""
         groups, lengths = self.groups, np.diff(self.groups.starts)
         by_row = label_variances(self.logits(fit.coefficients))
         signs = np.random.default_rng(0).choice([-1.0, 1.0], size=(len(groups), 1))
         by_group = signs / np.sqrt(groups.count_variances(by_row))
-        weights = by_row * groups.weights[:, None] * np.repeat(by_group, lengths, axis=0)
+        weights = (by_row * groups.weights[:, None] * np.repeat(by_group, lengths, axis=0)).T[logits]
         sums = np.repeat(np.arange(len(groups), dtype=np.int32) % self._n_sums, lengths)
-        starts = np.arange(len(sums) + 1, dtype=np.int32)
+        deviations, design = np.sqrt(fit.variances), self.design
+        shapes = (self._shapes_transposed * deviations[:-1, None]).tocsr()
         curvatures = []
-        for column in np.ascontiguousarray(weights.T):
-            adder = sparse.csc_array((column, sums, starts), shape=(self._n_sums, len(sums))).tocsr()
-            cells, intercept = adder @ self.design, adder.sum(axis=1)[:, None]
+        for column in np.ascontiguousarray(weights):
+            intercept = np.bincount(sums, column, self._n_sums) * deviations[-1]
             if self.is_small:
-                root = np.hstack([cells.toarray() @ self.prior.shapes, intercept]) * np.sqrt(fit.variances)
+                cells = np.zeros((design.shape[1], self._n_sums))
+                _add_rows(design.indptr, design.indices, design.data, column, sums, cells)
+                root = np.vstack([shapes @ cells, intercept]).T
             else:
-                root = sparse.hstack([cells @ self.prior.shapes, intercept]) * np.sqrt(fit.variances)
+                starts = np.arange(len(sums) + 1, dtype=np.int32)
+                adder = sparse.csc_array((column, sums, starts), shape=(self._n_sums, len(sums))).tocsr()
+                root = sparse.hstack([adder @ design @ shapes.T, intercept[:, None]])
             curvatures.append(_Curvature(root))
         return curvatures
+
+
+@njit(cache=True, nogil=True)
+def _add_rows(starts: Any, columns: Any, values: Floats, weights: Floats, sums: Any, totals: Floats) -> None:
+    """Add each weighted row of a CSR matrix to the column of `totals` that `sums` names."""
+    for row in range(len(weights)):
+        for entry in range(starts[row], starts[row + 1]):
+            totals[np.uint32(columns[entry]), np.uint32(sums[row])] += weights[row] * values[entry]
 
 
 class _Curvature:
     """I + RᵀR for a root R of the information. For a sparse R, only its diagonal is kept."""
 
     def __init__(self, root: Floats | sparse.sparray) -> None:
-        self._inverse: Any = None
-        self._root: Any = None
+        self._upper: Any = None
+        self._removed: Any = None
         if sparse.issparse(root):
             self._diagonal = 1 + (root**2).sum(axis=0)
             return
-        if root.shape[0] < root.shape[1]:  # Woodbury's identity then gives the smaller matrix.
-            self._root, root = root, root.T
-        gram = root.T @ root
-        gram[np.diag_indices_from(gram)] += 1 + 1e-13 * np.trace(gram)
-        # This is a third of the work of solving for the identity, but it fills in only one triangle.
-        upper, _ = linalg.lapack.dpotri(linalg.cholesky(gram.T, overwrite_a=True), overwrite_c=True)
-        self._inverse = upper + upper.T
-        np.fill_diagonal(self._inverse, upper.diagonal())
+        is_wide = root.shape[0] < root.shape[1]
+        gram = root @ root.T if is_wide else root.T @ root
+        gram.flat[:: len(gram) + 1] += 1 + 1e-13 * np.trace(gram)
+        upper = linalg.cholesky(gram.T, overwrite_a=True, check_finite=False)
+        if is_wide:  # By Woodbury's identity, the inverse is I - BᵀB for this smaller B.
+            self._removed = linalg.solve_triangular(upper, root, trans="T", check_finite=False)
+        else:
+            self._upper = upper
 
     def solve(self, vector: Floats) -> Floats:
-        if self._inverse is None:
-            return vector / self._diagonal
-        if self._root is None:
-            return self._inverse @ vector
-        return vector - self._inverse @ (self._root @ vector) @ self._root
+        if self._removed is not None:
+            return vector - self._removed @ vector @ self._removed
+        if self._upper is not None:
+            return linalg.blas.dtrsv(self._upper, linalg.blas.dtrsv(self._upper, vector, trans=1))
+        return vector / self._diagonal
 
     def determined(self) -> Floats:
         """Return the share of each coefficient's prior variance that the counts remove."""
-        if self._root is None:
-            return np.clip(1 - np.diag(self._inverse), 0, 1)
-        return np.clip(np.einsum("gj,gj->j", self._root, self._inverse @ self._root), 0, 1)
+        if self._removed is not None:
+            return np.clip((self._removed**2).sum(axis=0), 0, 1)
+        return np.clip(1 - np.diag(linalg.lapack.dpotri(self._upper)[0]), 0, 1)

@@ -15,7 +15,7 @@ from scipy import optimize
 from sklearn.exceptions import ConvergenceWarning
 
 from veilfit.learners.boost.forest import Forest
-from veilfit.learners.counts.additive import AdditiveFit, AdditiveProblem
+from veilfit.learners.counts.additive import MANY_CLASSES, AdditiveFit, AdditiveProblem
 from veilfit.learners.counts.basis import Basis, choose_basis
 from veilfit.learners.counts.boosting import CountBooster, bin_rows
 from veilfit.learners.counts.grid import CellEffects
@@ -29,6 +29,8 @@ _MOST_LEVEL_STEPS = 8
 _REWEIGHINGS = 5
 _MOST_FINAL_STEPS = 500
 _PATIENCE = 15
+# Many classes share each prior variance and add a tree each round, so that fewer steps settle them.
+_REWEIGHINGS_IF_MANY, _PATIENCE_IF_MANY = 3, 5
 _CALIBRATION_DEVIATION = 0.2
 # Once the prior is spent on the columns that matter, they can bear more of it.
 _REWEIGHED_LEVEL = 1.5
@@ -106,7 +108,11 @@ def _deal_folds(groups: CountedGroups, rng: np.random.Generator) -> NDArray[np.i
     counts = groups.counts[dealt]
     marked_class = np.argmax(counts / (np.abs(counts).sum(axis=0) + 1), axis=1)
     order = np.lexsort((rng.random(len(dealt)), marked_class, np.round(np.log2(groups.sizes[dealt]))))
-    is_ample = len(dealt) >= 500 and len(groups.weights) * groups.n_logits > 100_000
+    # A group gives an equation for each logit, so fewer groups are ample if the classes are many.
+    is_ample = (
+        len(dealt) * max(groups.n_logits / MANY_CLASSES, 1) >= 500
+        and len(groups.weights) * groups.n_logits > 100_000
+    )
     of_group = np.full(len(groups), -1)
     of_group[dealt[order]] = np.arange(len(dealt)) % (_FOLDS_IF_AMPLE if is_ample else N_FOLDS)
     return of_group
@@ -178,13 +184,14 @@ def _choose_level(folds: _Folds, best: _Candidate) -> tuple[_Candidate, float]:
 
 
 def _choose_additive(folds: _Folds) -> _Candidate:
-    with task("Fitting an additive model", 2 + _REWEIGHINGS) as advance:
+    n_reweighings = _REWEIGHINGS_IF_MANY if folds.whole.groups.n_logits > MANY_CLASSES else _REWEIGHINGS
+    with task("Fitting an additive model", 2 + n_reweighings) as advance:
         even, level = _choose_level(folds, folds.judge([part.solve(part.start()) for part in folds.parts]))
         advance(1)
         if not all(part.is_small for part in folds.parts):
             return even
         fits = even.fits
-        for _ in range(_REWEIGHINGS):
+        for _ in range(n_reweighings):
             fits = [
                 part.reweigh(fit, level * _REWEIGHED_LEVEL)
                 for part, fit in zip(folds.parts, fits, strict=True)
@@ -237,6 +244,7 @@ def _boost(
         for fold, fit in enumerate(additive.fits)
     ]
     best_round, best_losses, best_logits = 0, additive.losses, additive.logits
+    patience = _PATIENCE_IF_MANY if groups.n_logits > MANY_CLASSES else _PATIENCE
     with task("Adding trees") as advance:
         for round_ in range(1, max_rounds + 1):
             for booster in boosters:
@@ -245,7 +253,7 @@ def _boost(
             if losses.sum() < best_losses.sum() - 0.05 - 2e-5 * len(losses):
                 best_round, best_losses = round_, losses
                 best_logits = folds.logits([booster.logits for booster in boosters])
-            elif round_ >= best_round + _PATIENCE:
+            elif round_ >= best_round + patience:
                 break
             advance(1)
     if not _is_better(best_losses, additive.losses):
