@@ -79,24 +79,24 @@ class Intervals:
 
 @dataclass(frozen=True)
 class Precision:
-    """The first of some `steps` of which a number is a multiple, then none of them, then missing."""
+    """The first of some `steps` of which a number is a multiple, then none of them, then 0, then missing."""
 
     quantity: Quantity
     steps: tuple[float, ...]
 
     @property
     def size(self) -> int:
-        return len(self.steps) + 2
+        return len(self.steps) + 3
 
     def cells(self, frame: pd.DataFrame) -> Integers:
         values = self.quantity.values(frame)
-        cells = np.where(np.isnan(values), self.size - 1, self.size - 2)
+        cells = np.where(np.isnan(values), self.size - 1, len(self.steps))
         with np.errstate(over="ignore", invalid="ignore"):
             for place, step in reversed(list(enumerate(self.steps))):
                 # The slack lets through a decimal that was stored in single precision.
                 size = np.abs(values / step)
                 cells[(np.abs(size - np.rint(size)) <= (2e-7 * size).clip(max=2e-3)) & (size < 2**52)] = place
-        return cells
+        return np.where(values == 0, self.size - 2, cells)
 
 
 @dataclass(frozen=True)

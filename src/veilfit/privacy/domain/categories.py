@@ -165,7 +165,7 @@ def category_domains(
     needy = [p for p in undeclared if unnamed[p] * n_rows > 2 * estimates[p].deviation or len(names[p]) < 2]
     if needy:
         needs = np.array([costs[p] * np.sqrt(max(unnamed[p], 0.03)) for p in needy])
-        deeper = np.minimum(0.8 * spare * needs / needs.sum(), 8 * costs[needy])
+        deeper = np.minimum(0.9 * spare * needs / needs.sum(), 10 * costs[needy])
         answers = queries.frequent("categories", [Quantity(columns[p]) for p in needy], deeper, delta / 2)
         for place, counts, rho in zip(needy, answers, deeper, strict=True):
             names[place], estimates[place] = _with_found(

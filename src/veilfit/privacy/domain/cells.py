@@ -111,16 +111,18 @@ class Domain:
         low, high = self.low[:1], self.high[:1]
         return self.n_values <= 1 and not (high > (low + 1 if self.step else np.nextafter(low, np.inf))).any()
 
-    def draw(self, cells: NDArray[np.integer], rng: np.random.Generator) -> Floats:
-        """Draw a value of the quantity from each of some cells."""
+    def draw(self, cells: NDArray[np.integer], uniforms: Floats) -> Floats:
+        """Turn uniform draws into a value of the quantity from each of some cells."""
         low, high = self.low[cells], self.high[cells]
+        if self.column.is_category:
+            return low
         curves = cumulative(_PIECES, *self.slopes[:, :, None]) + 2 * np.arange(len(self.low))[:, None]
         places = np.interp(
-            rng.random(len(cells)) + 2.0 * cells, curves.ravel(), np.tile(_PIECES, len(self.low))
+            uniforms + 2.0 * cells, curves.ravel(), np.tile(_PIECES, len(self.low))
         )
         values = low * (1 - places) + high * places
         if self.step:
-            whole = np.minimum(np.floor(values), high - 1)
+            whole = np.floor(values).clip(low, high - 1) + 0.0
             # Dividing gives the float nearest to a decimal, which multiplying by 0.1 does not.
             return whole * self.step if self.step >= 1 else whole / round(1 / self.step)
         # Further digits would suggest a precision that is not there.

@@ -16,7 +16,9 @@ from veilfit.privacy.estimates import combined, log_odds_of_rows
 Flags = NDArray[np.bool_]
 _SMALL_CODE = 16
 """Whole numbers up to this may be codes, so each gets a cell."""
-_CLEAR, _LEAST_CELL = 4.0, 2.5
+_ROUND = np.outer(10.0 ** np.arange(9, -1, -1), [5, 1]).ravel()
+_NEVER = 1e3
+_CLEAR, _LEAST_CELL = 4.0, 4.0
 """In standard deviations of noise: a count that is surely not 0, and the smallest that a split aims at."""
 
 
@@ -46,6 +48,22 @@ class Histogram:
         """Whether one cell of many values holds most of the rows."""
         return bool((self.counts[~self.single] > np.maximum(0.45 * self.counts.sum(), 1)).any())
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """The outer edges of the cells that hold rows."""
+        held = np.flatnonzero(self.counts)
+        return self.edges[held[0]], self.edges[held[-1] + 1]
+
+    def _holds(self, values: Floats) -> Flags:
+        return self.counts[(np.searchsorted(self.edges, values, side="right") - 1).clip(0, len(self.counts) - 1)] > 0
+
+    def _peaks(self, noise: float) -> Floats:
+        """Return the roundest number of each cell that is far denser than the next, as at a top code."""
+        peaks = (self.slopes().min(axis=0) < 0.5) & (self.counts > 6 * noise) & ~self.single & (self.step > 0)
+        low, high = self.edges[:-1][peaks], self.edges[1:][peaks]
+        multiples = np.ceil(low / _ROUND[:, None]) * _ROUND[:, None]
+        return multiples[(multiples < high).argmax(axis=0), np.arange(len(low))]
+
     def after(self, values: Floats) -> Floats:
         return values + 1 if self.step else np.nextafter(values, np.inf)
 
@@ -63,8 +81,13 @@ class Histogram:
         held, total = self.counts > 0, self.counts.sum()
         beside = np.pad(held, 1)
         target = max(_LEAST_CELL * noise, self.counts[~self.single].sum() / most_bins, 1)
+        # Empty cells are joined, but for those beside the rows, which may yet show a thin tail.
         near = held | beside[:-2] | beside[2:]
-        edges = [self.edges[[0, -1]], self.edges[:-1][near], self.edges[1:][near]]
+        start, stop = self.span
+        with np.errstate(over="ignore"):
+            tails = np.array([start - (stop - start) / 3, stop + (stop - start) / 3, 0])
+        edges = [self.edges[[0, -1]], self.edges[:-1][near], self.edges[1:][near], tails[~self._holds(tails)]]
+        points = np.append(np.rint(points / self.step) if self.step else points, self._peaks(noise))
         for place in np.flatnonzero(held & ~self.single):
             low, high, rows = *self.edges[place : place + 2], self.counts[place]
             parts = min(rows / target, 16)
@@ -73,13 +96,12 @@ class Histogram:
                 parts = max(parts, min(rows / (1.5 * noise), 4))
             if self.zoomed and rows > max(0.45 * total, 10 * noise):
                 parts = min(8 * rows / noise, 512)
-            if self.step == 1 and max(abs(low), abs(high)) <= _SMALL_CODE:
+            if self.step and max(abs(low), abs(high), (stop - start) / 4) <= _SMALL_CODE:
                 parts = high - low
             if np.sign(low) == np.sign(high) and max(low / high, high / low) > 4:
                 edges.append(np.geomspace(low, high, int(np.log2(max(low / high, high / low))) + 1)[1:-1])
             else:
                 edges.append(np.linspace(low, high, max(int(parts + 0.25), 1) + 1)[1:-1])
-        points = np.rint(points / self.step) if self.step else points
         joined = np.concatenate([*edges, points, self.after(points)]).clip(self.edges[0], self.edges[-1])
         return np.unique(np.rint(joined) if self.step else joined)
 
@@ -94,11 +116,16 @@ class Histogram:
                 self.counts[parent], self.variances[parent], noisy[own].sum(), size * noise**2
             )
             start_costs[own] = 5 + np.log(size)
+            if self.counts[parent] == 0:
+                counts[own], variances[own] = noisy[own], noise**2
+                start, stop = self.span
+                is_near = edges[own.start + 1 : own.stop + 1] - edges[own] <= (stop - start) / 2 + 1
+                is_near &= (edges[own] >= 0) | (start < 0)
+                evidence[own] = np.where(is_near, log_odds_of_rows(noisy[own], noise, 2 * noise) - 1.2, -_NEVER)
+                continue
             if size == 1:
                 counts[own], variances[own] = rows, variance
-                was_held = self.counts[parent] > 0
-                seen, deviation = (rows, np.sqrt(variance)) if was_held else (noisy[own], noise)
-                evidence[own] = log_odds_of_rows(seen, deviation, 3 * noise) + (0.3 if was_held else -2)
+                evidence[own] = log_odds_of_rows(rows, np.sqrt(variance), 1.5 * noise)
                 continue
             span = edges[own.start : own.stop + 1]
             guess = rows * np.diff(cumulative((span - span[0]) / (span[-1] - span[0]), *slopes[:, parent]))
@@ -106,12 +133,13 @@ class Histogram:
             spread = max((misses @ misses - (size - 1) * noise**2) / (size + 1), 0) + (0.4 * rows / size) ** 2
             gain = spread / (spread + noise**2)
             counts[own], variances[own] = guess + gain * misses, gain * noise**2 + variance / size**2
-            evidence[own] = log_odds_of_rows(noisy[own], noise, max(rows / min(size, 8), noise))
+            thin, thick = (log_odds_of_rows(noisy[own], noise, own_size) for own_size in (noise, max(rows / 4, noise)))
+            evidence[own] = np.logaddexp(thin, thick) - np.log(2)
         finer = Histogram(edges, counts, variances, self.step)
         held, zoomed = occupied(evidence, np.where(finer.single, 3, start_costs)), False
         for own in families:
             rows, kept = counts[own].sum(), counts[own].clip(0) * held[own]
-            if len(kept) == 1:
+            if len(kept) == 1 or self.counts[parents[own.start]] == 0:
                 counts[own] = kept
                 continue
             if kept.sum() < rows / 2 and rows > _CLEAR * np.sqrt(self.variances[parents[own.start]]):

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from veilfit.privacy import tuning
+from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Floats, Grid, Intervals, Levels, Precision, Quantity
 from veilfit.privacy.domain.cells import Domain
 from veilfit.privacy.domain.histogram import Histogram, occupied
@@ -20,7 +21,7 @@ from veilfit.privacy.mechanisms import deviation
 from veilfit.privacy.queries import Queries
 from veilfit.tables.schema import SECONDS_A_DAY, Column, Declared
 
-_DECIMALS = (1.0, 0.5, *(10.0**-places for places in range(1, 7)))
+_DECIMALS = (10.0, 5.0, 1.0, 0.5, *(10.0**-places for places in range(1, 7)))
 _STEPS = {"number": _DECIMALS, "datetime": (SECONDS_A_DAY, 3600, 60, 1), "time": (3600, 1800, 300, 60, 1)}
 _DAYS = (-719_162.0, 2_932_896.0)
 """The years 1 to 9999."""
@@ -72,7 +73,7 @@ def number_domains(
             _Search(quantity, known, rho, Histogram(edges, edges[1:] * 0, edges[1:] * 0), np.empty(0))
         )
     _find_magnitudes(queries, searches, classes, n_rows)
-    _find_steps(queries, searches, classes, n_rows)
+    _find_steps(queries, searches, classes)
     _find_points(queries, searches, n_rows, delta)
     _refine(queries, searches, classes, _ROUNDS[0])
     for _ in range(_MOST_ZOOMS):
@@ -153,7 +154,7 @@ def _find_magnitudes(queries: Queries, searches: Sequence[_Search], classes: Lev
         shared = (np.median(peers, axis=0) * np.sqrt(len(peers)) > 2.5) & (len(peers) > 2)
         shared &= peers.sum(axis=0) > np.where(np.isin(edges[:-1], (0, 1)), 2, 4) * np.sqrt(len(peers))
         present = max(n_rows - max(search.missing, 0), 4 * noise)
-        evidence = log_odds_of_rows(counts, noise, np.clip(present / 6, noise, 12 * noise)) + 0.7 * shared
+        evidence = log_odds_of_rows(counts, noise, np.clip(present / 6, noise, 3 * noise)) + 0.7 * shared
         costs = np.where(shared, 1.0, _start_costs(search.quantity, edges))
         # Zero stands apart from the cells beside it, and few columns cross it.
         beside_zero = (np.abs(edges[:-1]) < 2.0**-7) & (edges[:-1] != 0) & (not _is_bounded(search.quantity))
@@ -170,39 +171,43 @@ def _find_magnitudes(queries: Queries, searches: Sequence[_Search], classes: Lev
         search.histogram = Histogram(edges, estimates, np.full(len(counts), noise**2))
 
 
-def _find_steps(queries: Queries, searches: Sequence[_Search], classes: Levels, n_rows: float) -> None:
+def _find_steps(queries: Queries, searches: Sequence[_Search], classes: Levels) -> None:
     """Give each histogram the largest step of which nearly all values are multiples, if there is one."""
     asked = []
     for search in searches:
         kind, decimals = search.quantity.column.kind, search.known.decimals
         if kind == "number" and decimals is not None:
             search.histogram = search.histogram.in_steps(10.0**-decimals)
-        elif kind not in _STEPS:
-            search.histogram = search.histogram.in_steps(1.0)
-        elif search.histogram.counts.any():
+        elif kind in _STEPS and _nonzero(search.histogram).any():
             asked.append(search)
+        else:
+            search.histogram = search.histogram.in_steps(1.0)
     grid = Grid(tuple(Precision(s.quantity, _STEPS[s.quantity.column.kind]) for s in asked), classes)
-    costs = [s.spend(tuning.PRECISION.cost(s.histogram.counts.sum(), s.rho)) for s in asked]
-    answers = queries.histograms("decimal places", grid, costs) if asked else []
-    for search, noisy in zip(asked, answers, strict=True):
+    costs = [s.spend(tuning.PRECISION.cost(_nonzero(s.histogram).sum(), s.rho)) for s in asked]
+    for search, noisy in zip(asked, queries.histograms("decimal places", grid, costs), strict=True):
         search.saw_missing(noisy.values[-1], noisy.deviation)
-        histogram, steps = search.histogram, (*_STEPS[search.quantity.column.kind], 0)
-        counts, held = noisy.values[:-1], np.flatnonzero(histogram.counts)
-        # A step is as likely as its own count is large, and as the counts of finer steps are not.
-        typical = np.clip(histogram.counts.sum() / 3, noisy.deviation, None)
-        evidence = log_odds_of_rows(counts, noisy.deviation, typical)
-        odds = evidence + np.append(
-            0, np.logaddexp(evidence, 0).cumsum()[:-1] - np.log(2) * np.arange(1, len(steps))
-        )
-        sizes = np.abs(histogram.edges[held])
-        typical_size = np.exp(
-            np.average(np.log(sizes.clip(1e-300)), weights=histogram.counts[held] * (sizes > 0) + 1e-300)
-        )
-        odds[0] += 4.5
-        odds -= 50 * (np.array(steps) > max(2 * typical_size, 1e-290)) * (sizes > 0).any()
-        step = steps[int(odds.argmax())]
-        if step := step or (search.quantity.column.kind != "number") * 1.0:
-            search.histogram = histogram.in_steps(step)
+        if step := _likeliest_step(search.quantity.column, search.histogram, noisy):
+            search.histogram = search.histogram.in_steps(step)
+
+
+def _nonzero(histogram: Histogram) -> Floats:
+    return histogram.counts * ~(histogram.single & (histogram.edges[:-1] == 0))
+
+
+def _likeliest_step(column: Column, histogram: Histogram, noisy: Noisy) -> float:
+    """A step is as likely as its own count is large, and as the counts of finer steps are not. 0 is none."""
+    steps, counts = np.array([*_STEPS[column.kind], 0]), _nonzero(histogram)
+    evidence = log_odds_of_rows(noisy.values[:-2], noisy.deviation, max(counts.sum() / 3, noisy.deviation))
+    odds = evidence + np.append(0, (np.logaddexp(evidence, 0) - np.log(2)).cumsum()[:-1])
+    # Extra digits are worse than rounded ones, so it takes clear evidence to leave the usual step for a finer one.
+    usual = int(np.argmax(steps == 1)) if column.kind == "number" else 0
+    odds[usual] += 4.5
+    sizes = np.maximum(np.abs(histogram.edges[:-1]), np.abs(histogram.edges[1:]))
+    odds[steps >= sizes[np.searchsorted(counts.cumsum(), counts.sum() / 2)] * (1 + 1e-9)] = -np.inf
+    step = float(steps[odds.argmax()])
+    if column.bounds and step and np.ceil(limits(column)[0] / step) > limits(column)[1] / step:
+        step = 0
+    return step or float(column.kind != "number")
 
 
 def _find_points(queries: Queries, searches: Sequence[_Search], n_rows: float, delta: float) -> None:
@@ -244,6 +249,7 @@ def _refine(queries: Queries, searches: Sequence[_Search], classes: Levels, shar
 def _released(search: _Search) -> Column:
     """Make an undeclared column whole, or of dates, if its steps are."""
     column, step = replace(search.quantity.column, sparse=False), search.histogram.step
-    if search.known.kind is None and (column.kind, step) in (("number", 1), ("datetime", SECONDS_A_DAY)):
+    unit = {"number": 1, "datetime": SECONDS_A_DAY}.get(column.kind)
+    if search.known.kind is None and unit and step >= unit:
         return replace(column, kind="integer" if column.kind == "number" else "date")
     return column

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import special
 from scipy.spatial import distance
 
 from veilfit.privacy import tuning
@@ -19,7 +20,7 @@ from veilfit.privacy.domain.categories import Classes
 from veilfit.privacy.domain.cells import Domain
 from veilfit.privacy.queries import Queries
 from veilfit.releases.methods.embedding import Embedding, embed
-from veilfit.releases.methods.new_rows import apportion
+from veilfit.releases.methods.new_rows import apportion, spread_evenly
 
 _COUNTING = 0.3
 """The part of a vector's length that counts its row, when clusters are measured."""
@@ -46,8 +47,8 @@ class Mixture:
         scores = np.empty((len(classes), self.axes.shape[1]))
         for own in np.unique(classes):
             rows, clusters = np.flatnonzero(classes == own), np.flatnonzero(self.owners == own)
-            centres = self.centres[clusters[apportion(self.sizes[clusters], len(rows), rng)]]
-            scores[rows] = centres + rng.standard_normal(centres.shape) @ self.roots[own].T
+            centres = self.centres[clusters[apportion(self.sizes[clusters], len(rows))]]
+            scores[rows] = centres + special.ndtri(spread_evenly(*centres.shape, rng)) @ self.roots[own].T
         return scores
 
     def vectors(self, classes: Integers, rng: np.random.Generator) -> Floats:

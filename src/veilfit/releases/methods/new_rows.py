@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import ClassVar
 
 import numpy as np
+from scipy.stats import qmc
 
 from veilfit.errors import counted, listing, warn
 from veilfit.privacy.accountant import Accountant, Noisy
@@ -123,9 +124,18 @@ def whole_shares(shares: Floats, total: int) -> Integers:
     return np.diff(np.rint(shares.cumsum() / shares.sum() * total), prepend=0).astype(np.int64)
 
 
-def apportion(shares: Floats, n_rows: int, rng: np.random.Generator) -> Integers:
-    """Give each of some rows a place in `shares`, in random order, so that each place has its share."""
-    return rng.permutation(np.repeat(np.arange(len(shares)), whole_shares(shares, n_rows)))
+def apportion(shares: Floats, n_rows: int) -> Integers:
+    """Give each of some rows a place in `shares`, in order, so that each place has its share."""
+    return np.repeat(np.arange(len(shares)), whole_shares(shares, n_rows))
+
+
+def spread_evenly(n_rows: int, width: int, rng: np.random.Generator) -> Floats:
+    """Return uniform draws that cover every pair of columns more evenly than independent ones (Sobol points).
+
+    So does any run of consecutive rows. A release then adds little sampling error to that of its model.
+    """
+    points = qmc.Sobol(width, seed=rng).random_base2(max(n_rows - 1, 0).bit_length())
+    return np.asfortranarray(points[:n_rows]).clip(1e-9)
 
 
 def class_batches(sizes: Integers, width: int) -> Iterator[Integers]:

@@ -8,17 +8,19 @@ import numpy as np
 import pandas as pd
 
 from veilfit.privacy import tuning
-from veilfit.privacy.axes import Additive, Floats, Grid, Integers, Quantity
+from veilfit.privacy.axes import Additive, Codes, Floats, Grid, Integers, Quantity
 from veilfit.privacy.domain.categories import Classes
 from veilfit.privacy.domain.cells import Domain
 from veilfit.privacy.domain.search import find_domains, modelled_columns, targets
 from veilfit.privacy.queries import Queries
 from veilfit.releases.methods.mixture import Mixture, fit_mixture
-from veilfit.releases.methods.new_rows import class_batches
+from veilfit.releases.methods.new_rows import class_batches, spread_evenly
 from veilfit.releases.methods.synthetic.labels import draw_labels, fit_labels
 from veilfit.releases.methods.synthetic.network import Network, link_count, margins_by_class, with_links
 from veilfit.releases.methods.synthetic.rules import assemble, released_columns, with_date_orders
 from veilfit.tables.schema import Declared, Schema
+
+_MOST_BALANCED = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +43,26 @@ class Generator:
         """Draw so many rows of each class."""
         domains = self.network.domains
         for classes in class_batches(sizes, len(self.columns)):
-            codes = self.network.sample(classes, rng)
-            drawn = [domain.draw(cells, rng) for domain, cells in zip(domains, codes.T, strict=False)]
+            uniforms = spread_evenly(len(classes), len(domains), rng)
+            codes = self.network.sample(classes, uniforms)
+            drawn = [domain.draw(codes[:, place], uniforms[:, place]) for place, domain in enumerate(domains)]
             if self.mixture is not None:
                 vectors, owners = self.mixture.vectors(classes, rng), np.array(self.mixture.embedding.owners)
                 for index, place in enumerate(self.mixed):
                     drawn[place] = _ranked_like(drawn[place], vectors[:, owners == index])
-            labels = classes if self.labels is None else draw_labels(self.labels, codes, rng)
+            labels = classes if self.labels is None else draw_labels(self.labels, codes, self._features(codes), rng)
             yield assemble(domains, self.columns, [*drawn, labels], self.rules, rng)
+
+    def _features(self, codes: Codes) -> Floats:
+        """Return the rank of each ordered column, and indicators of other cells, as far as they are cheap."""
+        tables = []
+        for domain in self.network.domains:
+            shares, n = domain.shares, domain.n_ordered
+            ranks = np.append(shares[:n].cumsum() - shares[:n] / 2 - shares[:n].sum() / 2, 0 * shares[n:])
+            common = [cell for cell in range(max(n, 1), len(shares)) if shares[cell] > 0.03]
+            tables.append(np.column_stack([3 * ranks, 2 * (np.eye(len(shares)) - shares)[:, common]])[:, int(n < 2) :])
+        places = [place for place in self.modelled if tables[place].size]
+        return np.hstack([codes[:, :0], *(tables[place][codes[:, place]] for place in places)])[:, :_MOST_BALANCED]
 
 
 def _ranked_like(values: Floats, coordinates: Floats) -> Floats:

@@ -13,7 +13,6 @@ import numpy as np
 from veilfit.privacy.axes import Codes, Floats, Integers, Marginal
 
 _TINY = 1e-200
-_GOLDEN = (np.sqrt(5) - 1) / 2
 _LONGEST_STEP = 30.0
 
 
@@ -78,14 +77,14 @@ class GraphicalModel:
             for root in self._children[None]:
                 self._visit(root, fitting=sweep > 0)
 
-    def sample(self, last: Integers, rng: np.random.Generator) -> Codes:
-        """Draw a row of cells for each of some values of the last variable."""
+    def sample(self, last: Integers, uniforms: Floats) -> Codes:
+        """Draw a row of cells for each of some values of the last variable. `uniforms` are used as in `draw`."""
         codes = np.empty((len(last), len(self.sizes)), dtype=np.uint16, order="F")
         codes[:, -1] = last
         for variable, clique in list(self._cliques.items())[-2::-1]:
             table = np.moveaxis(self._beliefs[variable], clique.index(variable), -1)
             given = Marginal.of(self.sizes, *(other for other in clique if other != variable)).cells(codes)
-            codes[:, variable] = draw(table.reshape(-1, self.sizes[variable]), given, rng)
+            codes[:, variable] = draw(table.reshape(-1, self.sizes[variable]), given, uniforms[:, variable])
         return codes
 
     def _shape(self, home: int, variables: Iterable[int]) -> list[int]:
@@ -118,19 +117,14 @@ class GraphicalModel:
         self._messages[child] = message
 
 
-def draw(
-    weights: Floats, given: Integers, rng: np.random.Generator, order: Integers | None = None
-) -> Integers:
-    """Draw a column of `weights` for each given row of it.
+def draw(weights: Floats, given: Integers, uniforms: Floats) -> Integers:
+    """Draw a column of `weights` for each given row of it, by inverting the distribution function.
 
-    The draws are spread evenly along `order`, by default that of `given`, so a sample has its shares almost exactly.
+    Each of the `uniforms` is replaced by where it fell within its column, which can serve a finer draw.
     """
-    if order is None:
-        order = rng.permutation(len(given))
-        order = order[np.argsort(given[order].astype(np.min_scalar_type(len(weights))), kind="stable")]
-    shares = rng.random() + np.arange(len(given)) * _GOLDEN
     ends = (weights + _TINY).cumsum(axis=1)
-    ends = ends / ends[:, -1:] + np.arange(len(weights))[:, None]
-    rows, drawn = given[order], np.empty(len(given), dtype=np.int64)
-    drawn[order] = np.searchsorted(ends.ravel(), rows + (shares - np.floor(shares))) - rows * weights.shape[1]
-    return drawn.clip(0, weights.shape[1] - 1)
+    ends = np.append(0, ends / ends[:, -1:] + np.arange(len(weights))[:, None])
+    places, first = given + uniforms, given * weights.shape[1]
+    drawn = (np.searchsorted(ends, places, side="right") - 1).clip(first, first + weights.shape[1] - 1)
+    uniforms[:] = ((places - ends[drawn]) / (ends[drawn + 1] - ends[drawn] + _TINY)).clip(0, 1 - 1e-9)
+    return drawn - first

@@ -25,7 +25,7 @@ from veilfit.privacy.axes import (
     softmax,
 )
 from veilfit.privacy.queries import Queries
-from veilfit.releases.methods.new_rows import apportion
+from veilfit.releases.methods.new_rows import apportion, spread_evenly
 from veilfit.releases.methods.synthetic.effects import Effect, bases
 from veilfit.releases.methods.synthetic.graph import draw
 from veilfit.releases.methods.synthetic.network import Network
@@ -33,17 +33,30 @@ from veilfit.releases.methods.synthetic.network import Network
 _MOST_ROUNDS, _MOST_WORK, _STAND_INS = 4, 1_200_000, 12_000
 _TRUSTS = (1.0, 0.7, 0.45, 0.25)
 _STEPS, _STEP_PRIORS = (1.0, 0.5, 0.2, 0.0), np.array([0.0, -0.5, -1.5, -2.0])
-_LONGEST_STEP = 3.0
+_LONGEST_STEP, _BALANCE_RIDGE = 3.0, 8.0
 _SLOPE = 0.16
 """About how much a typical row's scaled residual changes with its logit."""
 
 
-def draw_labels(model: Additive, codes: Codes, rng: np.random.Generator) -> Integers:
-    """Draw new classes for some rows, with as many of each class as the last column of `codes` has."""
+def draw_labels(model: Additive, codes: Codes, features: Floats, rng: np.random.Generator) -> Integers:
+    """Draw new classes for some rows, with as many of each class as the last column of `codes` has.
+
+    The rows are labelled a part at a time, and the odds of the rest are tilted to undo what chance has added to
+    each class's sums of the `features`. A rare class then shows the model's effects, and few others.
+    """
     logits, wanted = model.logits(codes), np.bincount(codes[:, -1], minlength=model.weights.shape[1])
     probabilities = softmax(logits + _intercepts(logits, np.ones(len(codes)), wanted))
-    order = np.lexsort((probabilities.max(axis=1), probabilities.argmax(axis=1)))
-    classes = draw(probabilities, np.arange(len(codes)), rng, order)
+    classes, rest = np.empty(len(codes), dtype=np.int64), rng.permutation(len(codes))
+    features = np.column_stack([np.full(len(codes), 3.0), features])
+    curvatures = [features.T @ (features * (own * (1 - own))[:, None]) for own in probabilities.T]
+    owed = np.zeros((features.shape[1], len(wanted)))
+    while len(rest):
+        part, rest = np.split(rest, [max(len(rest) // 6, min(len(codes) // 200 + 1, len(rest)))])
+        left, ridge = (len(part) + len(rest)) / len(codes), _BALANCE_RIDGE * np.eye(len(owed))
+        tilts = [np.linalg.solve(left * own + ridge, debt) for own, debt in zip(curvatures, owed.T, strict=True)]
+        tilted = probabilities[part] * np.exp((features[part] @ np.transpose(tilts) * (1 - 1 / len(wanted))).clip(-3, 3))
+        classes[part] = draw(tilted, np.arange(len(part)), rng.random(len(part)))
+        owed += features[part].T @ (probabilities[part] - np.eye(len(wanted))[classes[part]])
     while (excess := np.bincount(classes, minlength=len(wanted)) - wanted).any():
         full, short = excess.argmax(), excess.argmin()
         rows = np.flatnonzero(classes == full)
@@ -166,8 +179,8 @@ class _StandIns:
         # Rare classes are drawn more often than they occur, so that their curvature is known too.
         classes = network.classes
         shares = np.sqrt(classes.shares) / np.sqrt(classes.shares).sum()
-        drawn = apportion(shares, int(np.clip(3 * classes.n_rows, 4_000, _STAND_INS)), rng)
-        return cls(network.sample(drawn, rng), (classes.counts / shares)[drawn] / len(drawn), classes.counts)
+        drawn = apportion(shares, int(np.clip(3 * classes.n_rows, 4_000, _STAND_INS)))
+        return cls(network.sample(drawn, spread_evenly(len(drawn), len(network.domains), rng)), (classes.counts / shares)[drawn] / len(drawn), classes.counts)
 
     def calibrated(self, model: Additive) -> Additive:
         """Give a model the intercepts under which each class has its rows."""

@@ -18,11 +18,11 @@ from veilfit.privacy.domain.cells import Domain
 from veilfit.privacy.estimates import combined, denoised, raked
 from veilfit.privacy.mechanisms import deviation
 from veilfit.privacy.queries import Queries
-from veilfit.releases.methods.new_rows import apportion
+from veilfit.releases.methods.new_rows import apportion, spread_evenly
 from veilfit.releases.methods.synthetic.graph import Factor, GraphicalModel, draw, model_cells
 
 _SWEEPS_A_ROUND, _LAST_SWEEPS = 2, 10
-_MOST_DRAWN = 24_000
+_MOST_DRAWN = 16_384
 """The rows that are drawn to see what the model expects."""
 
 
@@ -64,14 +64,14 @@ class Network:
     def links(self) -> Sequence[Factor]:
         return self.model.factors[len(self.domains) + 1 :]
 
-    def sample(self, classes: Integers, rng: np.random.Generator) -> Codes:
+    def sample(self, classes: Integers, uniforms: Floats) -> Codes:
         """Draw each column's cell for each of some classes, which are put last."""
-        codes = self.model.sample(classes, rng)
+        codes = self.model.sample(classes, uniforms)
         for place, (margin, own) in enumerate(zip(self.margins, self.groups, strict=True)):
             if len(own) > self.model.sizes[place]:
                 weights = (own == np.arange(own.max() + 1)[:, None])[:, None] * margin.T
                 given = codes[:, place].astype(np.int64) * margin.shape[1] + classes * (margin.shape[1] > 1)
-                codes[:, place] = draw(weights.reshape(-1, len(own)), given, rng)
+                codes[:, place] = draw(weights.reshape(-1, len(own)), given, uniforms[:, place])
             else:
                 codes[:, place] = np.argsort(own)[codes[:, place]]
         return codes
@@ -130,11 +130,11 @@ def with_links(
         min(n_links / 2, tuning.FAVOURED_LINKS * (len(first) - 1)),
     )
     unasked = np.ones(len(marginals), dtype=bool)
-    n_drawn = int(np.clip(2 * n_rows, 4_000, min(_MOST_DRAWN, 2e7 / len(marginals))))
+    n_drawn = int(np.clip(n_rows, 4_096, min(_MOST_DRAWN, 2e7 / len(marginals))))
     for turns in progress.track(
         np.array_split(np.arange(n_links), min(n_links, tuning.MOST_LINK_ROUNDS)), "Linking"
     ):
-        drawn = network.model.sample(apportion(network.classes.shares, n_drawn, rng), rng)
+        drawn = network.model.sample(apportion(network.classes.shares, n_drawn), spread_evenly(n_drawn, len(sizes), rng))
         expected = [(table + 0.05) * (n_rows / n_drawn) for table in count(marginals, drawn)]
         # What the noise, or chance alone, would leave wrong is no reason to measure a table.
         floors = [
