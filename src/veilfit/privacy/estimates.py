@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from veilfit.privacy.axes import Floats
 
@@ -58,3 +58,16 @@ def raked(table: Floats, *margins: Floats, sweeps: int = 10) -> Floats:
             summed = tuple(axis for axis, size in enumerate(margin.shape) if size == 1)
             table = table * (margin / table.sum(axis=summed, keepdims=True).clip(1e-300))
     return table
+
+
+def matern(places: Floats, reach: float) -> Floats:
+    """Return the correlation among some places of a function that changes little within `reach`."""
+    distances = np.abs(places[:, None] - places) / reach
+    return (1 + distances) * np.exp(-distances)
+
+
+def surprise(seen: Floats, covariance: Floats) -> float:
+    """Return the negative log likelihood of a centred Gaussian, up to a constant."""
+    factor = np.linalg.cholesky(covariance + 1e-10 * np.diag(covariance.diagonal()))
+    whitened = linalg.solve_triangular(factor, seen, lower=True, check_finite=False)
+    return float(whitened @ whitened / 2 + np.log(factor.diagonal()).sum())

@@ -98,8 +98,9 @@ class Histogram:
                 parts = min(8 * rows / noise, 512)
             if self.step and max(abs(low), abs(high), (stop - start) / 4) <= _SMALL_CODE:
                 parts = high - low
-            if np.sign(low) == np.sign(high) and max(low / high, high / low) > 4:
-                edges.append(np.geomspace(low, high, int(np.log2(max(low / high, high / low))) + 1)[1:-1])
+            octaves = abs(np.log2(abs(high)) - np.log2(abs(low))) if min(abs(low), abs(high)) > 1e-305 else 0
+            if np.sign(low) == np.sign(high) and octaves > 2:
+                edges.append(np.geomspace(low, high, int(octaves) + 1)[1:-1])
             else:
                 edges.append(np.linspace(low, high, max(int(parts + 0.25), 1) + 1)[1:-1])
         joined = np.concatenate([*edges, points, self.after(points)]).clip(self.edges[0], self.edges[-1])

@@ -6,7 +6,7 @@ there are many. Columns of one table often resemble each other, so what most of 
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special
@@ -16,12 +16,13 @@ from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Floats, Grid, Intervals, Levels, Precision, Quantity
 from veilfit.privacy.domain.cells import Domain
 from veilfit.privacy.domain.histogram import Histogram, occupied
+from veilfit.privacy.domain.smoothing import Measured, smoothed
 from veilfit.privacy.estimates import combined, log_odds_of_rows
 from veilfit.privacy.mechanisms import deviation
 from veilfit.privacy.queries import Queries
 from veilfit.tables.schema import SECONDS_A_DAY, Column, Declared
 
-_DECIMALS = (10.0, 5.0, 1.0, 0.5, *(10.0**-places for places in range(1, 7)))
+_DECIMALS = (60.0, 30.0, 10.0, 5.0, 1.0, 0.5, *(10.0**-places for places in range(1, 7)))
 _STEPS = {"number": _DECIMALS, "datetime": (SECONDS_A_DAY, 3600, 60, 1), "time": (3600, 1800, 300, 60, 1)}
 _DAYS = (-719_162.0, 2_932_896.0)
 """The years 1 to 9999."""
@@ -31,7 +32,7 @@ _MAGNITUDES = np.unique([*-(2.0**_POWERS), 0, np.nextafter(0, 1), *2.0**_POWERS]
 _YEARS = np.arange(-70, 91, 8) * 365.25
 _LONG_VALUES = 2_000_000
 """In a larger table only short numbers can be found frequent, since each distinct one takes memory."""
-_ROUNDS, _MOST_ZOOMS = (0.45, 1.0), 3
+_ROUNDS, _MOST_ZOOMS = (0.55, 1.0), 3
 _ZOOM_SHARE = 0.3
 
 
@@ -45,12 +46,21 @@ class _Search:
     """What is left of its part of the budget."""
     histogram: Histogram
     points: Floats
+    rounds: list[Measured] = field(default_factory=list)
     missing: float = 0.0
     missing_variance: float = np.inf
 
     def spend(self, rho: float) -> float:
         self.rho -= rho
         return rho
+
+    def use_step(self, step: float) -> None:
+        (first,) = self.rounds
+        moved = replace(self.histogram, counts=first.counts).in_steps(step)
+        self.histogram = self.histogram.in_steps(step)
+        # Cells that the step joined have the noise of them all.
+        joined = replace(self.histogram, edges=first.edges, counts=first.counts * 0 + 1).in_steps(step).counts > 1.5
+        self.rounds = [Measured(moved.edges, np.where(joined, self.histogram.counts, moved.counts), first.noise)]
 
     def saw_missing(self, count: float, noise: float) -> None:
         self.missing, self.missing_variance = combined(self.missing, self.missing_variance, count, noise**2)
@@ -86,7 +96,7 @@ def number_domains(
     _refine(queries, searches, classes, _ROUNDS[1])
     gaps = believed_missing(np.array([(s.missing, np.sqrt(s.missing_variance)) for s in searches]))
     return [
-        Domain.of_histogram(_released(s), s.quantity, s.histogram.without_doubtful_codes(), missing, n_rows)
+        Domain.of_histogram(_released(s), s.quantity, smoothed(s.histogram.without_doubtful_codes(), s.rounds), missing, n_rows)
         for s, missing in zip(searches, gaps, strict=True)
     ]
 
@@ -149,6 +159,7 @@ def _find_magnitudes(queries: Queries, searches: Sequence[_Search], classes: Lev
     for search, noisy in zip(searches, answers, strict=True):
         edges, counts, noise = search.histogram.edges, noisy.values[:-1], noisy.deviation
         search.saw_missing(noisy.values[-1], noise)
+        search.rounds.append(Measured(edges, counts, noise))
         peers = np.array(alike[edges.tobytes()])
         # The median lets no one column speak for the others.
         shared = (np.median(peers, axis=0) * np.sqrt(len(peers)) > 2.5) & (len(peers) > 2)
@@ -177,17 +188,17 @@ def _find_steps(queries: Queries, searches: Sequence[_Search], classes: Levels) 
     for search in searches:
         kind, decimals = search.quantity.column.kind, search.known.decimals
         if kind == "number" and decimals is not None:
-            search.histogram = search.histogram.in_steps(10.0**-decimals)
+            search.use_step(10.0**-decimals)
         elif kind in _STEPS and _nonzero(search.histogram).any():
             asked.append(search)
         else:
-            search.histogram = search.histogram.in_steps(1.0)
+            search.use_step(1.0)
     grid = Grid(tuple(Precision(s.quantity, _STEPS[s.quantity.column.kind]) for s in asked), classes)
     costs = [s.spend(tuning.PRECISION.cost(_nonzero(s.histogram).sum(), s.rho)) for s in asked]
     for search, noisy in zip(asked, queries.histograms("decimal places", grid, costs), strict=True):
         search.saw_missing(noisy.values[-1], noisy.deviation)
         if step := _likeliest_step(search.quantity.column, search.histogram, noisy):
-            search.histogram = search.histogram.in_steps(step)
+            search.use_step(step)
 
 
 def _nonzero(histogram: Histogram) -> Floats:
@@ -242,6 +253,7 @@ def _refine(queries: Queries, searches: Sequence[_Search], classes: Levels, shar
     )
     answers = queries.histograms("bins", grid, costs) if searches else []
     for search, own, noisy in zip(searches, finer, answers, strict=True):
+        search.rounds.append(Measured(own.edges, noisy.values[:-1], noisy.deviation))
         search.histogram = search.histogram.updated(own.edges, noisy.values[:-1], noisy.deviation)
         search.saw_missing(noisy.values[-1], noisy.deviation)
 

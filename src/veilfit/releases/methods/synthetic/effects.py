@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from veilfit.privacy.axes import Floats
+from veilfit.privacy.estimates import matern, surprise
 
 _SMOOTH, _ROUGH = (0.3, 1.0, 3.0), (0.05, 0.3, 0.8, 2.0)
 """The standard deviations, in logits, that are tried for the two parts of an effect."""
@@ -68,7 +69,7 @@ class Effect:
         centring = apart - mass
         means, doubts = [], []
         for seen, error in zip(odds.T, errors.T, strict=True):
-            kernel = min(kernels, key=lambda kernel: _surprise(seen, kernel + np.diag(error)))
+            kernel = min(kernels, key=lambda kernel: surprise(seen, kernel + np.diag(error)))
             gain = linalg.solve(kernel + np.diag(error), kernel, assume_a="sym").T
             means.append(centring @ gain @ seen)
             # An axis that says little alone may still matter beside others, and the reverse.
@@ -92,17 +93,9 @@ def _nearness(mass: Floats, n_ordered: int) -> Floats:
     """Return a Matérn correlation among the ordered cells. The others are unrelated."""
     # Halfway between ranks and bin numbers, so that a long thin tail has room to vary.
     widths = np.sqrt(mass[:n_ordered]) / np.sqrt(mass[:n_ordered]).sum()
-    places = widths.cumsum() - widths / 2
-    distances = np.abs(places[:, None] - places) / _REACH
     near = np.eye(len(mass))
-    near[:n_ordered, :n_ordered] = (1 + distances) * np.exp(-distances)
+    near[:n_ordered, :n_ordered] = matern(widths.cumsum() - widths / 2, _REACH)
     return near
-
-
-def _surprise(seen: Floats, covariance: Floats) -> float:
-    factor = np.linalg.cholesky(covariance)
-    whitened = linalg.solve_triangular(factor, seen, lower=True, check_finite=False)
-    return float(whitened @ whitened / 2 + np.log(factor.diagonal()).sum())
 
 
 def bases(effects: Sequence[Effect], weights: Floats, precision: float) -> list[Floats]:
