@@ -25,10 +25,10 @@ CLASS_NAMES = Wanted(1 / 30, 0.004, 0.25)
 CLASS_COUNTS = Wanted(1 / 100, 0.008, 0.05)
 FIRST_CLASSES, FURTHER_CLASSES = 0.6, 0.12
 """The most that is spent on finding two classes, and on finding more."""
-RARE_CLASS_COUNT = Wanted(1 / 9.5, 0.0, 0.06)
+RARE_CLASS_COUNT = Wanted(1 / 10, 0.0, 0.07)
 
 # Finding a column's domain. These shares are of that column's own part.
-CATEGORY_WEIGHT = 0.9
+CATEGORY_WEIGHT = 0.75
 """What a column of categories gets beside a column of numbers."""
 CATEGORY_NAMES = Wanted(1 / 24, 0.1, 0.6)
 CATEGORY_COUNTS = 0.25
@@ -58,7 +58,7 @@ class Shares:
 
 
 COMMON_CLASSES = Shares(domains=0.27, by_class=0.22, links=0.42)
-RARE_CLASS = Shares(domains=0.55, by_class=0.0, links=0.14)
+RARE_CLASS = Shares(domains=0.57, by_class=0.0, links=0.14)
 MANY_CLASSES = Shares(domains=0.25, by_class=0.6, links=1.0)
 BY_CLASS_STRENGTH = 25.0
 """Every column is counted by class if the second largest class has this strength for each root of a column."""

@@ -152,7 +152,7 @@ def category_domains(
         for p in undeclared
         if len(known[p]) == 1 < len(tried[p]) and counted[p].values[1] < 4 * counted[p].deviation
     ]:
-        more = np.minimum(1.2 * costs[doubtful], 0.4 * spare / len(doubtful))
+        more = np.minimum(0.9 * costs[doubtful], 0.4 * spare / len(doubtful))
         again = _counts(queries, [columns[p] for p in doubtful], [tried[p] for p in doubtful], classes, more)
         for place, noisy in zip(doubtful, again, strict=True):
             counted[place] = _both(counted[place], noisy)

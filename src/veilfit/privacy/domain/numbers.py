@@ -24,6 +24,7 @@ from veilfit.tables.schema import SECONDS_A_DAY, Column, Declared
 
 _DECIMALS = (60.0, 30.0, 10.0, 5.0, 1.0, 0.5, *(10.0**-places for places in range(1, 7)))
 _STEPS = {"number": _DECIMALS, "datetime": (SECONDS_A_DAY, 3600, 60, 1), "time": (3600, 1800, 300, 60, 1)}
+_USUAL_STEPS = {"number": 1, "datetime": SECONDS_A_DAY, "time": 1800}
 _DAYS = (-719_162.0, 2_932_896.0)
 """The years 1 to 9999."""
 _LARGEST = 2.0**1000
@@ -211,8 +212,8 @@ def _likeliest_step(column: Column, histogram: Histogram, noisy: Noisy) -> float
     evidence = log_odds_of_rows(noisy.values[:-2], noisy.deviation, max(counts.sum() / 3, noisy.deviation))
     odds = evidence + np.append(0, (np.logaddexp(evidence, 0) - np.log(2)).cumsum()[:-1])
     # Extra digits are worse than rounded ones, so it takes clear evidence to leave the usual step for a finer one.
-    usual = int(np.argmax(steps == 1)) if column.kind == "number" else 0
-    odds[usual] += 4.5
+    usual = _USUAL_STEPS[column.kind]
+    odds += 4.0 * (steps >= usual) + (2.5 if column.kind == "time" else 0.7) * (steps == usual)
     sizes = np.maximum(np.abs(histogram.edges[:-1]), np.abs(histogram.edges[1:]))
     odds[steps >= sizes[np.searchsorted(counts.cumsum(), counts.sum() / 2)] * (1 + 1e-9)] = -np.inf
     step = float(steps[odds.argmax()])
