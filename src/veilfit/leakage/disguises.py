@@ -16,7 +16,7 @@ _SINGLE = 2.0**-23
 _FEWEST_OUTSIDE = 30
 _MOVED = 0.1
 """The Kolmogorov–Smirnov distance, beyond chance, from which a column is taken to be on another scale."""
-_TREES, _PAIRS, _FEWEST_ON_LINE = 4, 60, 6
+_TREES, _MOST_LINKED, _PAIRS, _FEWEST_ON_LINE = 4, 150_000, 60, 6
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,10 @@ def _moved(real: Floats, rows: Floats, categorical: Mask) -> Mask:
     """Tell which numeric columns have plainly another distribution than the real ones."""
     moved = np.zeros(len(categorical), bool)
     for place in np.flatnonzero(~categorical):
-        usual, given = _present(real[:_SAMPLE, place]), _present(rows[:: len(rows) // _SAMPLE + 1, place])
+        usual, given = (
+            _present(real[:: len(real) // _SAMPLE + 1, place]),
+            _present(rows[:: len(rows) // _SAMPLE + 1, place]),
+        )
         if len(usual) and len(given) and np.ptp(given) > 0:
             # Middle ranks, so that blurring a column of few values does not count as moving it.
             gap = np.abs(_shares(given, usual) - _shares(given, given)).max()
@@ -116,14 +119,16 @@ def _restored(census: Census, released: People, categorical: Mask, rng: np.rando
     real, rows, numeric = census.everyone, released.values, np.flatnonzero(~categorical)
     if not len(numeric):
         return rows
-    moved, folded = _moved(real.values, rows, categorical), [real.values.copy(), rows.copy()]
+    moved = _moved(real.values, rows, categorical)
+    some, others = (rng.permutation(len(table))[:_MOST_LINKED] for table in (real, rows))
+    folded = [real.values[some], rows[others]]
     for place in numeric:
         usual, given = real.values[:, place], rows[:, place]
-        folded[0][:, place] = np.abs(_shares(usual, usual) - 0.5).round(12)
-        folded[1][:, place] = np.abs(_shares(given, given if moved[place] else usual) - 0.5).round(12)
-    linked = link(Ranks.of(folded, categorical), census.persons, census.units, rng, _TREES)
-    surest = np.argsort(-linked.margins[len(real) :])[:_PAIRS]
-    partners = real.values[linked.rows[len(real) :][surest]]
+        for table, among in zip(folded, (usual, given if moved[place] else usual), strict=True):
+            table[:, place] = np.abs(_shares(table[:, place], among) - 0.5).round(12)
+    linked = link(Ranks.of(folded, categorical), census.persons[some], census.units[some], rng, _TREES)
+    best = np.argsort(-linked.margins[len(some) :])[:_PAIRS]
+    surest, partners = others[best], real.values[some[linked.rows[len(some) :][best]]]
 
     restored = rows.copy()
     for place in numeric:

@@ -9,6 +9,7 @@ so the time grows as n log n.
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numba import njit
 from numpy.typing import NDArray
 
@@ -16,11 +17,15 @@ from veilfit.leakage.people import Integers, Mask
 from veilfit.leakage.statistics import Floats
 
 Singles = NDArray[np.float32]
+Indices = NDArray[np.int32]
 
-TREES = 12
+_TREES, _TREES_IF_LARGE, _LARGE = 12, 6, 500_000
+"""Any tree finds an exact copy. More trees find more of the altered ones."""
 _LEAF_ROWS, _MOST_COLUMNS, _SAMPLE = 24, 100, 2_000
 _COLUMNS_USED = 0.7
 """Each tree ignores the other columns, so that some tree still finds a copy with a replaced cell."""
+_SURE = 1e300
+"""Chances are multiplied up by this, so that their product over many columns stays within a float."""
 _APART = 4.0
 """Places this far apart do not agree at all."""
 
@@ -43,8 +48,8 @@ class Ranks:
         places, widths = np.empty((2, n_rows, len(used)), np.float32)
         for slot, (column, is_category) in enumerate(zip(used, categorical[used], strict=True)):
             values = np.concatenate([table[:, column] for table in tables])
-            distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-            shares, present = counts / n_rows, ~np.isnan(distinct)
+            codes, distinct = pd.factorize(values, sort=True, use_na_sentinel=False)
+            shares, present = np.bincount(codes) / n_rows, ~np.isnan(distinct)
             # A gap reaches to both sides of a value, so it holds twice the share that lies between the two.
             middles = 2 * np.cumsum(shares) - shares
             if is_category:
@@ -64,25 +69,25 @@ class Linked:
 
 
 def link(
-    ranks: Ranks, persons: Integers, units: Integers, rng: np.random.Generator, trees: int = TREES
+    ranks: Ranks, persons: Integers, units: Integers, rng: np.random.Generator, trees: int | None = None
 ) -> Linked:
     """Link every row to the real rows, which come first and number as many as `persons`.
 
     A real row is not linked to its own person. The runner-up is of another unit than the best row.
     """
     n_rows, n_columns = ranks.places.shape
-    rows, costs = np.full((n_rows, 2), -1), np.zeros((n_rows, 2))
+    rows, costs = np.full((n_rows, 2), -1, np.int32), np.full((n_rows, 2), _SURE)
     priority, by_column = rng.random(len(persons)), np.ascontiguousarray(ranks.places.T)
     used = max(round(_COLUMNS_USED * n_columns), 1)
-    for _ in range(trees):
-        columns, order = rng.permutation(n_columns)[:used], np.arange(n_rows)
+    for _ in range(trees or (_TREES if n_rows <= _LARGE else _TREES_IF_LARGE)):
+        columns, order = rng.permutation(n_columns)[:used], np.arange(n_rows, dtype=np.int32)
         ends = _partition(by_column, columns, order, len(persons), int(rng.integers(2**31)))
         _compare(ranks.places, ranks.widths, order, ends, persons, units, priority, rows, costs)
-    return Linked(rows[:, 0], np.where(rows[:, 1] < 0, 0, costs[:, 1] - costs[:, 0]))
+    return Linked(rows[:, 0].astype(np.int64), np.where(rows[:, 1] < 0, 0, np.diff(np.log(costs))[:, 0]))
 
 
 @njit(cache=True, nogil=True)
-def _partition(by_column: Singles, columns: Integers, order: Integers, n_real: int, seed: int) -> Integers:
+def _partition(by_column: Singles, columns: Integers, order: Indices, n_real: int, seed: int) -> Integers:
     """Sort `order` into the leaves of a random tree, with each leaf's real rows first. Return the leaves' ends."""
     np.random.seed(seed)  # noqa: NPY002 (Numba's own generator)
     spare, ends, pending = np.empty_like(order), [0], [(0, len(order), n_real)]
@@ -116,12 +121,12 @@ def _partition(by_column: Singles, columns: Integers, order: Integers, n_real: i
 def _compare(
     places: Singles,
     widths: Singles,
-    order: Integers,
+    order: Indices,
     ends: Integers,
     persons: Integers,
     units: Integers,
     priority: Floats,
-    rows: Integers,
+    rows: Indices,
     costs: Floats,
 ) -> None:
     """Compare each row with the real rows of its leaf, and keep the best two in `rows` and `costs`."""
@@ -140,18 +145,18 @@ def _compare(
                 near_widths[column, size] = widths[inside[size], column]
             size += 1
         for row in inside:
-            chances[:] = 1e300
+            chances[:] = _SURE
             for column in range(n_columns):
                 place, width = places[row, column], widths[row, column]
                 for slot in range(most if size > _LEAF_ROWS else _LEAF_ROWS):
                     share = abs(near_places[column, slot] - place) + near_widths[column, slot] + width
                     chances[slot] *= min(share, np.float32(1))
-            bar = np.exp(costs[row, 1]) if rows[row, 1] >= 0 else 1e301
             for slot in range(size):
-                other = inside[slot]
-                if chances[slot] > bar or (row < len(persons) and persons[other] == persons[row]):
+                if chances[slot] > costs[row, 1]:
                     continue
-                cost, best = np.log(max(chances[slot], 1e-300)), rows[row, 0]
+                other, cost, best = inside[slot], max(chances[slot], 1 / _SURE), rows[row, 0]
+                if other == best or (row < len(persons) and persons[other] == persons[row]):
+                    continue
                 rival = best >= 0 and units[other] != units[best]
                 # Ties go by lot, or they would favour the members, who come first.
                 if (
