@@ -82,5 +82,5 @@ def test_declared_missing_codes_are_missing(tmp_path):
 def test_without_the_extra_the_message_names_it(labelled, monkeypatch):
     path = labelled(TABLE)
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(InputError, match=r"(Stata|SPSS).*veilfit\[stats\]"):
+    with pytest.raises(InputError, match=r"(Stata|SPSS).*\[stats\]"):
         read_table(path)

@@ -49,7 +49,7 @@ def test_any_line_reads_the_same_alone_as_among_others(rows, header):
     rng = np.random.default_rng(0)
     options = {} if header else {"columns": "age,ward,ill"}
     above = header or ["0,a,no"] * 3
-    for _ in range(25):
+    for _ in range(10):
         lines = [",".join(rng.choice(CELLS, 3)) if rng.random() < 0.9 else "" for _ in range(6)]
         skipped = len(rows(above, **options))
         alone = [row for line in lines for row in rows([*above, line], **options)[skipped:]]

@@ -99,8 +99,8 @@ def _read(path: Path, format: str, encoding: str | None) -> tuple[Any, dict[str,
         import pyreadstat
     except ImportError:
         raise InputError(
-            f"{path.name} is a file of {format}. To read it, install the extra: pip install 'veilfit[stats]'. "
-            "Or save the table as CSV or Parquet."
+            f"{path.name} is a file of {format}. Save the table as CSV or Parquet, or add the reader: in "
+            'veilfit\'s folder, run: pip install ".[stats]"'
         ) from None
     read = getattr(pyreadstat, _READERS[format])
     stated = {"encoding": encoding} if encoding and format != "SPSS portable" else {}
