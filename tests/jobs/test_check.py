@@ -20,34 +20,72 @@ def test_table_2_of_paper_1(cli):
     table.to_csv("table.csv", index=False)
     quasi = ("--quasi", "年龄", "--quasi", "性别", "--quasi", "邮编")
     result = cli("check", "table.csv", *quasi, "--sensitive", "疾病", "--json")
-    assert json.loads(result.stdout) == {"k": 2, "l": 2, "classes": 3}
-
-
-@given(st.lists(st.tuples(CELL, st.sampled_from([1.5, 2.0, None]), CELL), min_size=1, max_size=30))
-def test_equals_a_plain_count_with_missing_as_a_value(rows):
-    classes = defaultdict(list)
-    for *quasi, sensitive in rows:
-        classes[tuple(quasi)].append(sensitive)
-    found = veilfit.check(pd.DataFrame(rows, columns=list("xyz")), quasi=["x", "y"], sensitive="z")
-    assert found.to_dict() == {
-        "k": min(map(len, classes.values())),
-        "l": min(len(set(values)) for values in classes.values()),
-        "classes": len(classes),
+    assert json.loads(result.stdout) == {
+        "k": 2,
+        "l": 2,
+        "classes": 3,
+        "t": pytest.approx(2 / 3),
+        "suppressed": 0,
+        "risk": {"unique": 0, "highest": 0.5, "mean": 0.5},
     }
+
+
+@given(
+    st.lists(
+        st.tuples(CELL, st.sampled_from([1.5, 2.0, None]), CELL, st.integers(0, 5)), min_size=1, max_size=30
+    )
+)
+def test_equals_a_plain_count_of_people(rows):
+    people, values = defaultdict(set), defaultdict(set)
+    for *quasi, sensitive, person in rows:
+        people[tuple(quasi)].add(person)
+        values[tuple(quasi)] |= {sensitive} - {None}
+    risks = [
+        max(1 / len(some) for some in people.values() if person in some) for person in {r[3] for r in rows}
+    ]
+    found = veilfit.check(
+        pd.DataFrame(rows, columns=list("xyzp")), quasi=["x", "y"], sensitive="z", person="p"
+    )
+    assert (found.k, found.l) == (min(map(len, people.values())), min(map(len, values.values())))
+    assert found.to_dict()["risk"] == pytest.approx(
+        {"unique": risks.count(1) / len(risks), "highest": max(risks), "mean": sum(risks) / len(risks)}
+    )
+
+
+def test_the_salaries_of_the_paper_on_t_closeness():
+    """Li, Li and Venkatasubramanian (2007): {3, 4, 5} is 0.375 from the nine salaries, and their better table 0.167."""
+    for salaries, t in (([3, 4, 5, 6, 11, 8, 7, 9, 10], 0.375), ([3, 5, 9, 6, 11, 8, 4, 7, 10], 1 / 6)):
+        table = {"zip": list("aaabbbccc"), "salary": salaries}
+        assert veilfit.check(table, quasi="zip", sensitive="salary").t == pytest.approx(t)
+
+
+def test_ordered_categories_have_the_ordered_distance_in_a_table_and_in_its_release():
+    table = pd.DataFrame(
+        {"age": [1, 1, 2, 2, 3, 3], "health": ["Poor"] * 2 + ["Fair"] * 2 + ["Good"] * 2, "y": [0, 1] * 3}
+    )
+    schema = {"columns": {"health": {"categories": ["Poor", "Fair", "Good"], "ordered": True}}}
+    release = veilfit.protect(table, label="y", method="anonymize", k=2, sensitive="health", schema=schema)
+    measured = [(table, {}), (table, {"schema": schema}), (release, {})]
+    found = [veilfit.check(rows, quasi="age", sensitive="health", **reading).t for rows, reading in measured]
+    assert found == pytest.approx([2 / 3, 1 / 2, 1 / 2])
+
+
+def test_spellings_of_one_value_do_not_add_to_l():
+    table = pd.DataFrame({"age": [1] * 4, "ill": pd.Categorical(["Flu", "flu", "flu ", None])})
+    assert veilfit.check(table, quasi="age", sensitive="ill").l == 1
 
 
 def test_a_column_of_numbers_and_bands(cli):
     Path("table.csv").write_text("age,b\n" + "".join(f"{age},x\n" * 2 for age in range(20, 40)) + "90+,x\n")
-    assert json.loads(cli("check", "table.csv", "--quasi", "age", "--json").stdout) == {
-        "k": 1,
-        "l": None,
-        "classes": 21,
-    }
+    found = json.loads(cli("check", "table.csv", "--quasi", "age", "--json").stdout)
+    assert (found["k"], found["l"], found["t"], found["classes"]) == (1, None, None, 21)
 
 
-def test_a_row_whose_values_are_all_suppressed_is_a_class(cli):
-    Path("table.csv").write_text("age,ill\n30,a\n30,b\n*,a\n")
-    assert json.loads(cli("check", "table.csv", "--quasi", "age", "--json").stdout)["k"] == 1
+@pytest.mark.parametrize(("last", "k", "suppressed"), [("*,*****", 2, 1), ("*,10***", 1, 0), ("*,", 1, 0)])
+def test_only_a_row_that_is_starred_throughout_is_suppressed(cli, last, k, suppressed):
+    Path("table.csv").write_text(f"age,zip\n30,10***\n30,10***\n{last}\n")
+    found = json.loads(cli("check", "table.csv", "--quasi", "age", "--quasi", "zip", "--json").stdout)
+    assert (found["k"], found["suppressed"]) == (k, suppressed)
 
 
 def test_declared_bounds_do_not_raise_k():

@@ -1,4 +1,4 @@
-"""Attacks on generalised rows, whose cells are ranges and sets."""
+"""Attacks on generalised rows, whose cells are ranges, sets and the nodes of hierarchies."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from veilfit.leakage.evidence import Check, Disclosure, Estimate, Evidence, Gap,
 from veilfit.leakage.people import Integers, Mask, Panel
 from veilfit.leakage.statistics import Floats, Rates
 from veilfit.releases.methods.anonymize.cell_text import read_ranges, read_set
+from veilfit.releases.methods.anonymize.hierarchy import Hierarchy
+from veilfit.releases.methods.anonymize.node_contents import known_hierarchies, node_contents
 from veilfit.tables.schema import Column
 
 _BLOCK_CELLS = 2**20
@@ -27,6 +29,8 @@ class _Cells:
     ends: Floats | None = None
     sets: Mask | None = None
     """Category by cell."""
+    depths: Integers | None = None
+    """For nodes of a hierarchy."""
 
     def outside(self, values: Floats, spread: float) -> Floats:
         """Return how far each value lies outside each cell, from 0 to 1."""
@@ -62,6 +66,20 @@ def _read(column: Column, table: pd.DataFrame, generalised: bool, seen: Floats) 
     return _Cells(of_row, np.where(best == len(places), np.nan, best), sets[-1], sets=sets[:-1])
 
 
+def _read_nodes(column: Column, table: pd.DataFrame, hierarchy: Hierarchy, seen: Floats) -> _Cells:
+    of_row, texts = pd.factorize(table[column.name].astype(object).fillna(""))
+    nodes, present = node_contents(hierarchy, column, list(texts)), seen[~np.isnan(seen)]
+    if column.is_category:
+        common = np.bincount(present.astype(np.int64), minlength=len(nodes.sets)) + 1
+        guess = (nodes.sets * common[:, None]).argmax(axis=0).astype(np.float64)
+        return _Cells(of_row, guess, nodes.or_missing, sets=nodes.sets, depths=nodes.depths)
+    middle = np.nan_to_num(nodes.ends.mean(axis=1), nan=np.median(present) if len(present) else 0)
+    ends = np.where(np.isnan(nodes.ends), [-np.inf, np.inf], nodes.ends)
+    return _Cells(
+        of_row, np.rint(middle) if column.is_whole else middle, nodes.or_missing, ends, depths=nodes.depths
+    )
+
+
 def _grouped(columns: list[_Cells]) -> tuple[Integers, Integers]:
     """Return one row of each set of rows that are equal in these columns, and each row's set."""
     codes = np.column_stack([cells.of_row for cells in columns])
@@ -80,24 +98,31 @@ def attack_cells(subject: Subject, panel: Panel, rng: np.random.Generator) -> It
     """Find the cell that holds each person, and read what it shows."""
     panel, quasi = panel.limited(_MOST_TARGETS), subject.generalised
     targets = panel.targets
+    manifest = subject.release.manifest if subject.release else None
+    nested = known_hierarchies(manifest.options, manifest.details, subject.mapping) if manifest else {}
     columns = [
-        _read(column, subject.table, column.name in quasi, seen)
+        _read_nodes(column, subject.table, nested[column.name], seen)
+        if column.name in nested
+        else _read(column, subject.table, column.name in quasi, seen)
         for column, seen in zip(panel.schema, targets.values.T, strict=True)
     ]
     if unchanged := [name for name in panel.schema.names if name not in quasi]:
         yield Disclosure("attributes", f"It publishes {listing(unchanged)} unchanged.")
     first, alike = _grouped(columns)
-    found, cost = _locate(columns, first, panel)
+    # A node holds its children's values too, so the lowest nodes are tried first.
+    depths = sum((c.depths[c.of_row[first]] for c in columns if c.depths is not None), np.zeros(len(first)))
+    found, cost = _locate(columns, first[np.argsort(-depths, kind="stable")], panel)
     # The ends of a range are real values, so to be at one is a sign of being a member.
     at_ends = np.zeros(len(targets))
     for cells, values in zip(columns, targets.values.T, strict=True):
-        if cells.ends is not None:
+        if cells.ends is not None and cells.depths is None:
             at_ends += (cells.ends[cells.of_row[found]] == values[:, None]).any(axis=1)
     labels = panel.label.codes(subject.table)
     links = Links(np.where(cost > 0, -cost, at_ends), _commonest(alike, labels)[0][alike[found]])
     rows = np.column_stack([cells.guess[cells.of_row] for cells in columns])
     yield Estimate("release_only", panel, rows[panel.sides(found)[0]], rows, links)
-    if np.mean(panel.sides(cost)[0] > 0) > 0.1:
+    left_out = manifest.suppressed / manifest.n_original if manifest else 0
+    if np.mean(panel.sides(cost)[0] > 0) > 0.1 + left_out:
         yield Gap("The original's rows do not fit the release's cells, so it was made from another table.")
 
     _, cell = _grouped(

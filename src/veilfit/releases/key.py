@@ -93,7 +93,10 @@ def read_key(stored: Stored) -> Key:
     # Only a method that ran with an epsilon has a covered key, and the epsilon's size does not matter here.
     method = METHODS[stored.text("method", METHODS)].load({"epsilon": 1} if covered else None)
     has_mapping = method.form.needs_key
-    schema, label = read_columns(stored, closed=has_mapping), read_column(stored.child("label"))
+    schema, label = (
+        read_columns(stored, closed=not method.form.named_columns),
+        read_column(stored.child("label")),
+    )
     stored.require(
         label.is_category and label.name not in schema.names, "its label is not a column of classes"
     )

@@ -54,7 +54,9 @@ def make_release(source: Source, label_name: str | None, method: Method, seed: i
         release_id=release_id,
         n_rows=rows.n_rows,
         schema=Schema(tuple(map(_published, protected.schema))),
-        label=Column(label.name, "category", label.categories, coded_as=label.coded_as),
+        label=Column(
+            label.name, "category", label.categories, coded_as=label.coded_as, ordered=label.ordered
+        ),
         group_column=None if protected.counts is None else protected.counts.index.name,
         details=protected.details,
     )

@@ -38,6 +38,17 @@ class Manifest:
     def form(self) -> Form:
         return METHODS[self.method].load(self.options).form
 
+    @property
+    def suppressed(self) -> int:
+        """The rows that the method chose to leave out."""
+        details = Stored(self.details, MANIFEST)
+        return details.integer("suppressed") if details.has("suppressed") else 0
+
+    @property
+    def n_original(self) -> int:
+        """The labelled rows of the private table, for a form with one row for each."""
+        return self.n_rows + self.suppressed
+
     def to_state(self) -> State:
         return {
             "veilfit": "release",

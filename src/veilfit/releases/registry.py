@@ -113,13 +113,22 @@ METHODS = {
     ),
     "anonymize": Entry(
         "anonymize.method:Anonymize",
-        "rows with generalised quasi-identifiers; k-anonymity, l-diversity",
+        "rows with generalised quasi-identifiers; k-anonymity, l-diversity, t-closeness",
         (
-            Option("k", int, "The fewest rows that share their quasi-identifiers (10)."),
+            Option("k", int, "The fewest rows, or people, that share their quasi-identifiers (10)."),
             Option("l", int, "The fewest sensitive values among such rows."),
             Option("diversity", str, "distinct: l different values; share: none above 1/l (distinct)."),
             Option("quasi", list, "A quasi-identifier; repeat for more (every attribute)."),
-            Option("sensitive", str, "The column that --l protects (the label)."),
+            Option("sensitive", str, "The column that --l and --t protect (the label)."),
+            Option(
+                "t", float, "The farthest that a cell's sensitive values may be from the table's, up to 1."
+            ),
+            Option(
+                "hierarchy",
+                dict,
+                "A column's hierarchy: an ARX file, prefix[:N], bands:WIDTH or date; repeat for more.",
+            ),
+            Option("suppress", float, "The share of rows that may be left out to make cells finer (0)."),
         ),
     ),
     "groups": Entry(

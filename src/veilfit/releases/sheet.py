@@ -112,6 +112,10 @@ def _unsupported(manifest: Manifest) -> list[str]:
         lines.append("Statements about an original column, such as its mean or its effect on the label.")
     if form.decoder is not None:
         lines.append("Exact values of the quasi-identifiers, or effects within one of their ranges or sets.")
+    if manifest.suppressed:
+        lines.append(
+            f"Rates of unusual values, for which the owner left out {counted(manifest.suppressed, 'row')}."
+        )
     if manifest.group_column is not None:
         lines.append("Scoring a model row by row. A relation between groups need not hold between people.")
     if manifest.guarantee.kind == "label differential privacy":

@@ -9,6 +9,7 @@ import typer
 from veilfit.cli.options import (
     READING,
     Json,
+    Person,
     command,
 )
 from veilfit.cli.terminal import say
@@ -19,13 +20,14 @@ def check(
     table: Annotated[Path, typer.Argument(help="Any table, or a release's folder.")],
     quasi: Annotated[list[str], typer.Option(metavar="COL", help="A quasi-identifier; repeat for more.")],
     sensitive: Annotated[
-        str | None, typer.Option(metavar="COL", help="The column whose diversity counts.")
+        str | None, typer.Option(metavar="COL", help="The column that l and t are measured on.")
     ] = None,
+    person: Person = None,
     as_json: Json = False,
     **reading: Any,
 ) -> None:
-    """Count a table's k-anonymity and l-diversity."""
+    """Measure a table's k, l and t, and its risk of re-identification."""
     from veilfit.jobs.check import check
 
-    result = check(table, quasi=quasi, sensitive=sensitive, **reading)
+    result = check(table, quasi=quasi, sensitive=sensitive, person=person, **reading)
     say(json.dumps(result.to_dict()) if as_json else result)

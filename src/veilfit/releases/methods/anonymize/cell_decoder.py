@@ -1,6 +1,7 @@
 """Generalised cells as numbers that a classifier can learn from."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
@@ -10,23 +11,33 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from veilfit.errors import InputError
+from veilfit.releases.methods.anonymize.anonymity import classes_of
 from veilfit.releases.methods.anonymize.cell_text import is_set, read_ranges, read_set
+from veilfit.releases.methods.anonymize.tree import Tree, read_trees, trees_state
 from veilfit.storage.columns import read_columns, schema_state
 from veilfit.storage.state import State, Stored
 from veilfit.tables import limits
 from veilfit.tables.schema import KINDS, Column, Kind, Schema
+from veilfit.tables.spelling import fold
 
 _MOST_MEMBERS = 256
+_FEWEST_ROWS, _SMALL_TABLE = 5, 200
+_COMMON_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class CellDecoder:
-    """A range becomes its two ends. A set becomes each member's share of it. Both get a mark for missing values."""
+    """A range becomes its two ends. A set becomes each member's share of it. Both get a mark for missing values.
+
+    A hierarchy's node becomes the ends of its range or, for categories, its share in each node of the tree: all of
+    it in itself and its ancestors, and equal parts in its children. So a code's rows inform its chapter's.
+    """
 
     released: Schema
     """The columns that `apply` takes."""
     quasi: Schema
     """The quasi-identifiers' original types, with the categories that the cells mention most."""
+    trees: Mapping[str, Tree]
 
     @classmethod
     def fit(cls, table: pd.DataFrame, schema: Schema, details: Stored) -> "CellDecoder":
@@ -34,21 +45,20 @@ class CellDecoder:
         details.require(
             kinds.values and set(kinds.values) <= set(schema.names), "a quasi-identifier is not a column"
         )
-        quasi = []
+        quasi, trees = [], read_trees(details, kinds.values)
+        cells = classes_of(table[name] for name in kinds.values)
         for name in kinds.values:
             kind = cast(Kind, kinds.text(name, KINDS))
             details.require(schema[name].is_category, "a quasi-identifier does not hold cells")
-            if is_set(kind):
-                members = pd.Series(
-                    [m for text in table[name].cat.categories for m in read_set(text)], dtype=object
-                )
-                common = members.value_counts().index[:_MOST_MEMBERS]
-                quasi.append(Column(name, "category", tuple(sorted(common))))
+            if is_set(kind) and name in trees:
+                quasi.append(Column(name, "category", _largest_nodes(trees[name], table[name].array)))
+            elif is_set(kind):
+                quasi.append(Column(name, "category", _common_members(table[name], cells)))
             else:
                 quasi.append(Column(name, kind))
         # New rows fall in cells that are read for what they say, not looked up among those seen here.
         opened = (Column(c.name, "category") if c.name in kinds.values else c for c in schema)
-        decoder = cls(Schema(tuple(opened)), Schema(tuple(quasi)))
+        decoder = cls(Schema(tuple(opened)), Schema(tuple(quasi)), trees)
         limits.check(len(decoder.schema), limits.COLUMNS, "The decoded release", "columns")
         return decoder
 
@@ -75,27 +85,80 @@ class CellDecoder:
             {name: frame[c.name] for name, c in self._unchanged.items()}, index=frame.index
         )
         numbers = np.hstack(
-            [_decode(column, frame[column.name].astype("category").array) for column in self.quasi]
+            [_decode(c, frame[c.name].astype("category").array, self.trees.get(c.name)) for c in self.quasi]
         )
         decoded = pd.DataFrame(numbers, index=frame.index, columns=self.schema.names[len(self._unchanged) :])
         return pd.concat([unchanged, decoded], axis=1)
 
     def to_state(self) -> State:
-        return {"quasi": schema_state(self.quasi)}
+        return {"quasi": schema_state(self.quasi), "hierarchies": trees_state(self.trees)}
 
     @classmethod
     def from_state(cls, stored: Stored, schema: Schema) -> "CellDecoder":
         quasi = read_columns(stored, "quasi", closed=True)
         cells = {column.name for column in schema if column.is_category}
         stored.require(set(quasi.names) <= cells, "a quasi-identifier does not hold cells")
-        return cls(schema, quasi)
+        return cls(schema, quasi, read_trees(stored, quasi.names))
 
 
-def _decode(column: Column, cells: pd.Categorical) -> NDArray[np.float64]:
+def _common_members(texts: pd.Series, cells: NDArray[np.int64]) -> tuple[str, ...]:
+    """Name the members with the largest shares of the rows. A rare one could be read from the model's file.
+
+    A set does not say how many of its rows have a member, only that each cell with that set has one.
+    """
+    shares: dict[str, float] = defaultdict(float)
+    certain: dict[str, int] = defaultdict(int)
+    for text, n_rows, n_cells in (
+        pd.Series(cells).groupby(texts.array, observed=True).agg(["size", "nunique"]).itertuples()
+    ):
+        for member in filter(None, members := read_set(text)):
+            shares[member] += n_rows / len(members) / len(texts)
+            certain[member] += n_rows if len(members) == 1 else n_cells
+    fewest = _FEWEST_ROWS if len(texts) >= _SMALL_TABLE else 2
+    common = [member for member in shares if certain[member] >= fewest or shares[member] >= _COMMON_SHARE]
+    return tuple(sorted(sorted(common, key=lambda member: (-shares[member], member))[:_MOST_MEMBERS]))
+
+
+def _nodes(tree: Tree, texts: Iterable[str]) -> NDArray[np.int64]:
+    """Return the node that each text names, or -1."""
+    return np.array([tree.places.get(fold(text), -1) for text in texts], dtype=np.int64)
+
+
+def _largest_nodes(tree: Tree, cells: pd.Categorical) -> tuple[str, ...]:
+    """Name the nodes below the root that hold the most rows."""
+    nodes = np.append(_nodes(tree, cells.categories), -1)[cells.codes]
+    before = np.append(0, np.cumsum(np.bincount(nodes[nodes >= 0], minlength=len(tree))))
+    held = before[tree.stops] - before[:-1]
+    return tuple(
+        tree.names[node] for node in np.sort(np.argsort(-held, kind="stable")[1 : _MOST_MEMBERS + 1])
+    )
+
+
+def _shares_in_nodes(tree: Tree, nodes: NDArray[np.int64], wanted: NDArray[np.int64]) -> NDArray[np.float64]:
+    # A node's weight is its share of the root, if each node is divided equally among its children.
+    steps = np.append(0, np.log(np.bincount(tree.parents[1:])[tree.parents[1:]]))
+    is_step = np.arange(tree.ancestors.shape[1]) <= tree.depths[:, None]
+    log_weight = -(steps[tree.ancestors] * is_step).sum(axis=1)
+    own = nodes[:, None]
+    inside, around = (wanted <= own) & (own < tree.stops[wanted]), (own < wanted) & (wanted < tree.stops[own])
+    return inside + around * np.exp(np.minimum(log_weight[wanted] - log_weight[own], 0))
+
+
+def _decode(column: Column, cells: pd.Categorical, tree: Tree | None) -> NDArray[np.float64]:
     """Decode each distinct cell once. The last row of the table is for an empty cell, whose code is -1."""
     cells = cells.remove_unused_categories()
     texts = list(cells.categories)
-    if column.is_category:
+    if tree is not None:
+        if ((nodes := _nodes(tree, texts)) < 0).any():
+            raise InputError(
+                f'Column "{column.name}" should hold nodes of its hierarchy. For rows in the original columns, '
+                "pass the release's --key."
+            )
+        nodes = np.append(nodes, 0)
+        wanted = _nodes(tree, column.categories or ())
+        known = _shares_in_nodes(tree, nodes, wanted) if column.is_category else tree.ranges[nodes]
+        table = np.column_stack([known, nodes == 0])
+    elif column.is_category:
         places = {name: place for place, name in enumerate(column.categories or ())}
         table = np.zeros((len(texts) + 1, len(places) + 1))
         for row, members in enumerate(map(read_set, texts)):

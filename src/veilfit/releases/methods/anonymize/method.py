@@ -1,67 +1,52 @@
-"""The `anonymize` release: k-anonymity and l-diversity by Mondrian partitioning."""
+"""The `anonymize` release: k-anonymity, l-diversity and t-closeness by Mondrian partitioning."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from numbers import Real
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from veilfit.errors import InputError, counted, listing, warn
-from veilfit.privacy.guarantee import Guarantee
+from veilfit.privacy.guarantee import Guarantee, Unit
 from veilfit.releases import forms
-from veilfit.releases.forms import with_label
 from veilfit.releases.method import Method, Protected, check_option
-from veilfit.releases.methods.anonymize.anonymity import Anonymity, measure
+from veilfit.releases.methods.anonymize.anonymity import (
+    Anonymity,
+    Requirement,
+    Sensitive,
+    classes_of,
+    measure,
+)
+from veilfit.releases.methods.anonymize.cell_map import CellMap
 from veilfit.releases.methods.anonymize.cell_text import describe, is_set
-from veilfit.releases.methods.anonymize.mondrian import Partition, Rows, partition
-from veilfit.storage.columns import read_columns, schema_state
-from veilfit.storage.state import State, Stored
+from veilfit.releases.methods.anonymize.dimensions import Dimension, Nested, Ordered, Unordered, points, weigh
+from veilfit.releases.methods.anonymize.hierarchy import Hierarchy
+from veilfit.releases.methods.anonymize.hierarchy_option import WithHierarchies, read_with_hierarchies
+from veilfit.releases.methods.anonymize.histogram import Histogram, Integers
+from veilfit.releases.methods.anonymize.mondrian import can_cut, partition
+from veilfit.releases.methods.anonymize.partition import Partition
+from veilfit.releases.methods.anonymize.rare_values import warn_of_rare_values
+from veilfit.releases.methods.anonymize.suppression import suppress
+from veilfit.releases.methods.anonymize.tree import trees_state
+from veilfit.storage.state import Stored
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Column, Schema
+from veilfit.tables.source import Source
 from veilfit.tables.verbatim import passed_through
 
 MOST_ROWS, MOST_QUASI, MOST_CELLS = 2_000_000, 1_000, 50_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class CellMap:
-    """Replaces a row's quasi-identifiers by those of the cell that it falls in."""
-
-    original: Schema
-    generalised: Schema
-    """The quasi-identifiers, each with its cells' texts as categories."""
-    tree: Partition
-    texts: NDArray[np.int64]
-    """For each cell and quasi-identifier, the place of its text, or -1 if it holds only missing values."""
-
-    @cached_property
-    def schema(self) -> Schema:
-        replaced = {column.name: column for column in self.generalised}
-        return Schema(tuple(replaced.get(column.name, column) for column in self.original))
-
-    def apply(self, frame: pd.DataFrame) -> pd.DataFrame:
-        quasi = Schema(tuple(self.original[name] for name in self.generalised.names))
-        texts = self.texts[self.tree.cells(quasi.numbers(frame))]
-        cells = {c.name: c.from_numbers(texts[:, place]) for place, c in enumerate(self.generalised)}
-        return pd.DataFrame(
-            {name: cells.get(name, frame[name]) for name in self.original.names}, index=frame.index
-        )
-
-    def to_state(self) -> State:
-        return {
-            "generalised": schema_state(self.generalised),
-            "tree": self.tree.to_state(),
-            "texts": self.texts,
-        }
+_ROUND_TS = [*(digits / 10**places for places in (5, 4, 3, 2) for digits in range(10, 100)), 1.0]
 
 
 @dataclass(frozen=True)
 class Anonymize(Method):
     name = "anonymize"
     form = forms.CELLS
+    draws = False
     trials = ({"k": 10}, {"k": 50, "l": 2})
 
     k: int = 10
@@ -69,11 +54,22 @@ class Anonymize(Method):
     diversity: str = "distinct"
     quasi: tuple[str, ...] = ()
     sensitive: str | None = None
+    t: float | None = None
+    hierarchy: Mapping[str, str] | None = None
+    suppress: float | None = None
 
     def __post_init__(self) -> None:
         check_option("k", self.k, 2, whole=True)
         if self.l is not None:
             check_option("l", self.l, 1, whole=True)
+        if self.t is not None:
+            check_option("t", self.t, 0, 1)
+        if self.suppress is not None and not (
+            isinstance(self.suppress, Real) and 0 <= float(self.suppress) < 1
+        ):
+            raise InputError(
+                f"--suppress must be a share from 0 to below 1, such as 0.01 for 1%, not {self.suppress!r}."
+            )
         if self.diversity not in ("distinct", "share"):
             raise InputError(f'--diversity must be distinct or share, not "{self.diversity}".')
         if self.diversity == "share" and self.l is None:
@@ -83,69 +79,91 @@ class Anonymize(Method):
                 raise InputError("anonymize takes one --sensitive column.")
             object.__setattr__(self, "sensitive", next(iter(self.sensitive), None))
 
+    def read(self, source: Source, label: str | None) -> Dataset:
+        return (
+            read_with_hierarchies(source, label, self.hierarchy)
+            if self.hierarchy
+            else super().read(source, label)
+        )
+
     def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
-        sensitive = (
-            dataset.target if self.sensitive is None else dataset.columns.find(self.sensitive, "--sensitive")
-        )
+        label = dataset.target
+        sensitive = label if self.sensitive is None else dataset.columns.find(self.sensitive, "--sensitive")
         quasi = self._quasi_identifiers(dataset, sensitive)
+        if self.hierarchy and not isinstance(dataset, WithHierarchies):
+            raise InputError("A release with hierarchies cannot be made again from its manifest.")
         table = dataset.collect()
-        values = quasi.numbers(table)
-        allowed = self._diversity_rule(sensitive, table)
-        tree, cells = partition(values, np.array([is_set(column.kind) for column in quasi]), self.k, allowed)
-        described = [
-            pd.Categorical([describe(column, values[rows, place]) for rows in cells])
-            for place, column in enumerate(quasi)
-        ]
-        generalised = Schema(
-            tuple(
-                Column(n, "category", tuple(texts.categories))
-                for n, texts in zip(quasi.names, described, strict=True)
-            )
-        )
-        mapping = CellMap(
-            dataset.schema, generalised, tree, np.column_stack([texts.codes for texts in described])
-        )
-        released = with_label(mapping, dataset.target.name, table)[dataset.columns.names]
-        found = self._verified(released, quasi.names, sensitive.name)
+        hierarchies = dataset.hierarchies(table) if isinstance(dataset, WithHierarchies) else {}
+        dimensions = [_dimension(column, table, hierarchies.get(column.name)) for column in quasi]
+        requirement = self._requirement(dataset, sensitive, table)
+        weigh(dimensions, label.codes(table))
+        tree, rows, cells = self._divide(dimensions, requirement, sensitive.name)
+        mapping = _cell_map(dataset.schema, quasi, dimensions, hierarchies, tree, rows, cells)
+
         unchanged = dataset.columns.without(*quasi.names).names
-        if len(unchanged) > 1:
+        copied = passed_through(dataset, unchanged)
+        kept, people = table.iloc[rows], None if requirement.people is None else requirement.people[rows]
+        released = mapping.generalised(kept, mapping.texts[cells]).assign(**{label.name: kept[label.name]})
+        found = self._verified(
+            released,
+            quasi.names,
+            replace(requirement.sensitive, codes=requirement.sensitive.codes[rows]),
+            people,
+        )
+        found = replace(found, suppressed=len(table) - len(rows))
+        if len(copied.schema):
             warn(
                 f"These columns go out unchanged, and the guarantee does not cover them: {listing(unchanged, 50)}."
             )
-        copied = passed_through(dataset, unchanged)
+            released = released.assign(**copied.collect()[copied.schema.names].iloc[rows])
+        for column in dataset.schema.without(*hierarchies):
+            if column.is_category or column.name in unchanged:
+                warn_of_rare_values(column, kept, people, in_sets=column.name not in unchanged)
+        if found.largest_share == 1:
+            warn(
+                f'In some cells everyone has the same "{sensitive.name}", which is therefore disclosed for them. '
+                "--l 2 prevents that."
+            )
+        trees = {
+            name: each.tree.above(mapping.texts[:, quasi.names.index(name)])
+            for name, each in hierarchies.items()
+        }
         return Protected(
-            rows=[released.assign(**copied.collect()[copied.schema.names])],
+            rows=[released[dataset.columns.names]],
             n_rows=len(released),
             schema=Schema(
                 tuple(c if c.name in quasi.names else copied.schema[c.name] for c in mapping.schema)
             ),
-            label=dataset.target,
-            guarantee=self._guarantee(quasi.names, unchanged, sensitive.name),
-            key_schema=dataset.schema,
+            label=label,
+            guarantee=self._guarantee(quasi.names, unchanged, sensitive.name, found),
+            key_schema=mapping.original,
             mapping=mapping,
             details={
                 "quasi_identifiers": {column.name: column.kind for column in quasi},
                 "unchanged": unchanged,
                 "sensitive": sensitive.name,
                 **found.to_dict(),
+                "hierarchies": trees_state(trees),
             },
             notes=(
-                f'Checked: {counted(found.classes, "cell")}, k = {found.k}, l = {found.l} for "{sensitive.name}".',
+                f"Checked: {counted(found.classes, 'cell')}, k = {found.k}{' people' * (people is not None)}, "
+                f'l = {found.l} and t = {found.t:.3g} for "{sensitive.name}".',
+                *([_suppression_note(label, table, rows)] if self.suppress else []),
             ),
         )
 
     def _quasi_identifiers(self, dataset: Dataset, sensitive: Column) -> Schema:
         named = {dataset.columns.find(name, "--quasi").name for name in self.quasi}
-        if clash := named & {sensitive.name, dataset.target.name}:
-            raise InputError(
-                f"{listing(sorted(clash))} is the label or the sensitive column, so it cannot be --quasi."
-            )
-        chosen = named or set(dataset.schema.without(sensitive.name).names)
+        nested = {dataset.columns.find(name, "--hierarchy").name for name in self.hierarchy or ()}
+        for role, names in (("be --quasi", named), ("have a --hierarchy", nested)):
+            if clash := names & {sensitive.name, dataset.target.name}:
+                raise InputError(
+                    f"{listing(sorted(clash))} is the label or the sensitive column, so it cannot {role}."
+                )
+        chosen = named | nested if named else set(dataset.schema.without(sensitive.name).names)
         quasi = Schema(tuple(column for column in dataset.schema if column.name in chosen))
         if not len(quasi):
             raise InputError("No attribute is left to be a quasi-identifier. Choose another --sensitive.")
-        if self.k > dataset.n_rows:
-            raise InputError(f"The table has {counted(dataset.n_rows, 'row')}, so --k can be at most that.")
         subject, remedy = (
             "For anonymize, which works in memory, the table",
             "Use fewer, or --method synthetic.",
@@ -157,68 +175,153 @@ class Anonymize(Method):
         limits.check(dataset.n_rows * len(dataset.schema), MOST_CELLS, subject, "values", remedy)
         return quasi
 
-    def _diversity_rule(self, sensitive: Column, table: pd.DataFrame) -> Callable[[Rows], bool]:
-        """Return the test that a cell's rows must pass, after making sure that the whole table passes it."""
-        wanted = self.l or 1
-        if wanted == 1:
-            return lambda _: True
-        codes, _ = pd.factorize(table[sensitive.name])
+    def _requirement(self, dataset: Dataset, column: Column, table: pd.DataFrame) -> Requirement:
+        """Return what each cell must meet, after making sure that the whole table meets it."""
+        people = None if dataset.source.person is None else dataset.people()
+        if self.k > (units := len(table) if people is None else int(people.max()) + 1):
+            held = (
+                counted(units, "row")
+                if people is None
+                else f"{units:,} {'person' if units == 1 else 'people'}"
+            )
+            raise InputError(f"The table has {held}, so --k can be at most that.")
+        sensitive, wanted = Sensitive.of(column, table), self.l or 1
+        counts = np.bincount(sensitive.codes[sensitive.codes >= 0], minlength=1)
+        if self.diversity == "distinct":
+            most, fault = np.count_nonzero(counts), "has too few different values"
+        else:
+            most, fault = counts.sum() // max(counts.max(), 1), "has a value that is too common"
+        if wanted > max(most, 1):
+            raise InputError(
+                f'Column "{column.name}" {fault} for --l {wanted}. With this table, l can be at most {most}.'
+            )
+        if self.t is not None and not counts.any():
+            raise InputError(f'Column "{column.name}" has no values for --t. Choose another --sensitive.')
+        share = 1 / wanted if self.diversity == "share" else 1.0
+        return Requirement(
+            self.k, people, sensitive, sensitive.distribution(), wanted * (wanted > 1), share, self.t
+        )
 
-        def diversity(rows: Rows) -> int:
-            _, counts = np.unique(codes[rows], return_counts=True)
-            return len(counts) if self.diversity == "distinct" else len(rows) // int(counts.max())
-
-        if (most := diversity(np.arange(len(table)))) < wanted:
-            reason = (
-                "has too few different values"
-                if self.diversity == "distinct"
-                else "has a value that is too common"
+    def _divide(
+        self, dimensions: Sequence[Dimension], requirement: Requirement, sensitive: str
+    ) -> tuple[Partition, Integers, Integers]:
+        """Return the tree of cuts, the rows that are released, and each one's cell."""
+        rows = np.arange(len(dimensions[0].codes))
+        # 0.29 of 100 rows is 29, and in binary just under it.
+        fewest = len(rows) - int(Fraction(str(self.suppress or 0)) * len(rows))
+        # The table's own outliers go first, before the cuts spend a cell on them.
+        rows = rows[suppress(dimensions, rows, np.zeros_like(rows), requirement, len(rows) - fewest)]
+        requirement = replace(requirement, whole=requirement.sensitive.distribution(rows))
+        tree, cells = partition(dimensions, rows, requirement)
+        if self.t is not None and not cells.any() and can_cut(dimensions, rows, replace(requirement, t=None)):
+            place = bisect_left(
+                _ROUND_TS,
+                True,
+                key=lambda t: t > (self.t or 0) and can_cut(dimensions, rows, replace(requirement, t=t)),
             )
             raise InputError(
-                f'Column "{sensitive.name}" {reason} for --l {wanted}. With this table, l can be at most {most}.'
+                f'Column "{sensitive}" cannot meet --t {self.t:g} unless all the rows share one cell, which would '
+                f"tell nothing. The first cut is possible at --t {_ROUND_TS[place]:g}, and finer cells need more."
             )
-        return lambda rows: diversity(rows) >= wanted
+        stays = suppress(dimensions, rows, cells, requirement, len(rows) - fewest)
+        return tree, rows[stays], cells[stays]
 
-    def _verified(self, released: pd.DataFrame, quasi: list[str], sensitive: str) -> Anonymity:
-        """Count the output as a recipient would, with no use of the partition."""
-        found, wanted = measure(released, quasi, sensitive), self.l or 1
-        too_common = self.diversity == "share" and (found.largest_share or 1) > 1 / wanted
-        if found.k < self.k or (found.l or 0) < wanted or too_common:
+    def _verified(
+        self, released: pd.DataFrame, quasi: list[str], sensitive: Sensitive, people: Integers | None
+    ) -> Anonymity:
+        """Count the output by its texts, as a recipient would, with no use of the partition."""
+        found, wanted = measure(classes_of(released[name] for name in quasi), sensitive, people), self.l or 1
+        too_alike = wanted > 1 and (found.l or 0) < wanted
+        too_common = self.diversity == "share" and (found.largest_share or 0) > 1 / wanted
+        if found.k < self.k or too_alike or too_common or (found.t or 0) > (self.t or 1):
             raise RuntimeError(
-                "The generalised table failed its own check of k and l, so nothing is released."
-            )
-        if found.largest_share == 1:
-            warn(
-                f'In some cells everyone has the same "{sensitive}", which is therefore disclosed for them. '
-                "--l 2 prevents that."
+                "The generalised table failed its own check of k, l and t, so nothing is released."
             )
         return found
 
-    def _guarantee(self, quasi: list[str], unchanged: list[str], sensitive: str) -> Guarantee:
-        claim = f"Each row has the same {listing(quasi, 50)} as at least {counted(self.k - 1, 'other')} (k = {self.k})."
-        if (self.l or 1) == 1:
-            claim += f' All of them may have the same "{sensitive}", which is then disclosed.'
-        elif self.diversity == "distinct":
-            claim += (
-                f' Among them are at least {self.l} different values of "{sensitive}" (a missing value counts as '
-                "one), though one may be far the commonest."
+    def _guarantee(
+        self, quasi: list[str], unchanged: list[str], sensitive: str, found: Anonymity
+    ) -> Guarantee:
+        unit: Unit = found.unit
+        others = counted(self.k - 1, "other") if unit == "row" else f"rows of {self.k - 1:,} other people"
+        if unit == "person" and self.k == 2:
+            others = "one row of another person"
+        terms = [f"Each row has the same {listing(quasi, 50)} as at least {others} (k = {self.k})."]
+        if (self.l or 1) > 1 and self.diversity == "distinct":
+            terms.append(
+                f'Among them are at least {self.l} different values of "{sensitive}", not counting missing ones, '
+                "though one may be far the commonest."
             )
-        else:
-            claim += f' Among them, no value of "{sensitive}" has a share above 1/{self.l}.'
-        limit = (
-            f" This holds against someone who knows only those columns, if each person has one row. "
-            f"{listing(unchanged, 50)} {'goes' if len(unchanged) == 1 else 'go'} out unchanged. "
+        elif (self.l or 1) > 1:
+            terms.append(
+                f'Among them, no value of "{sensitive}" has a share above 1/{self.l} of the known ones.'
+            )
+        elif self.t is None or found.largest_share == 1:
+            terms.append(f'All of them may have the same "{sensitive}", which is then disclosed.')
+        if self.t is not None:
+            terms.append(
+                f'Their known values of "{sensitive}" are within an earth mover\'s distance of {self.t:g} of the '
+                "whole release's."
+            )
+        if found.suppressed:
+            terms.append(f"The release leaves out {counted(found.suppressed, 'row')} with unusual values.")
+        terms += [
+            "This holds against someone who knows only those columns"
+            + (
+                ", if each person has one row."
+                if unit == "row"
+                else " of one row, and cannot link a person's rows."
+            ),
+            f"{listing(unchanged, 50)} {'goes' if len(unchanged) == 1 else 'go'} out unchanged.",
             "The ends of a range and the members of a set are real values. It does not hide who is in the table, "
-            "and two releases of the same people can be combined to undo it."
-        )
-        return Guarantee("k-anonymity", terms=claim + limit)
+            "and two releases of the same people can be combined to undo it.",
+        ]
+        return Guarantee("k-anonymity", unit=unit, terms=" ".join(terms))
 
     @classmethod
     def read_mapping(cls, stored: Stored, key_schema: Schema) -> CellMap:
-        generalised = read_columns(stored, "generalised", closed=True)
-        known = set(generalised.names) <= set(key_schema.names) and all(c.is_category for c in generalised)
-        stored.require(known, "a quasi-identifier is not a column")
-        texts = stored.integers("texts", (None, len(generalised)), low=-1)
-        stored.require((texts < [len(c.categories or ()) for c in generalised]).all(), "a cell has no text")
-        tree = Partition.from_state(stored.child("tree"), len(generalised), len(texts))
-        return CellMap(key_schema, generalised, tree, texts)
+        return CellMap.from_state(stored, key_schema)
+
+
+def _dimension(column: Column, table: pd.DataFrame, hierarchy: Hierarchy | None) -> Dimension:
+    if hierarchy is not None:
+        return Nested(hierarchy.nodes(column, table), hierarchy.tree)
+    return (Unordered if is_set(column.kind) and not column.ordered else Ordered)(points(column, table))
+
+
+def _cell_map(
+    attributes: Schema,
+    quasi: Schema,
+    dimensions: Sequence[Dimension],
+    hierarchies: Mapping[str, Hierarchy],
+    tree: Partition,
+    rows: Integers,
+    cells: Integers,
+) -> CellMap:
+    """Describe each cell by the rows that it holds."""
+    described, texts = [], []
+    for column, dimension in zip(quasi, dimensions, strict=True):
+        found = Histogram.of(cells, dimension.codes[rows])
+        if isinstance(dimension, Nested):
+            described.append(Column(column.name, "category", ()))
+            texts.append(dimension.cell_nodes(found))
+        else:
+            own = describe(column, dimension.points, found)
+            described.append(Column(column.name, "category", tuple(own.categories)))
+            texts.append(own.codes.astype(np.int64))
+    # A hierarchy can place values that the table does not have, so its column's categories are left open.
+    opened = (replace(c, categories=None, ordered=False) if c.name in hierarchies else c for c in attributes)
+    return CellMap(Schema(tuple(opened)), Schema(tuple(described)), tree, np.column_stack(texts), hierarchies)
+
+
+def _suppression_note(label: Column, table: pd.DataFrame, rows: Integers) -> str:
+    codes, names = label.codes(table), label.categories or ()
+    before, after = (np.bincount(some, minlength=len(names)) for some in (codes, codes[rows]))
+    if len(rows) == len(table):
+        return "Suppressed no rows, since that would have made no cell much finer."
+    by_class = ", ".join(
+        f'{had - has:,} of "{name}" ({1 - has / had:.1%})'
+        for name, had, has in zip(names, before, after, strict=True)
+        if had
+    )
+    return f"Suppressed {len(table) - len(rows):,} of {counted(len(table), 'row')}. By class: {by_class}."

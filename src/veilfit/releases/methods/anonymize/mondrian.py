@@ -1,135 +1,145 @@
-"""Mondrian partitioning (LeFevre, DeWitt and Ramakrishnan, 2006): halve the rows while both halves are allowed."""
+"""Mondrian partitioning (LeFevre, DeWitt and Ramakrishnan, 2006): cut each cell while all its parts are allowed.
 
-from collections.abc import Callable, Iterator
+Each round cuts every open cell, in the column where that removes the most loss of information for each bit that
+the cut spends. `effects` says what part the label has in that loss.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from veilfit import progress
-from veilfit.storage.state import State, Stored
+from veilfit.releases.methods.anonymize.anonymity import Requirement
+from veilfit.releases.methods.anonymize.dimensions import REST, Cut, Dimension
+from veilfit.releases.methods.anonymize.histogram import Floats, Histogram, Integers, Mask
+from veilfit.releases.methods.anonymize.partition import Partition
 
-Rows = NDArray[np.int64]
-Floats = NDArray[np.float64]
-
-_CUTS_TRIED = 4
-_MISSING = -1.0
+_SLACK = 1e-6
+"""Shares of a person may add up to just under a whole one. Any true shortfall that this hides is counted again."""
 
 
 @dataclass(frozen=True, eq=False)
-class Partition:
-    """A binary tree whose leaves are the cells. A node's children are `first_child` and the node after it.
+class _Rows:
+    """Some rows of the table, each with its open cell."""
 
-    A number goes to the first child if it is at most the node's threshold, and a category if it is among the
-    node's members. Missing numbers and unseen categories go to the second.
-    """
+    numbers: Integers
+    cells: Integers
+    weights: Floats | None
+    """Each row's share of its person's rows in the cell. A part's sum is at most its number of people."""
 
-    column: Rows
-    """-1 at a leaf."""
-    first_child: Rows
-    """At a leaf, the cell's number."""
-    threshold: Floats
-    member_starts: Rows
-    members: Floats
-
-    def cells(self, values: Floats) -> Rows:
-        """Return the cell of each row of numbers and category codes."""
-        found = np.empty(len(values), dtype=np.int64)
-        pending = [(0, np.arange(len(values)))]
-        while pending:
-            node, rows = pending.pop()
-            if self.column[node] < 0:
-                found[rows] = self.first_child[node]
-                continue
-            members = self.members[self.member_starts[node] : self.member_starts[node + 1]]
-            first = _goes_first(values[rows, self.column[node]], self.threshold[node], members)
-            halves = enumerate((rows[first], rows[~first]), self.first_child[node])
-            pending += [(child, half) for child, half in halves if len(half)]
-        return found
-
-    def to_state(self) -> State:
-        return dict(vars(self))
-
-    @classmethod
-    def from_state(cls, stored: Stored, n_columns: int, n_cells: int) -> "Partition":
-        column = stored.integers("column", (None,), -1, n_columns - 1)
-        n_nodes, inner = len(column), column >= 0
-        first_child, members = stored.integers("first_child", (n_nodes,)), stored.floats("members", (None,))
-        children = first_child[inner]
-        descends = (children > np.flatnonzero(inner)).all() and (children < n_nodes - 1).all()
-        stored.require(
-            n_nodes and descends and (first_child[~inner] < n_cells).all(), "its tree points outside itself"
+    def __getitem__(self, some: Mask) -> "_Rows":
+        return _Rows(
+            self.numbers[some], self.cells[some], None if self.weights is None else self.weights[some]
         )
-        starts = stored.integers("member_starts", (n_nodes + 1,), high=len(members))
-        return cls(column, first_child, stored.floats("threshold", (n_nodes,)), starts, members)
+
+    def cuts(self, dimension: Dimension, k: int) -> tuple[Histogram, tuple[Cut, Cut]]:
+        found = Histogram.of(self.cells, dimension.codes[self.numbers])
+        people = found.counts if self.weights is None else np.bincount(found.entry_of_row, self.weights)
+        return found, dimension.cuts(found, people.astype(np.float64), k - _SLACK)
 
 
-def _goes_first(values: Floats, threshold: float, members: Floats) -> NDArray[np.bool_]:
-    return np.isin(np.nan_to_num(values, nan=_MISSING), members) if len(members) else values <= threshold
+class _Growth:
+    """A partition that is being made."""
+
+    def __init__(self, dimensions: Sequence[Dimension], requirement: Requirement) -> None:
+        self._dimensions, self._requirement = dimensions, requirement
+        self.node_of_row = np.zeros(len(dimensions[0].codes), dtype=np.int64)
+        self.n_nodes = 1
+        self._branches = [(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.int64))]
+
+    def cut_all(self, numbers: Integers) -> Integers:
+        """Cut the cells of these rows once, and return the rows whose new cells may be cut again."""
+        newest, k = self.n_nodes, self._requirement.k
+        nodes = np.flatnonzero(np.bincount(at := self.node_of_row[numbers]))
+        cells, weights = (np.cumsum(np.bincount(at) > 0) - 1)[at], None
+        if self._requirement.people is not None:
+            persons = Histogram.of(cells, self._requirement.people[numbers])
+            weights = 1 / persons.counts[persons.entry_of_row]
+        rows = _Rows(numbers, cells, weights)
+        worth = np.array([[cut.worth for cut in rows.cuts(each, k)[1]] for each in self._dimensions])
+        # A column's fallback waits for its best cut.
+        worth[:, 1] = np.minimum(worth[:, 0], worth[:, 1])
+        worth = worth.reshape(-1, len(nodes))
+        while len((rows := rows[worth.any(axis=0)[rows.cells]]).numbers):
+            choice = worth.argmax(axis=0)
+            worth[choice, np.arange(len(nodes))] = 0
+            place_of_row = choice[rows.cells] // 2
+            for place in np.flatnonzero(np.bincount(place_of_row)).tolist():
+                worth[:, self._try(place, rows[place_of_row == place], choice % 2 == 1, nodes)] = 0
+        at = self.node_of_row[numbers]
+        return numbers[(at >= newest) & (np.bincount(at)[at] >= 2 * k)]
+
+    def _try(self, place: int, rows: _Rows, fall_back: Mask, nodes: Integers) -> Integers:
+        """Cut cells in one column where the parts are allowed, and return the cells that were cut."""
+        found, (best, fallback) = rows.cuts(self._dimensions[place], self._requirement.k)
+        parts = np.where(fall_back[found.cells][found.owner], fallback.parts, best.parts)
+        rest = len(parts) + found.owner
+        parts = np.where(parts == REST, rest, parts)
+        allowed = self._requirement.met(rows.numbers, parts[found.entry_of_row])[parts]
+        if not allowed.all():
+            parts = np.where(allowed, parts, rest)
+            allowed = self._requirement.met(rows.numbers, parts[found.entry_of_row])[parts]
+        divides = np.maximum.reduceat(parts, found.first) > np.minimum.reduceat(parts, found.first)
+        done = divides & np.logical_and.reduceat(allowed, found.first)
+        moves = done[found.owner]
+        used = np.bincount(parts, moves) > 0
+        targets = (self.n_nodes + np.cumsum(used) - 1)[parts]
+        self.n_nodes += int(used.sum())
+        moved = moves[found.entry_of_row]
+        self.node_of_row[rows.numbers[moved]] = targets[found.entry_of_row[moved]]
+        # Values that the cell has not seen go with the rest or, if there is none, with its commonest value.
+        otherwise = targets[found.argmax(np.where(parts == rest, np.inf, found.counts))]
+        self._record(place, found, nodes[found.cells], np.flatnonzero(moves), targets, otherwise)
+        return found.cells[done]
+
+    def _record(
+        self,
+        place: int,
+        found: Histogram,
+        nodes: Integers,
+        entries: Integers,
+        targets: Integers,
+        otherwise: Integers,
+    ) -> None:
+        """Keep the fewest branches that take each entry's interval to its target, and the gaps `otherwise`."""
+        entries = entries[targets[entries] != otherwise[found.owner[entries]]]
+        owner, (start, stop) = found.owner[entries], self._dimensions[place].intervals(found)
+        cut = np.unique(owner)
+        source = nodes[np.concatenate([cut, owner, owner])]
+        start = np.concatenate([np.full(len(cut), -np.inf), stop[entries], start[entries]])
+        target = np.concatenate([otherwise[cut], otherwise[owner], targets[entries]])
+        # The sort is stable, so where one interval stops and another starts, the start comes last and is kept.
+        order = np.lexsort((start, source))
+        order = order[
+            (source[order] != np.append(source[order][1:], -1)) | (start[order] != np.roll(start[order], -1))
+        ]
+        order = order[np.diff(target[order], prepend=-1) != 0]
+        self._branches.append((source[order], start[order], target[order], np.full(len(order), place)))
+
+    def finish(self) -> Partition:
+        source, start, target, place = map(np.concatenate, zip(*self._branches, strict=True))
+        column, order = np.full(self.n_nodes, -1), np.argsort(source, kind="stable")
+        column[source] = place
+        cell = np.where(column < 0, np.cumsum(column < 0) - 1, 0)
+        return Partition(column, cell, source[order], start[order], target[order])
 
 
 def partition(
-    values: Floats, is_category: NDArray[np.bool_], k: int, allowed: Callable[[Rows], bool]
-) -> tuple[Partition, list[Rows]]:
-    """Split the rows into cells of at least `k` that are each `allowed`. Returns the tree and each cell's rows.
-
-    The label plays no part in choosing a cut: cuts that sought it would make cells disclose it.
-    """
-    ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in values.T])
-    full_spread = np.maximum(_spread(ranks, is_category), 1)
-    nodes: list[Rows | None] = [np.arange(len(values))]
-    column, first_child, threshold, members = [], [], [], []
-    cells: list[Rows] = []
-    with progress.task("Partitioning", len(values)) as advance:
-        for index, rows in enumerate(nodes):
-            assert rows is not None
-            nodes[index] = None
-            spread = _spread(ranks[rows], is_category) / full_spread if len(rows) >= 2 * k else np.zeros(0)
-            cuts = (
-                (int(place), cut, chosen, _goes_first(values[rows, place], cut, chosen))
-                for place in np.argsort(-spread, kind="stable")[: np.count_nonzero(spread)]
-                for cut, chosen in _cuts(values[rows, place], is_category[place], k)
-            )
-            best = next((c for c in cuts if allowed(rows[c[3]]) and allowed(rows[~c[3]])), None)
-            column.append(best[0] if best else -1)
-            threshold.append(best[1] if best else 0.0)
-            members.append(best[2] if best else np.zeros(0))
-            first_child.append(len(nodes) if best else len(cells))
-            if best:
-                nodes += [rows[best[3]], rows[~best[3]]]
-            else:
-                cells.append(rows)
-                advance(len(rows))
-    starts = np.cumsum([0, *map(len, members)])
-    return Partition(
-        np.array(column), np.array(first_child), np.array(threshold), starts, np.concatenate(members)
-    ), cells
+    dimensions: Sequence[Dimension], rows: Integers, requirement: Requirement
+) -> tuple[Partition, Integers]:
+    """Divide some rows into cells that meet the requirement. Returns the tree of cuts, and each row's cell."""
+    growth, pending = _Growth(dimensions, requirement), rows
+    with progress.task("Partitioning", len(rows)) as advance:
+        while before := len(pending):
+            pending = growth.cut_all(pending)
+            advance(before - len(pending))
+    tree = growth.finish()
+    return tree, tree.cell[growth.node_of_row[rows]]
 
 
-def _spread(ranks: Rows, is_category: NDArray[np.bool_]) -> Floats:
-    """Measure a number by its range of ranks, which an outlier cannot stretch, and a category by its count."""
-    spread = np.ptp(ranks, axis=0).astype(np.float64)
-    spread[is_category] = np.count_nonzero(np.diff(np.sort(ranks[:, is_category], axis=0), axis=0), axis=0)
-    return spread
-
-
-def _cuts(values: Floats, is_category: bool, k: int) -> Iterator[tuple[float, Floats]]:
-    """Yield the most even cuts that leave `k` rows on each side, as a threshold or a set of categories."""
-    distinct, counts = np.unique(
-        np.nan_to_num(values, nan=_MISSING) if is_category else values, return_counts=True
-    )
-    if is_category:
-        commonest_first = np.argsort(-counts, kind="stable")
-        distinct, counts = distinct[commonest_first], counts[commonest_first]
-    below = np.cumsum(counts)[:-1]
-    smaller_side = np.minimum(below, len(values) - below)
-    for place in np.argsort(-smaller_side, kind="stable")[:_CUTS_TRIED]:
-        if smaller_side[place] < k:
-            return
-        if is_category:
-            yield 0.0, distinct[: place + 1]
-        elif np.isnan(distinct[place + 1]):
-            yield float(np.finfo(float).max), np.zeros(0)
-        else:
-            middle = distinct[place] / 2 + distinct[place + 1] / 2
-            yield float(middle if middle < distinct[place + 1] else distinct[place]), np.zeros(0)
+def can_cut(dimensions: Sequence[Dimension], rows: Integers, requirement: Requirement) -> bool:
+    """Tell whether `partition` would make more than one cell."""
+    growth = _Growth(dimensions, requirement)
+    growth.cut_all(rows)
+    return growth.n_nodes > 1
