@@ -1,6 +1,6 @@
 """`compare`: how good its recommendations are, how honest its intervals, and how long it takes.
 
-python benchmarks/compare.py adult|nhanes|shuffled|coverage|scale|demo [RUNS]
+python benchmarks/compare.py adult|nhanes|shuffled|coverage|scale|demo [RUNS [FIRST]]
 """
 
 import json
@@ -39,7 +39,8 @@ def header(*cells: str) -> None:
 
 
 def runs(default: int) -> range:
-    return range(int(sys.argv[2]) if sys.argv[2:] else default)
+    count, first = int(sys.argv[2]) if sys.argv[2:] else default, int(sys.argv[3]) if sys.argv[3:] else 1
+    return range(first - 1, first - 1 + count)
 
 
 def timed_compare(table: Path, peer: list[str | Path], peer_name: str) -> dict:

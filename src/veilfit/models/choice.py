@@ -23,7 +23,7 @@ _SVM_ROWS = 10_000
 _FEW_CASES, _MANY_CASES = 30, 5_000
 """Cases are the rows outside the largest class. With fewer, held-out rows cannot tell `linear` from `boost`.
 With more, `boost` was at least as good on every public table."""
-_RARE_SHARE = 0.15
+RARE_SHARE = 0.15
 """An outcome is rare if the cases are at most this share of the rows."""
 _FEW_NEW_CASES = 1_000
 """Where a private model drew so few rare cases, their finer structure is its noise, which held-out rows share."""
@@ -103,7 +103,7 @@ def fit_linear_or_svm(
 
     The SVM is tuned for accuracy, which it often gets by ignoring a rare class.
     """
-    if _cases(labels) > _RARE_SHARE * len(labels):
+    if _cases(labels) > RARE_SHARE * len(labels):
         return svc.TunedSVC(random_state=seed).fit(scores, labels)
     additive = linear.LinearClassifier(seed).fit(features, labels)
     if _cases(labels) < (_FEW_NEW_CASES if new_rows else _FEW_CASES) or not additive.held_out_:

@@ -52,7 +52,7 @@ def _measured(fidelity: Fidelity, label: str) -> list[str]:
     if rules := [rule for rule, figure in fidelity.broken_rules.items() if figure.excess > 0]:
         sentences.append(f"Anything that relies on the rule {some(rules, 2)}, which some of its rows break.")
     if names := [name for name, figure in fidelity.out_of_range.items() if figure.excess > _RARE_FAULT]:
-        sentences.append(f"Extremes of {some(names)}, where it has values that the real rows do not.")
+        sentences.append(f"Rare values of {some(names)}, where it has values that the real rows do not.")
     return sentences
 
 

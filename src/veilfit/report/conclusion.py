@@ -13,6 +13,8 @@ from veilfit.study.summary import MODEL, Outcome, Summary
 from veilfit.study.usefulness import CHANCE
 
 _WHAT, _USE, _RISK = "What to release", "How useful it is", "What is still at risk"
+_TIGHT = 1.0
+"""The largest ε that is not called loose."""
 _LITTLE_KEPT = 0.5
 """With less than this share of the original rows' gain over chance, the reader is told so."""
 
@@ -54,10 +56,9 @@ def _of_recommended(summary: Summary, best: Outcome) -> Conclusion:
             f"{_score(choice.best)}, and it protects people better."
         )
     elif len(choice.useful) > 1:
-        runner_up = choice.useful[1]
-        why.append(
-            f"This one is the most useful of them. The next, {runner_up.title}, scores {_score(runner_up)}."
-        )
+        why.append("This one is the most useful of them.")
+    if stricter := [o for o in choice.useful if summary.privacy_loss(o) < summary.privacy_loss(best)]:
+        why.append(f"For stronger privacy, {stricter[0].title} scores {_score(stricter[0])}.")
     answers = (Answer(_WHAT, why), _usefulness(summary, best), Answer(_RISK, _risks(summary, best)))
     if _caveats(summary, best):
         headline = f"The best that qualifies, {best.title}, may not hide enough."
@@ -174,7 +175,7 @@ def _usefulness(summary: Summary, outcome: Outcome) -> Answer:
         sentences.append("It keeps less than half of what the original rows gain over chance.")
     if outcome.fidelity and (off := sum(figure.is_off for figure in outcome.fidelity.columns.values())):
         sentences.append(
-            f"It is not a faithful copy: it misstates {off} of {counted(len(outcome.fidelity.columns), 'column')}. "
+            f"It clearly misstates {off} of {counted(len(outcome.fidelity.columns), 'column')}. "
             "See below for the analyses that it cannot support."
         )
     elif outcome.method != MODEL:
@@ -198,9 +199,12 @@ def _bound(proof: Proof) -> list[str]:
         if "membership" in proof.covers
         else f"which of two labels {whose} has"
     )
+    short = (
+        f"The risk to any {whose} is {'limited' if proof.epsilon <= _TIGHT else 'limited, but only loosely'}"
+    )
     source = f"Under {'the claimed ' if proof.claimed else ''}differential privacy ({proof})"
     return [
-        f"A limited risk for any {whose}{', if its claim is true' if proof.claimed else ''}.",
+        f"{short}{', if its claim is true' if proof.claimed else ''}.",
         f"{source}, an attacker with a 50–50 guess at {guess} can raise it to {odds}% at most.",
     ]
 

@@ -1,11 +1,12 @@
 """The report as one HTML file."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from veilfit.leakage import people, statistics, verdicts
 from veilfit.leakage.evidence import SECRETS
@@ -68,6 +69,11 @@ def _widths(outcome: Outcome) -> dict[str, dict[float, float]]:
     return narrowest
 
 
+def _unbroken(sentence: str) -> Markup:
+    """Escape a sentence, and keep a line from breaking inside a flag or a number such as 1e-06."""
+    return Markup(re.sub(r"--[a-z]+|\de-\d+", r'<span class="whole">\g<0></span>', escape(sentence)))
+
+
 def to_page(summary: Summary) -> str:
     environment = Environment(
         loader=PackageLoader("veilfit.report"),
@@ -79,6 +85,7 @@ def to_page(summary: Summary) -> str:
     environment.filters |= {
         "percent": lambda rate: f"{rate:.1%}",
         "points": lambda rate: f"{100 * rate:+.1f}".replace("-", "−"),
+        "unbroken": _unbroken,
         "thousands": lambda number: f"{number:,}",
     }
     ran = [outcome for outcome in summary.outcomes if not outcome.error]

@@ -247,18 +247,19 @@ def trained(release: Release, n_rows: int, seed: int | None, notes: list[str]) -
     manifest = release.manifest
     if manifest.form.named_columns:
         return train_on_release(release, "auto", seed, ())
+    stand_in = "boost"
     if (
-        choice.choose(
-            "auto", min(n_rows, 10**6), 0, from_counts=False, preferred=manifest.form.classifier
-        ).name
+        choose_learner("auto", min(n_rows, 10**6), Schema(()), preferred=manifest.form.classifier).name
         == "svm"
     ):
         if trees(manifest.label) * manifest.n_rows**2 <= _SVM_WORK:
             return train_on_release(release, "auto", seed, ())
-        notes.append("Its score is that of boost. `veilfit train` would tune an SVM, which may do better.")
+        shares = release.table[manifest.label.name].value_counts(normalize=True)
+        stand_in = "linear" if 1 - shares.max() <= choice.RARE_SHARE else "boost"
+        notes.append(f"Its score is that of {stand_in}. `veilfit train` may tune an SVM, and do better.")
     most = max(_BOOST_WORK // (len(manifest.schema) * trees(manifest.label)), _FEWEST_ROWS)
     if manifest.n_rows <= most:
-        return train_on_release(release, "boost", seed, ())
+        return train_on_release(release, stand_in, seed, ())
     notes.append(f"Its model was trained on {most:,} of its rows, to save time. All of them may do better.")
     return train_on_rows(manifest.schema, manifest.label, release_dataset(release).collect()[:most], seed)
 

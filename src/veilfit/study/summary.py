@@ -115,7 +115,7 @@ class Summary:
     def recommendation(self) -> Recommendation[Outcome]:
         """The choice among the releases that expose nothing to be hidden."""
         passing = {o: o.utility for o in self.outcomes if o.utility and self.passes(o)}
-        return recommend(passing, self._privacy_loss)
+        return recommend(passing, self.privacy_loss)
 
     @property
     def recommended(self) -> Outcome | None:
@@ -126,7 +126,7 @@ class Summary:
         """The release that the conclusion is about."""
         return self.outcomes[0] if self.verb == "audit" else self.recommended
 
-    def _privacy_loss(self, outcome: Outcome) -> tuple[float, ...]:
+    def privacy_loss(self, outcome: Outcome) -> tuple[float, ...]:
         """Order releases from the strongest privacy: by proof of what must be hidden, by ε, and then by the rest."""
         verdicts, proof = outcome.assessment.verdicts, outcome.assessment.proof
         unproved = [secret for secret, verdict in verdicts.items() if verdict.word != "guaranteed"]

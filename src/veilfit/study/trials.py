@@ -77,9 +77,13 @@ class Study:
         return self._with_repeats(summary, passing) if passing else summary
 
     def _with_repeats(self, summary: Summary, passing: Sequence[Outcome]) -> Summary:
-        """Test some releases on the other splits. The original rows too, or a lucky first split would mislead."""
-        later = range(1, _RUNS_IF_LARGE if self.sample.n_rows > _LARGE else _RUNS_IF_SMALL)
-        trials = [*((o.method, o.chosen or {}) for o in passing), *([None] if summary.baseline else [])]
+        """Test some releases on the other splits. The original rows too, if a split is small enough to be lucky."""
+        large = self.sample.n_rows > _LARGE
+        later, raw = (
+            range(1, _RUNS_IF_LARGE if large else _RUNS_IF_SMALL),
+            None if large else summary.baseline,
+        )
+        trials = [*((o.method, o.chosen or {}) for o in passing), *([None] if raw else [])]
         steps = [partial(self._repeat, trial, run) for trial in trials for run in later]
         results = iter(self._each(steps, "Repeating those that pass"))
 
@@ -95,9 +99,7 @@ class Study:
                 outcome, utility=utility, notes=tuple(dict.fromkeys([*outcome.notes, *failures]))
             )
         outcomes = tuple(again.get(outcome, outcome) for outcome in summary.outcomes)
-        return replace(
-            summary, outcomes=outcomes, baseline=summary.baseline and extended(summary.baseline)[0]
-        )
+        return replace(summary, outcomes=outcomes, baseline=extended(raw)[0] if raw else summary.baseline)
 
     def _each(self, steps: Sequence[Callable[[], Any]], description: str) -> list[Any]:
         """Run independent steps, in other processes if the table is large enough to repay starting them."""
