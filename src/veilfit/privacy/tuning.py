@@ -85,13 +85,17 @@ NOISE_PENALTY = 0.5
 # The Gaussian mixture of wide numeric tables, and of `pca --epsilon`.
 MIXTURE_COLUMNS, MIXTURE_NUMERIC = 12, 0.8
 """`synthetic` uses the mixture for a table with this many numeric columns, if they are this part of them all."""
-MIXTURE_DOMAINS = 0.3
-MOST_CLUSTERS, CLUSTER_STRENGTH = 4, 5.0
-"""A class is split while each cluster has this strength for each root of a dimension."""
+MIXTURE_DOMAINS, SCORE_DOMAINS = 0.28, 0.2
+"""What the domains get before a mixture: in `synthetic`, which releases their values, and in `pca`."""
 RANK_WEIGHT = 0.5
-"""How far a number's place follows its rank rather than its value."""
-MEANS, SCATTER, CLUSTERS = 0.15, 0.2, 0.35
-"""Shares of the mixture's budget. The classes' covariances take the rest."""
-LLOYD_ROUNDS = (1.0, 1.0, 2.5)
+"""How far a number's place on its scale follows its rank rather than its value."""
+MEANS, SCATTER, CLUSTERS = 0.1, 0.2, 0.45
+"""Shares of the mixture's whole budget. The classes' covariances take the rest."""
 MOST_COMPONENTS, BETWEEN_WEIGHT = 30, 4.0
-RADIUS, SPREAD = 0.9, 1.0
+"""In the choice of axes, variance between classes counts so many times as much as that within them."""
+MOST_CLUSTERS, CLUSTER_STRENGTH = 4, 3.0
+"""A class is split while each cluster has this strength for each root of a dimension."""
+LLOYD_ROUNDS = (1.0, 1.0, 2.5)
+"""What each move of the clusters' centres costs, beside the others."""
+RADIUS, SPREAD = 0.9, 1.2
+"""Where offsets are clipped, in root mean square lengths; and how much wider new ones are drawn, to undo that."""

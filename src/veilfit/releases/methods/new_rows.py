@@ -64,11 +64,6 @@ class NewRows(Method):
         limits.check(len(source.names) - 1, self.most_attributes, table, "attributes", remedy)
         accountant = Accountant(self.promise(unit_of(source)))
         dataset, size = read_privately(source, label, accountant)
-        if source.omits_zeros:
-            warn(
-                "An svmlight file's columns run to the largest index in any row, and the release shows them. To hide "
-                "that, pass a matrix of fixed width in Python."
-            )
         dataset = metered(dataset, accountant)
         return Counted(**{own.name: getattr(dataset, own.name) for own in fields(Metered)}, size=size)
 

@@ -100,7 +100,7 @@ class PrivatePca(NewRows):
         classes = find_classes(queries, dataset.target, dataset.size)
         quantities = [Quantity(column) for column in dataset.schema]
         quantities = [quantities[place] for place in modelled_columns(queries, quantities, classes)]
-        rho = tuning.MIXTURE_DOMAINS * queries.left
+        rho = tuning.SCORE_DOMAINS * queries.left
         domains = find_domains(
             queries, quantities, range(len(quantities)), dataset.source.declared, classes, rho
         )
