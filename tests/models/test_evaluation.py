@@ -104,6 +104,10 @@ def test_a_subgroup_of_one_class_has_no_auc(model, people):
     assert (well.auc, well.classes["ill"].average_precision) == (None, None)
 
 
+def test_a_date_names_its_subgroup_without_a_time(model, people):
+    assert list(model.evaluate(people[:1], by="admitted").by["admitted"]) == ["2022-04-08"]
+
+
 def test_too_many_subgroups_are_refused(model, people):
     with pytest.raises(InputError, match=r'"weight".*Band them'):
         model.evaluate(people, by="weight")

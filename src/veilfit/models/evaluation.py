@@ -1,5 +1,6 @@
 """How well predictions match labels, tallied batch by batch."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -21,6 +22,8 @@ MOST_SUBGROUPS = 200
 _EXACT_SCORES = 8_000_000
 """Past this many scores they are thinned to quantiles, which keeps memory flat and the AUC to about 1e-4."""
 _NO_VALUE = "(missing)"
+_NEEDLESS_TIME = re.compile(r"^(\d{4}-\d\d-\d\d) 00:00:00\.0+$")
+"""How a date is spelled when its file holds it as a timestamp."""
 _MOST_LIKELY = Decision()
 
 
@@ -162,7 +165,7 @@ def _without_punctuation(labels: Sequence[str], classes: Sequence[str]) -> list[
 def _rows_by_value(name: str, values: pd.Categorical) -> dict[str, NDArray[np.int64]]:
     """Spellings that differ only in letter case or spacing are one value, under the first of them."""
     first: dict[str, str] = {}
-    texts = [*values.categories, _NO_VALUE]
+    texts = [*(_NEEDLESS_TIME.sub(r"\1", text) for text in values.categories), _NO_VALUE]
     places, seen = pd.factorize(values.codes)
     spelled = [first.setdefault(fold(texts[code]), texts[code]) for code in seen]
     codes, found = pd.factorize(np.array(spelled, dtype=object)[places])
