@@ -28,7 +28,7 @@ RARE_SHARE = 0.15
 _FEW_NEW_CASES = 1_000
 """Where a private model drew so few rare cases, their finer structure is its noise, which held-out rows share."""
 _LIKELY, _CLEAR = 1.0, 3.0
-"""A difference of held-out losses, in standard errors: enough to give up `linear`, and to try no more folds."""
+"""Leads on held-out rows, in standard errors: enough to give up `linear` for a rare outcome, and to stop early."""
 
 
 @dataclass(frozen=True)
@@ -129,11 +129,13 @@ def fit_linear_or_boost(features: Features, labels: NDArray[np.int64], seed: int
         rest = np.delete(np.arange(len(labels)), rows)
         fitted = trees.fit(replace(features, values=features.values[rest]), codes[rest]).predictor_
         likelihoods = fitted.scores(features.values[rows])[np.arange(len(rows)), codes[rows]]
-        gains = np.append(gains, losses + np.log(np.maximum(likelihoods, np.finfo(float).tiny)))
+        # Squared error, since log loss would judge trees on a small table by their few confident mistakes.
+        gains = np.append(gains, np.expm1(-losses) ** 2 - (1 - likelihoods) ** 2)
         lead = gains.mean() * np.sqrt(len(gains)) / (gains.std() or np.inf)
         if abs(lead) > _CLEAR:
             break
-    return trees.fit(features, labels) if lead > _LIKELY else additive
+    needed = _LIKELY if cases <= _RARE_SHARE * len(labels) else 0.0
+    return trees.fit(features, labels) if lead > needed else additive
 
 
 def _cases(labels: NDArray[np.int64]) -> int:

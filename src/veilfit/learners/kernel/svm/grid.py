@@ -30,6 +30,8 @@ _SCREENING_SHARE = 0.25
 """The share of a sample's folds on which every cell is scored."""
 _CLEARLY_WORSE = 2.0
 """Standard errors behind the leader, on the same rows, at which a cell is scored no further."""
+_SHARPENING = 2.0
+"""Scales the logits of the smoothed error rate. At 1 it strays from accuracy, and at 8 it is nearly as noisy."""
 _BENEFIT_OF_DOUBT = 0.5
 """Standard errors by which a step may lose and still be taken, since the final machine has more rows again."""
 
@@ -86,10 +88,11 @@ def cross_validate(
 def climb(
     X: Rows, labels: Integers, training: Mask, held_out: Mask, grid: Grid, start: Choice, allowed: Mask
 ) -> Choice:
-    """Raise C or gamma a step at a time, within the `allowed` cells, until the held-out Brier score worsens.
+    """Raise C or gamma a step at a time, within the `allowed` cells, until the held-out error rate worsens.
 
     More rows support a more flexible boundary, so the best cell for a sample is where to start from. A step
-    changes few predictions, so by accuracy the climb would often stop on noise.
+    changes few predictions, so a plain count of errors is mostly noise. Instead, a row near the boundary
+    counts as part of an error.
     """
     rows, others, machines = X[training], X[held_out], one_against_rest(labels)[:, training]
     truth = labels[held_out]
@@ -103,9 +106,9 @@ def climb(
     @cache
     def losses(cell: Cell) -> Floats:
         slopes = calibration.fit_slopes(decisions(cell), truth, np.ones(len(truth)))
-        errors = calibration.probabilities(decisions(cell), slopes)
-        errors[np.arange(len(truth)), truth] -= 1
-        return np.square(errors).sum(axis=1)
+        return (
+            1 - calibration.probabilities(decisions(cell), _SHARPENING * slopes)[np.arange(len(truth)), truth]
+        )
 
     def steps(row: int, column: int) -> list[Cell]:
         inside = (c for c in ((row + 1, column), (row, column + 1)) if np.less(c, allowed.shape).all())
@@ -115,7 +118,9 @@ def climb(
         return start
     here = best = start.cell
     while ahead := steps(*here):
-        step = min(ahead, key=lambda cell: losses(cell).sum())
+        # Each cell costs a fit, so a larger gamma is tried only if a larger C does not help.
+        helps = losses(ahead[0]).sum() < losses(best).sum()
+        step = ahead[0] if helps else min(ahead, key=lambda cell: losses(cell).sum())
         change = losses(step) - losses(best)
         if change.sum() >= _BENEFIT_OF_DOUBT * change.std() * np.sqrt(len(change)):
             break
