@@ -9,15 +9,21 @@ import typer
 from veilfit.cli.terminal import say
 from veilfit.storage.outputs import Output, writing
 
-_TABLES = ("patients.csv", "new-patients.csv")
+_HELD_OUT = 100
+_GUARANTEED = {
+    "private-scores": ("pca", "Paper 1 with a guarantee: new scores, under differential privacy."),
+    "private-labels": (
+        "labels",
+        "Paper 2's setting with a guarantee: the attributes go out, and labels are randomised.",
+    ),
+}
 
 
 def run_demo(app: typer.Typer, folder: Path | None, force: bool) -> None:
     if folder is None:
         names = (Path("veilfit-demo" if number == 1 else f"veilfit-demo-{number}") for number in count(1))
         folder = next(name for name in names if force or not name.exists())
-    patients, new_patients = (folder / name for name in _TABLES)
-    write_tables(patients, new_patients, force)
+    patients, new_patients, schema = write_inputs(folder, force)
     release, key, model = folder / "release", folder / "release.key", folder / "model.veilfit"
 
     def run(story: str, *words: str | Path, output: Path | None = None) -> None:
@@ -32,7 +38,7 @@ def run_demo(app: typer.Typer, folder: Path | None, force: bool) -> None:
     owner = (patients, "--label", "diagnosis", "--seed", "0")
     run("The owner asks what each method costs and gives away.", "compare", *owner, output=folder / "report")
     run(
-        "These records are public, so the owner makes paper 1's release, whatever it leaks.",
+        "Paper 1's release, as published. It has no guarantee, but these records are public.",
         *("protect", *owner, "--method", "pca"),
         output=release,
     )
@@ -40,15 +46,36 @@ def run_demo(app: typer.Typer, folder: Path | None, force: bool) -> None:
     using = (model, new_patients, "--key", key)
     run("The owner uses the model on new patients.", "predict", *using, output=folder / "predictions.csv")
     run("Their diagnoses are known, so the model can be scored.", "evaluate", *using)
+
+    for name, (method, story) in _GUARANTEED.items():
+        release, key, model = folder / name, folder / f"{name}.key", folder / f"{name}.veilfit"
+        options = ("--label", "diagnosis", "--schema", schema, "--method", method, "--epsilon", "1")
+        run(story, "protect", patients, *options, output=release)
+        run("The analyst trains on it.", "train", release, "--seed", "0", output=model)
+        run(
+            "The noise is never seeded, so these figures vary.", "evaluate", model, new_patients, "--key", key
+        )
     say(f"\nNow open {folder / 'report' / 'report.html'}")
 
 
-def write_tables(patients: Path, new_patients: Path, force: bool = False) -> None:
+def write_inputs(folder: Path, force: bool = False) -> tuple[Path, Path, Path]:
+    """Write the owner's table, a table of other patients, and a schema of what is public about both."""
     from sklearn.datasets import load_breast_cancer
 
     records = load_breast_cancer(as_frame=True)
     table = records.data.assign(diagnosis=records.target_names[records.target]).sample(frac=1, random_state=0)
-    files = (Output(path, "table", force, columns=list(table)) for path in (patients, new_patients))
-    with writing(*files) as drafts:
-        table[100:].to_csv(drafts[0], index=False)
-        table[:100].to_csv(drafts[1], index=False)
+    declared = [
+        "# A veilfit schema: what anyone may know about these records.",
+        "[columns]",
+        'diagnosis = { categories = ["benign", "malignant"] }',
+        *(f'"{name}" = {{ type = "number" }}' for name in records.data),
+    ]
+    patients, new_patients, schema = (
+        folder / name for name in ("patients.csv", "new-patients.csv", "schema.toml")
+    )
+    tables = (Output(path, "table", force, columns=list(table)) for path in (patients, new_patients))
+    with writing(*tables, Output(schema, "schema", force)) as drafts:
+        table[_HELD_OUT:].to_csv(drafts[0], index=False)
+        table[:_HELD_OUT].to_csv(drafts[1], index=False)
+        drafts[2].write_text("\n".join(declared) + "\n", encoding="utf-8")
+    return patients, new_patients, schema
