@@ -1,19 +1,24 @@
 """The manual's examples run, its links lead somewhere, and it names all that is public."""
 
 import re
+import runpy
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import typer
 
 import veilfit
-from veilfit.cli.demo import write_tables
+from veilfit.cli.demo import write_inputs
 from veilfit.cli.main import app
 from veilfit.tables import limits
 
 ROOT = Path(__file__).parent.parent
-PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|console|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -25,14 +30,27 @@ def name(page):
     return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(text(page))], ids=name)
-def test_examples_run(page, cli, one_strength):
+def write_clinical_tables(data_dir):
+    """Write what examples/clinical_tables.py does, from fewer rows."""
+    write_split = runpy.run_path(ROOT / "examples/clinical_tables.py")["write_split"]
+    shutil.copytree(ROOT / "examples", "examples")
+    Path("clinical").mkdir()
+    for table, rows in {"nhanes": 600, "visits": 1600}.items():
+        write_split(pd.read_csv(data_dir / f"clinical/{table}.csv.gz", nrows=rows), Path("clinical"), table)
+
+
+RUNNABLE = [page for page in PAGES if BLOCK.search(text(page)) and page.name != "README.zh.md"]
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=name)
+def test_examples_run(page, cli, one_strength, request):
     """A page runs from top to bottom in an empty folder. A TOML block that opens with "# NAME" is saved."""
-    if page.parent == ROOT:  # A README starts from the tables that `make demo` leaves.
-        Path("veilfit-demo").mkdir()
-        write_tables(Path("veilfit-demo/patients.csv"), Path("veilfit-demo/new-patients.csv"))
+    if "make demo" in text(page):
+        write_inputs(Path("veilfit-demo"))
     namespace = {"__name__": "__main__"}
     for language, code in BLOCK.findall(text(page)):
+        if " clinical/" in code and not Path("clinical").exists():
+            write_clinical_tables(request.getfixturevalue("data_dir"))
         if language == "python":
             exec(compile(code, name(page), "exec"), namespace)
         elif language == "toml":
@@ -44,9 +62,41 @@ def test_examples_run(page, cli, one_strength):
                 cli(*words)
 
 
+def test_both_readmes_have_the_same_examples_and_figures():
+    english, chinese = text("README.md"), text("README.zh.md")
+    assert BLOCK.findall(english) == BLOCK.findall(chinese)
+    assert re.findall(r"\d*\.\d{2,}|[\d.]+%", english) == re.findall(r"\d*\.\d{2,}|[\d.]+%", chinese)
+
+
+def test_the_clinical_example_runs(data_dir, tmp_path, monkeypatch, one_strength, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_clinical_tables(data_dir)
+    runpy.run_path("examples/clinical.py")["run"](Path("clinical"), Path("job"))
+    assert "all of one person's rows" in veilfit.load("job/release").statement
+    assert len(veilfit.budget("job/visits.budget").releases) == 1
+    assert "AUC" in capsys.readouterr().out
+
+
+def test_a_new_method_takes_one_file_and_one_entry(tmp_path, people):
+    module, entry = re.findall(r"```py\n(.*?)```", text("CONTRIBUTING.md"), re.DOTALL)
+    (tmp_path / "clipped.py").write_text(module)
+    people.to_csv(tmp_path / "people.csv", index=False)
+    program = f"""
+import veilfit.releases.methods
+from veilfit.releases.registry import METHODS, Entry, Option
+veilfit.releases.methods.__path__.append(".")
+{entry}
+for tried in veilfit.compare("people.csv", label="outcome", method="clipped", seed=0).to_dict()["methods"]:
+    print(tried["options"]["limit"], tried["verdicts"]["attributes"], tried["auc"] > 0.9)
+"""
+    found = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert sorted(found.splitlines()) == ["1.0 exposed True", "2.0 exposed True"]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", text(page), flags=re.DOTALL)
+    prose = re.sub(r'<img src="(.*?)"', r"](\1)", prose)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
