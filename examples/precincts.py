@@ -10,10 +10,15 @@ import argparse
 import numpy as np
 import pandas as pd
 
-from veilfit import ProportionClassifier
+import veilfit
 
 RACES = {"white": "wh", "black": "bl", "natam": "natam"}  # The values begin the race-by-party columns' names.
 PARTIES = ["dem", "rep", "non"]
+ATTRIBUTES = {
+    "race": ["race"],
+    "race and county": ["race", "county"],
+    "race and the precinct's mix": ["race", "black_share", "natam_share"],
+}
 
 
 def one_row_per_voter(totals: pd.DataFrame) -> pd.DataFrame:
@@ -24,52 +29,67 @@ def one_row_per_voter(totals: pd.DataFrame) -> pd.DataFrame:
     return voters.join(totals["county"], on="precinct").join(mix, on="precinct")
 
 
-def estimate(voters: pd.DataFrame, counts: pd.DataFrame, columns: list[str]) -> tuple[pd.DataFrame, float]:
-    """Return each race's party shares, and the error of held-out precincts' counts."""
-    model = ProportionClassifier(random_state=0).fit(
-        voters[columns], groups=voters["precinct"], counts=counts
-    )
-    chances = pd.DataFrame(model.predict_proba(voters[columns]), columns=model.classes_)
-    return chances.groupby(voters["race"]).mean().loc[list(RACES), PARTIES], model.validation_.error
+def estimate(voters: pd.DataFrame, counts: pd.DataFrame, columns: list[str]) -> veilfit.Model:
+    return veilfit.train(voters[["precinct", *columns]], group_by="precinct", counts=counts, seed=0)
 
 
-def bounds(totals: pd.DataFrame, race: str, party: str) -> tuple[float, float]:
-    """Return the least and the greatest share that the totals allow, which rest on no assumption."""
-    fewest = np.maximum(totals[race] + totals[party] - totals["total"], 0)
-    most = np.minimum(totals[race], totals[party])
-    return fewest.sum() / totals[race].sum(), most.sum() / totals[race].sum()
+def crossed(voters: pd.DataFrame, chances: np.ndarray, classes: np.ndarray) -> pd.DataFrame:
+    """Add up the voters' chances of each party, by precinct and race."""
+    return pd.DataFrame(chances, columns=classes).groupby([voters["precinct"], voters["race"]]).sum()[PARTIES]
+
+
+def bounds(table: pd.DataFrame, truth: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the least and the greatest crossed counts that the totals allow, which rest on no assumption."""
+    precincts = table.loc[truth.index.get_level_values("precinct")].set_axis(truth.index)
+    of_race = truth.sum(axis=1)
+    fewest = precincts[PARTIES].add(of_race - precincts["total"], axis=0).clip(lower=0)
+    return fewest, precincts[PARTIES].clip(upper=of_race, axis=0)
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |")
 
 
 def main(path: str) -> None:
-    table = pd.read_csv(path)
-    totals = table[["county", "total", *RACES, *PARTIES]]
-    voters = one_row_per_voter(totals)
-    estimates = {
-        "race": estimate(voters, totals[PARTIES], ["race"]),
-        "race, county": estimate(voters, totals[PARTIES], ["race", "county"]),
-        "race, precinct's mix": estimate(voters, totals[PARTIES], ["race", "black_share", "natam_share"]),
+    table = pd.read_csv(path).rename_axis("precinct")
+    voters, counts = one_row_per_voter(table), table[PARTIES]
+    by_race = {
+        race: table[[prefix + p for p in PARTIES]].set_axis(PARTIES, axis=1) for race, prefix in RACES.items()
     }
+    truth = pd.concat(by_race, names=["race"]).swaplevel().sort_index()
+    truth = truth[truth.sum(axis=1) > 0]
+    fewest, most = bounds(table, truth)
 
-    truth = pd.DataFrame(
-        [
-            [table[prefix + party].sum() / table[race].sum() for party in PARTIES]
-            for race, prefix in RACES.items()
-        ],
-        index=list(RACES),
-        columns=PARTIES,
-    )
-    print(f"| race | party | true, % | totals allow | {' | '.join(f'from {name}' for name in estimates)} |")
-    print("| --- | --- " + "| ---: " * (2 + len(estimates)) + "|")
-    for (race, party), share in truth.stack().items():
-        low, high = bounds(totals, race, party)
-        cells = " | ".join(f"{100 * shares.loc[race, party]:.1f}" for shares, _ in estimates.values())
-        print(f"| {race} | {party} | {100 * share:.1f} | {100 * low:.0f} to {100 * high:.0f} | {cells} |")
-    misses = " | ".join(
-        f"{100 * (shares - truth).abs().mean(axis=None):.1f}" for shares, _ in estimates.values()
-    )
-    print(f"| mean error, points | | | | {misses} |")
-    errors = " | ".join(f"{error:.0f}" for _, error in estimates.values())
-    print(f"| held-out error, voters | | | | {errors} |")
+    estimates, notes = {}, {}
+    for name, columns in ATTRIBUTES.items():
+        model = estimate(voters, counts, columns)
+        estimates[name], notes[name] = (
+            crossed(voters, model.predict_proba(voters), model.classes),
+            model.notes[0],
+        )
+        if "mix" not in name:
+            adjusted = model.predict_proba(voters, group_by="precinct", counts=counts)
+            estimates[f"{name}, adjusted"] = crossed(voters, adjusted, model.classes)
+
+    def percent(cells: pd.DataFrame) -> pd.Series:
+        people = truth.groupby("race").sum().sum(axis=1)
+        return 100 * cells.groupby("race").sum().div(people, axis=0).loc[list(RACES)].stack()
+
+    row("race", "party", "true", "totals allow", *estimates)
+    row("---", "---", *["---:"] * (2 + len(estimates)))
+    for cell, share in percent(truth).items():
+        allowed = f"{percent(fewest)[cell]:.0f} to {percent(most)[cell]:.0f}"
+        row(*cell, f"{share:.1f}", allowed, *(f"{percent(each)[cell]:.1f}" for each in estimates.values()))
+    print()
+    row("estimate", "mean error of those shares", "mean error within a precinct", "precincts out of bounds")
+    row("---", *["---:"] * 3)
+    for name, cells in estimates.items():
+        overall = (percent(cells) - percent(truth)).abs().mean()
+        within = 100 * (cells - truth).abs().mean(axis=1).sum() / len(voters)
+        impossible = ((cells < fewest - 0.5) | (cells > most + 0.5)).any(axis=1).groupby("precinct").any()
+        row(name, f"{overall:.1f}", f"{within:.1f}", impossible.sum())
+    for name, note in notes.items():
+        print(f"\n{name}: {note}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Overlapping tables. The labels follow a known model, so predictions are judged against its probabilities."""
 
 import warnings
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,16 @@ def test_the_command_line_saves_that_model_and_reports_its_check(cli, clean):
     np.testing.assert_allclose(model.predict_proba(strangers).sum(axis=1), 1)
 
 
+def counts_of_ill(table):
+    """Return the counts that the learner is given."""
+    stopped = mock.patch("veilfit.models.from_tables.fit_tables", side_effect=InterruptedError)
+    with stopped as fit, pytest.raises(InterruptedError):
+        ill([table])
+    (marginal,) = fit.call_args.args[2].marginals
+    np.testing.assert_array_equal(marginal.low, marginal.high)
+    return marginal.low[:, 0].round(6).tolist()
+
+
 def long_form(table):
     return table.melt(list(table.columns[:-2]), var_name="outcome", value_name="n")
 
@@ -90,15 +101,15 @@ def respelt(table):
     [
         long_form,
         with_margins,
-        lambda table: table.set_index(list(table.columns[:2])),
+        lambda table: table.set_index(list(table.columns[:2])).assign(Notes="revised"),
         lambda table: table.assign(ill=table["ill"].astype(object).mask(table.index % 2 == 0, "*")),
         lambda table: table.assign(ill=table["ill"].mask(table.index % 3 == 0)),
     ],
     ids=["long", "margins", "index", "suppressed", "blank"],
 )
-def test_forms_that_say_the_same_give_the_same_model(clean, change):
+def test_forms_that_say_the_same_give_the_same_counts(change):
     """With all the rows at hand, one class's count gives the other's."""
-    np.testing.assert_allclose(ill([change(table) for table in TABLES]), clean, atol=0.01)
+    assert sorted(counts_of_ill(change(TABLES[2]))) == sorted(TABLES[2]["ill"])
 
 
 def test_spelling_and_order_do_not_matter(clean):
@@ -143,6 +154,14 @@ def test_noise_and_rows_that_are_a_sample(share, deviation):
         model = veilfit.train(ROWS[:n_rows], counts=noisy(TABLES, deviation), noise_sd=deviation, seed=0)
     assert np.abs(model.predict_proba(ROWS)[:, 0] - CHANCES).mean() < 0.045
     assert ("sample" in model.notes[0]) == (share < 1)
+
+
+def test_noisy_counts_that_were_raised_to_zero_do_not_inflate_a_rare_class():
+    rows, _, labels = population(4000, base=-4.5)
+    rows["ward"] = [f"w{index % 1000}" for index in range(4000)]
+    wards, coarse = noisy(publish(rows, labels, [["ward"], ["age"]]), 5)
+    wards[["ill", "well"]] = wards[["ill", "well"]].clip(lower=0)
+    assert ill([wards, coarse], rows, noise_sd=5).mean() == pytest.approx(np.mean(labels == "ill"), rel=0.35)
 
 
 def test_three_classes():

@@ -163,20 +163,27 @@ def _marginals(
 
 
 def _with_zeros(placed: PlacedTable, noise: float) -> PlacedTable:
-    """In long form, a class with no line is zero if the cell's other lines account for all its rows."""
-    table = placed.table
-    is_full = np.maximum(table.low, 0).sum(axis=1) >= placed.n_rows
-    is_zero = table.is_absent & (_holds_shares(placed) or (is_full[:, None] & (noise == 0)))
-    table = replace(table, low=np.where(is_zero, 0, table.low), high=np.where(is_zero, 0, table.high))
-    return replace(placed, table=table)
+    """Settle which counts are truly zero."""
+    table, are_shares = placed.table, _holds_shares(placed)
+    if noise and not are_shares:
+        # Noise makes some small counts negative. Where none is, the publisher raised them to zero, which would
+        # inflate every total. The mean of the noise's negative half takes their place.
+        chosen = (table.low == 0) & (table.high == 0) & (noise >= 1 and not (table.high < 0).any())
+        value = -np.sqrt(2 * noise / np.pi)
+    else:
+        # In long form, a class with no line is zero if the cell's other lines account for all its rows.
+        is_full = np.maximum(table.low, 0).sum(axis=1) >= placed.n_rows
+        chosen, value = table.is_absent & (are_shares | is_full[:, None]), 0.0
+    low, high = (np.where(chosen, value, bounds) for bounds in (table.low, table.high))
+    return replace(placed, table=replace(table, low=low, high=high))
 
 
 def _holds_shares(placed: PlacedTable) -> bool:
     table = placed.table
-    used = ((table.low == table.high) | table.is_absent).all(axis=1) & (placed.n_rows > 0)
-    return table.is_percent or look_like_shares(
-        np.maximum(table.low[used], 0).sum(axis=1), placed.n_rows[used]
-    )
+    sums = np.maximum(table.low, 0).sum(axis=1)
+    used = ((table.low == table.high) | table.is_absent).all(axis=1) & (placed.n_rows > 0) & (sums > 0)
+    # Most cells of a fine table may count one person each, so nearly all must look like shares.
+    return table.is_percent or look_like_shares(sums[used], placed.n_rows[used], share=0.9)
 
 
 def _from_shares(placed: PlacedTable, noise: float) -> tuple[Floats, Floats, Floats]:

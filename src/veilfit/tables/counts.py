@@ -255,7 +255,7 @@ def _are_shares(values: np.ndarray, sizes: np.ndarray, noisy: bool) -> bool:
     return look_like_shares(sums, sizes)
 
 
-def look_like_shares(sums: np.ndarray, sizes: np.ndarray) -> bool:
-    """Tell whether most groups' numbers add up to 1 or 100, and fewer add up to their rows."""
+def look_like_shares(sums: np.ndarray, sizes: np.ndarray, share: float = 0.5) -> bool:
+    """Tell whether over `share` of the groups' numbers add up to 1 or 100, and fewer add up to their rows."""
     near = (np.abs(sums - 1) <= 0.02) | (np.abs(sums - 100) <= 2)
-    return bool(near.sum() > max(len(sums) / 2, (np.abs(sums - sizes) <= 0.02 * sizes).sum()))
+    return bool(near.sum() > max(share * len(sums), (np.abs(sums - sizes) <= 0.02 * sizes).sum()))

@@ -31,6 +31,7 @@ Floats = NDArray[np.float64]
 
 _DIGIT = re.compile(r"\d")
 _NUMBER = re.compile(r"[-+−(]?[\d.,'’\s]*\d[\d.,]*(e[-+]?\d+)?\s?[%)]?", re.IGNORECASE)
+_NOTES = re.compile(r"((foot)?note|remark|comment)s?")
 _SYMBOL = re.compile(r"\W+|[\[(]\w{1,3}[\])]|[<≤]=?\s?\d+\s?%?")
 
 
@@ -97,7 +98,11 @@ def read_count_table(
     if not isinstance(table, str | PathLike):
         source = replace(source, origin=f"Table {position + 1} of the counts")
     total = None if out_of is None else find_total(out_of, source)
-    names = [name for name in source.names if name not in (total, INDEX_NAME)]
+    names = [
+        name
+        for name in source.names
+        if name not in (total, INDEX_NAME) and (name in columns or not _NOTES.fullmatch(fold(name)))
+    ]
     keys = {
         name: columns[place]
         for name, place in zip(names, name_positions(names, columns), strict=True)
