@@ -188,9 +188,9 @@ class Anonymize(Method):
         sensitive, wanted = Sensitive.of(column, table), self.l or 1
         counts = np.bincount(sensitive.codes[sensitive.codes >= 0], minlength=1)
         if self.diversity == "distinct":
-            most, fault = np.count_nonzero(counts), "has too few different values"
+            most, fault = int(np.count_nonzero(counts)), "has too few different values"
         else:
-            most, fault = counts.sum() // max(counts.max(), 1), "has a value that is too common"
+            most, fault = int(counts.sum() // max(counts.max(), 1)), "has a value that is too common"
         if wanted > max(most, 1):
             raise InputError(
                 f'Column "{column.name}" {fault} for --l {wanted}. With this table, l can be at most {most}.'

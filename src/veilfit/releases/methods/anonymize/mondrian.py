@@ -61,7 +61,7 @@ class _Growth:
         # A column's fallback waits for its best cut.
         worth[:, 1] = np.minimum(worth[:, 0], worth[:, 1])
         worth = worth.reshape(-1, len(nodes))
-        while len((rows := rows[worth.any(axis=0)[rows.cells]]).numbers):
+        while len((rows := rows[worth.max(axis=0)[rows.cells] > 0]).numbers):
             choice = worth.argmax(axis=0)
             worth[choice, np.arange(len(nodes))] = 0
             place_of_row = choice[rows.cells] // 2

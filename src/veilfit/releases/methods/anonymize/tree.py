@@ -114,7 +114,8 @@ class Tree:
     def from_state(cls, stored: Stored) -> "Tree":
         """Read the entry "nodes"."""
         places: dict[str, int] = {}
-        parents, ranges, path = [], [], [-1]
+        parents: list[int] = []
+        ranges, path = [], [-1]
         for node in stored.children("nodes"):
             name, parent = node.text("name"), places[node.text("parent", places)] if places else -1
             fits = name not in places and parent in path[: MOST_LEVELS + 1]
