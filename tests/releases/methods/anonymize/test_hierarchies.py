@@ -163,6 +163,14 @@ def test_a_hierarchy_that_cannot_work(write, tmp_path, given, cause):
     assert "zzz" not in str(refusal.value)
 
 
+def test_a_few_strays_do_not_keep_a_branch_from_being_cut():
+    table = pd.DataFrame(
+        {"code": ["A1"] * 10 + ["A2"] * 20 + ["A3"] * 30 + ["B1"], "outcome": np.arange(61) % 2}
+    )
+    released = protect(table, hierarchy={"code": "prefix"}).table["code"]
+    assert released.value_counts().to_dict() == {"A3": 30, "A2": 20, "*": 11}
+
+
 def test_the_command_line(cli, tree):
     diagnoses(300, 0).to_csv("table.csv", index=False)
     words = (

@@ -57,7 +57,7 @@ class Dimension(ABC):
         """Return the best cut that leaves `k` of the entries' `people` in each part, and one to fall back on."""
 
     @abstractmethod
-    def intervals(self, found: Histogram) -> tuple[Floats, Floats]:
+    def intervals(self, found: Histogram, people: Floats, k: float) -> tuple[Floats, Floats]:
         """Return where the points that follow each entry through a cut start and stop."""
 
     @abstractmethod
@@ -130,7 +130,7 @@ class Ordered(Dimension):
         )
         return best, even
 
-    def intervals(self, found: Histogram) -> tuple[Floats, Floats]:
+    def intervals(self, found: Histogram, people: Floats, k: float) -> tuple[Floats, Floats]:
         own = self.points[found.codes]
         before = np.roll(own, 1)
         middle = before / 2 + own / 2
@@ -175,7 +175,7 @@ class Unordered(Dimension):
         )
         return best, even
 
-    def intervals(self, found: Histogram) -> tuple[Floats, Floats]:
+    def intervals(self, found: Histogram, people: Floats, k: float) -> tuple[Floats, Floats]:
         return self.points[found.codes], self.points[found.codes] + 1
 
     def outliers(self, found: Histogram, k: int) -> tuple[Mask, Floats]:
@@ -202,18 +202,28 @@ class Nested(Dimension):
         """Return the lowest node that holds all of each cell."""
         return self.tree.common_ancestor(*self._nodes[found.codes[[found.first, found.last]]])
 
-    def _children(self, found: Histogram) -> tuple[Integers, Integers, Floats]:
-        """For each entry: the child of the cell's node that holds it, that child's first entry, and its gain.
+    def _children(
+        self, found: Histogram, people: Floats, k: float
+    ) -> tuple[Integers, Integers, Integers, Floats]:
+        """For each entry: the first and the stop of its child's nodes, the child's first entry, and its gain.
 
-        A value that is the node itself stands for a child with no gain.
+        The children are those of the lowest node that holds all but fewer than `k` people at each end. Otherwise a
+        few strays would keep a whole branch from being cut. A stray is a child by itself, with no gain.
         """
-        parent = self.cell_nodes(found)[found.owner]
-        child = self.tree.ancestors[self._nodes[found.codes], self.tree.depths[parent] + 1]
+        before = found.running(people)
+        from_here = before[found.last][found.owner] - before + people
+        ends = [found.argmax(before >= k), found.first + np.maximum(found.total(1 * (from_here >= k)) - 1, 0)]
+        parent = self.tree.common_ancestor(*self._nodes[found.codes[ends]])[found.owner]
+        own = self._nodes[found.codes]
+        inside = (parent <= own) & (own < self.tree.stops[parent])
+        child = np.where(inside, self.tree.ancestors[own, self.tree.depths[parent] + 1], own)
+        stop = np.where(inside & (child != parent), self.tree.stops[child], child + 1)
         starts = (np.diff(child, prepend=-1) != 0) | (np.diff(found.owner, prepend=-1) != 0)
-        return child, np.flatnonzero(starts)[np.cumsum(starts) - 1], self._loss[parent] - self._loss[child]
+        gain = inside * (self._loss[self.cell_nodes(found)][found.owner] - self._loss[child])
+        return child, stop, np.flatnonzero(starts)[np.cumsum(starts) - 1], gain
 
     def cuts(self, found: Histogram, people: Floats, k: float) -> tuple[Cut, Cut]:
-        _, leader, gain = self._children(found)
+        _, _, leader, gain = self._children(found, people, k)
         held, rows = (np.bincount(leader, values)[leader] for values in (people, found.counts))
         large = (held >= k) & (gain > 0)
         # If too few would keep the node, the smallest large child stays with them.
@@ -235,12 +245,12 @@ class Nested(Dimension):
 
         return cut(every), cut(every & (leader == largest[found.owner]))
 
-    def intervals(self, found: Histogram) -> tuple[Floats, Floats]:
-        child, _, gain = self._children(found)
-        return child.astype(np.float64), np.where(gain > 0, self.tree.stops[child], child + 1.0)
+    def intervals(self, found: Histogram, people: Floats, k: float) -> tuple[Floats, Floats]:
+        start, stop, _, _ = self._children(found, people, k)
+        return start.astype(np.float64), stop.astype(np.float64)
 
     def outliers(self, found: Histogram, k: int) -> tuple[Mask, Floats]:
-        _, leader, gain = self._children(found)
+        _, _, leader, gain = self._children(found, found.counts.astype(np.float64), 0)
         rows = np.bincount(leader, found.counts)[leader]
         largest = found.argmax(np.where(gain > 0, rows, 0))
         return (rows < k) & (leader != leader[largest][found.owner]), gain[largest]

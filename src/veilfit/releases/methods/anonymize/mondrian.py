@@ -11,7 +11,7 @@ import numpy as np
 
 from veilfit import progress
 from veilfit.releases.methods.anonymize.anonymity import Requirement
-from veilfit.releases.methods.anonymize.dimensions import REST, Cut, Dimension
+from veilfit.releases.methods.anonymize.dimensions import REST, Dimension
 from veilfit.releases.methods.anonymize.histogram import Floats, Histogram, Integers, Mask
 from veilfit.releases.methods.anonymize.partition import Partition
 
@@ -33,10 +33,11 @@ class _Rows:
             self.numbers[some], self.cells[some], None if self.weights is None else self.weights[some]
         )
 
-    def cuts(self, dimension: Dimension, k: int) -> tuple[Histogram, tuple[Cut, Cut]]:
+    def counted(self, dimension: Dimension) -> tuple[Histogram, Floats]:
+        """Return the histogram of one column, and each entry's people."""
         found = Histogram.of(self.cells, dimension.codes[self.numbers])
         people = found.counts if self.weights is None else np.bincount(found.entry_of_row, self.weights)
-        return found, dimension.cuts(found, people.astype(np.float64), k - _SLACK)
+        return found, people.astype(np.float64)
 
 
 class _Growth:
@@ -57,7 +58,9 @@ class _Growth:
             persons = Histogram.of(cells, self._requirement.people[numbers])
             weights = 1 / persons.counts[persons.entry_of_row]
         rows = _Rows(numbers, cells, weights)
-        worth = np.array([[cut.worth for cut in rows.cuts(each, k)[1]] for each in self._dimensions])
+        worth = np.array(
+            [[cut.worth for cut in each.cuts(*rows.counted(each), k - _SLACK)] for each in self._dimensions]
+        )
         # A column's fallback waits for its best cut.
         worth[:, 1] = np.minimum(worth[:, 0], worth[:, 1])
         worth = worth.reshape(-1, len(nodes))
@@ -72,7 +75,9 @@ class _Growth:
 
     def _try(self, place: int, rows: _Rows, fall_back: Mask, nodes: Integers) -> Integers:
         """Cut cells in one column where the parts are allowed, and return the cells that were cut."""
-        found, (best, fallback) = rows.cuts(self._dimensions[place], self._requirement.k)
+        dimension, k = self._dimensions[place], self._requirement.k - _SLACK
+        found, people = rows.counted(dimension)
+        best, fallback = dimension.cuts(found, people, k)
         parts = np.where(fall_back[found.cells][found.owner], fallback.parts, best.parts)
         rest = len(parts) + found.owner
         parts = np.where(parts == REST, rest, parts)
@@ -90,13 +95,15 @@ class _Growth:
         self.node_of_row[rows.numbers[moved]] = targets[found.entry_of_row[moved]]
         # Values that the cell has not seen go with the rest or, if there is none, with its commonest value.
         otherwise = targets[found.argmax(np.where(parts == rest, np.inf, found.counts))]
-        self._record(place, found, nodes[found.cells], np.flatnonzero(moves), targets, otherwise)
+        intervals = dimension.intervals(found, people, k)
+        self._record(place, found, intervals, nodes[found.cells], np.flatnonzero(moves), targets, otherwise)
         return found.cells[done]
 
     def _record(
         self,
         place: int,
         found: Histogram,
+        intervals: tuple[Floats, Floats],
         nodes: Integers,
         entries: Integers,
         targets: Integers,
@@ -104,7 +111,7 @@ class _Growth:
     ) -> None:
         """Keep the fewest branches that take each entry's interval to its target, and the gaps `otherwise`."""
         entries = entries[targets[entries] != otherwise[found.owner[entries]]]
-        owner, (start, stop) = found.owner[entries], self._dimensions[place].intervals(found)
+        owner, (start, stop) = found.owner[entries], intervals
         cut = np.unique(owner)
         source = nodes[np.concatenate([cut, owner, owner])]
         start = np.concatenate([np.full(len(cut), -np.inf), stop[entries], start[entries]])

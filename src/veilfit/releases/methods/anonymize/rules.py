@@ -15,6 +15,7 @@ from veilfit.tables.schema import Column, Kind
 
 _RULE = re.compile(r"(prefix|band|date)(?:e?s)?(?::(.*))?", re.IGNORECASE)
 _NUMBER = re.compile(r"\d{1,15}(\.\d{1,9})?", re.ASCII)
+_PUNCTUATION = re.compile(r"[\W_]+$")
 _LONGEST_PREFIX = 12
 _DOUBLINGS = 6
 _PERIODS = ("year", "quarter", "month", "day")
@@ -34,7 +35,7 @@ class Prefixes:
 
     def path(self, code: Any, column: Column) -> list[Node]:
         # "E11." says no more than "E11".
-        prefixes = (re.sub(r"[\W_]+$", "", code[:length]) for length in self.lengths)
+        prefixes = (_PUNCTUATION.sub("", prefix) for prefix in dict.fromkeys(code[:n] for n in self.lengths))
         names = [prefix + ROOT for prefix in prefixes] + [code] * self.whole
         return [Node(name) for name in dict.fromkeys(names) if name != ROOT]
 
