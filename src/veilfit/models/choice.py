@@ -134,7 +134,7 @@ def fit_linear_or_boost(features: Features, labels: NDArray[np.int64], seed: int
         lead = gains.mean() * np.sqrt(len(gains)) / (gains.std() or np.inf)
         if abs(lead) > _CLEAR:
             break
-    needed = _LIKELY if cases <= _RARE_SHARE * len(labels) else 0.0
+    needed = _LIKELY if cases <= RARE_SHARE * len(labels) else 0.0
     return trees.fit(features, labels) if lead > needed else additive
 
 
