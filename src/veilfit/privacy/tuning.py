@@ -78,6 +78,8 @@ FAVOURED_LINKS = 1.5
 """For each column that the label rests on, so many links among those columns are measured first."""
 MOST_LINKED, MOST_LINK_ROUNDS = 60, 8
 MOST_GROUPS, MOST_CATEGORY_GROUPS = 17, 64
+COARSE_LINK, FINE_LINK = 6.0, 0.5
+"""The mean count of a cell, in standard deviations of noise, at the two levels at which a link is offered."""
 MOST_MODEL_CELLS = 150_000
 NOISE_PENALTY = 0.5
 """How much of the noise that a table would get is taken off its error when links are chosen."""

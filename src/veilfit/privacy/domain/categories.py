@@ -251,7 +251,7 @@ def _with_found(
 def _settled(column: Column, noisy: Noisy, missing: float, n_rows: float) -> Floats:
     """Return the counts of the names, of other names and of missing values, with 0 for cells that are left out."""
     names, noise = noisy.values[:-2], noisy.deviation
-    other = noisy.values[-2] if noisy.values[-2] > (2 if len(names) > 2 else _CLEAR) * noise + 0.5 else 0
+    other = noisy.values[-2] if noisy.values[-2] > (_CLEAR + 0.4) * noise + 0.5 else 0
     if not len(names):
         return np.array([0.0, 1.0])
     named = max(n_rows - missing - other, names.clip(0).max(), 1)

@@ -11,6 +11,7 @@ from veilfit.privacy.estimates import with_total
 from veilfit.tables.schema import Column
 from veilfit.tables.spelling import fold
 
+_TAIL = 4.0
 _PIECES = np.linspace(0, 1, 17)
 """A value is drawn evenly within one of these pieces of its cell."""
 
@@ -82,6 +83,8 @@ class Domain:
             missing = missing and max(
                 n_rows - counts.sum(), 0.01 * n_rows * (missing >= n_rows / 2), missing / 2
             )
+        if len(held) > 2:
+            low, high, slopes = _with_short_tails(low, high, counts, slopes, histogram.step)
         lookup = np.append(
             np.arange(len(cuts) + 1), len(held) if missing else counts.argmax() if len(held) else 0
         )
@@ -117,9 +120,7 @@ class Domain:
         if self.column.is_category:
             return low
         curves = cumulative(_PIECES, *self.slopes[:, :, None]) + 2 * np.arange(len(self.low))[:, None]
-        places = np.interp(
-            uniforms + 2.0 * cells, curves.ravel(), np.tile(_PIECES, len(self.low))
-        )
+        places = np.interp(uniforms + 2.0 * cells, curves.ravel(), np.tile(_PIECES, len(self.low)))
         values = low * (1 - places) + high * places
         if self.step:
             whole = np.floor(values).clip(low, high - 1) + 0.0
@@ -131,3 +132,17 @@ class Domain:
             if abs(digits) < 20:
                 values[cells == cell] = values[cells == cell].round(digits)
         return np.where(high > np.nextafter(low, np.inf), values.clip(low, high), low)
+
+
+def _with_short_tails(
+    low: Floats, high: Floats, counts: Floats, slopes: Floats, step: float
+) -> tuple[Floats, ...]:
+    """Narrow a thin outer cell to where its rows would lie if they thinned out from the next cell's density."""
+    low, high, widths = low.copy(), high.copy(), high - low
+    for end, inner in ((0, 1), (-1, -2)):
+        width = _TAIL * widths[inner] * (counts[end] / counts[inner])
+        is_joined = high[min(end, inner)] == low[max(end, inner)] and widths[inner] > max(step > 0, 1e-300)
+        if is_joined and (width := np.ceil(width) if step else width) < widths[end]:
+            low[end], high[end] = (high[end] - width, high[end]) if end == 0 else (low[end], low[end] + width)
+            slopes[:, end] = (0, 2) if end == 0 else (2, 0)
+    return low, high, slopes

@@ -55,7 +55,10 @@ class Histogram:
         return self.edges[held[0]], self.edges[held[-1] + 1]
 
     def _holds(self, values: Floats) -> Flags:
-        return self.counts[(np.searchsorted(self.edges, values, side="right") - 1).clip(0, len(self.counts) - 1)] > 0
+        return (
+            self.counts[(np.searchsorted(self.edges, values, side="right") - 1).clip(0, len(self.counts) - 1)]
+            > 0
+        )
 
     def _peaks(self, noise: float) -> Floats:
         """Return the roundest number of each cell that is far denser than the next, as at a top code."""
@@ -122,7 +125,9 @@ class Histogram:
                 start, stop = self.span
                 is_near = edges[own.start + 1 : own.stop + 1] - edges[own] <= (stop - start) / 2 + 1
                 is_near &= (edges[own] >= 0) | (start < 0)
-                evidence[own] = np.where(is_near, log_odds_of_rows(noisy[own], noise, 2 * noise) - 1.2, -_NEVER)
+                evidence[own] = np.where(
+                    is_near, log_odds_of_rows(noisy[own], noise, 2 * noise) - 1.2, -_NEVER
+                )
                 continue
             if size == 1:
                 counts[own], variances[own] = rows, variance
@@ -134,7 +139,9 @@ class Histogram:
             spread = max((misses @ misses - (size - 1) * noise**2) / (size + 1), 0) + (0.4 * rows / size) ** 2
             gain = spread / (spread + noise**2)
             counts[own], variances[own] = guess + gain * misses, gain * noise**2 + variance / size**2
-            thin, thick = (log_odds_of_rows(noisy[own], noise, own_size) for own_size in (noise, max(rows / 4, noise)))
+            thin, thick = (
+                log_odds_of_rows(noisy[own], noise, own_size) for own_size in (noise, max(rows / 4, noise))
+            )
             evidence[own] = np.logaddexp(thin, thick) - np.log(2)
         finer = Histogram(edges, counts, variances, self.step)
         held, zoomed = occupied(evidence, np.where(finer.single, 3, start_costs)), False

@@ -60,8 +60,13 @@ class _Search:
         moved = replace(self.histogram, counts=first.counts).in_steps(step)
         self.histogram = self.histogram.in_steps(step)
         # Cells that the step joined have the noise of them all.
-        joined = replace(self.histogram, edges=first.edges, counts=first.counts * 0 + 1).in_steps(step).counts > 1.5
-        self.rounds = [Measured(moved.edges, np.where(joined, self.histogram.counts, moved.counts), first.noise)]
+        joined = (
+            replace(self.histogram, edges=first.edges, counts=first.counts * 0 + 1).in_steps(step).counts
+            > 1.5
+        )
+        self.rounds = [
+            Measured(moved.edges, np.where(joined, self.histogram.counts, moved.counts), first.noise)
+        ]
 
     def saw_missing(self, count: float, noise: float) -> None:
         self.missing, self.missing_variance = combined(self.missing, self.missing_variance, count, noise**2)
@@ -97,7 +102,13 @@ def number_domains(
     _refine(queries, searches, classes, _ROUNDS[1])
     gaps = believed_missing(np.array([(s.missing, np.sqrt(s.missing_variance)) for s in searches]))
     return [
-        Domain.of_histogram(_released(s), s.quantity, smoothed(s.histogram.without_doubtful_codes(), s.rounds), missing, n_rows)
+        Domain.of_histogram(
+            _released(s),
+            s.quantity,
+            smoothed(s.histogram.without_doubtful_codes(), s.rounds),
+            missing,
+            n_rows,
+        )
         for s, missing in zip(searches, gaps, strict=True)
     ]
 
@@ -138,7 +149,7 @@ def _first_edges(quantity: Quantity) -> Floats:
     return np.array([low, *cuts[(cuts > low) & (cuts < high)], np.nextafter(high, np.inf)])
 
 
-def _start_costs(quantity: Quantity, edges: Floats) -> Floats:
+def _start_costs(quantity: Quantity, edges: Floats, is_full: bool) -> Floats:
     """Return the log odds against a run of occupied cells that starts at each cell."""
     if _is_bounded(quantity):
         return np.full(len(edges) - 1, 1.0)
@@ -146,7 +157,7 @@ def _start_costs(quantity: Quantity, edges: Floats) -> Floats:
         return np.array([14, *np.full(len(edges) - 3, 5.0), 14])
     octaves = np.log2(np.abs(edges[:-1]).clip(1e-320))
     costs = 6.5 + np.maximum(-7 - octaves, octaves - 17).clip(0, 7) + 4 * (edges[:-1] < 0)
-    return np.where(np.isin(edges[:-1], (0, 1)), 3, costs)
+    return np.where(np.isin(edges[:-1], (0, 1)) & is_full, 3, costs)
 
 
 def _find_magnitudes(queries: Queries, searches: Sequence[_Search], classes: Levels, n_rows: float) -> None:
@@ -167,7 +178,7 @@ def _find_magnitudes(queries: Queries, searches: Sequence[_Search], classes: Lev
         shared &= peers.sum(axis=0) > np.where(np.isin(edges[:-1], (0, 1)), 2, 4) * np.sqrt(len(peers))
         present = max(n_rows - max(search.missing, 0), 4 * noise)
         evidence = log_odds_of_rows(counts, noise, np.clip(present / 6, noise, 3 * noise)) + 0.7 * shared
-        costs = np.where(shared, 1.0, _start_costs(search.quantity, edges))
+        costs = np.where(shared, 1.0, _start_costs(search.quantity, edges, search.missing < n_rows / 2))
         # Zero stands apart from the cells beside it, and few columns cross it.
         beside_zero = (np.abs(edges[:-1]) < 2.0**-7) & (edges[:-1] != 0) & (not _is_bounded(search.quantity))
         held = occupied(

@@ -48,10 +48,18 @@ def smoothed(histogram: Histogram, rounds: Sequence[Measured]) -> Histogram:
     # A single value among wide cells was picked out for being a heap.
     spikes = single & ~(np.append(True, single[:-1]) & np.append(single[1:], True))
     kernels = [
-        _TREND**2 * trend @ trend.T + a**2 * matern(places, _REACH) + np.diag(np.where(spikes, _SPIKE, b) ** 2)
+        _TREND**2 * trend @ trend.T
+        + a**2 * matern(places, _REACH)
+        + np.diag(np.where(spikes, _SPIKE, b) ** 2)
         for a, b in product(_SMOOTH, _ROUGH)
     ]
-    flat = np.log(np.where(spikes, estimate, spans / spans[~spikes].sum() * estimate[~spikes].sum() if not spikes.all() else 1))
+    flat = np.log(
+        np.where(
+            spikes,
+            estimate,
+            spans / spans[~spikes].sum() * estimate[~spikes].sum() if not spikes.all() else 1,
+        )
+    )
     for _ in range(_STEPS):
         slope = design * estimate
         gaps = counts - design @ estimate + slope @ (np.log(estimate) - flat)

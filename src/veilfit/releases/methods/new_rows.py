@@ -14,7 +14,7 @@ from veilfit.privacy.domain.categories import Classes
 from veilfit.privacy.domain.cells import Domain
 from veilfit.privacy.guarantee import Guarantee, Unit
 from veilfit.privacy.reading import read_privately
-from veilfit.releases.method import Method, Metered, check_option, metered, unit_of
+from veilfit.releases.method import Metered, Method, check_option, metered, unit_of
 from veilfit.tables import limits
 from veilfit.tables.cells import batch_rows
 from veilfit.tables.source import Source

@@ -16,7 +16,8 @@ from veilfit.privacy.queries import Queries
 from veilfit.releases.methods.mixture import Mixture, fit_mixture
 from veilfit.releases.methods.new_rows import class_batches, spread_evenly
 from veilfit.releases.methods.synthetic.labels import draw_labels, fit_labels
-from veilfit.releases.methods.synthetic.network import Network, link_count, margins_by_class, with_links
+from veilfit.releases.methods.synthetic.links import link_count, with_links
+from veilfit.releases.methods.synthetic.network import Network, margins_by_class
 from veilfit.releases.methods.synthetic.rules import assemble, released_columns, with_date_orders
 from veilfit.tables.schema import Declared, Schema
 
@@ -50,7 +51,11 @@ class Generator:
                 vectors, owners = self.mixture.vectors(classes, rng), np.array(self.mixture.embedding.owners)
                 for index, place in enumerate(self.mixed):
                     drawn[place] = _ranked_like(drawn[place], vectors[:, owners == index])
-            labels = classes if self.labels is None else draw_labels(self.labels, codes, self._features(codes), rng)
+            labels = (
+                classes
+                if self.labels is None
+                else draw_labels(self.labels, codes, self._features(codes), rng)
+            )
             yield assemble(domains, self.columns, [*drawn, labels], self.rules, rng)
 
     def _features(self, codes: Codes) -> Floats:
@@ -60,9 +65,13 @@ class Generator:
             shares, n = domain.shares, domain.n_ordered
             ranks = np.append(shares[:n].cumsum() - shares[:n] / 2 - shares[:n].sum() / 2, 0 * shares[n:])
             common = [cell for cell in range(max(n, 1), len(shares)) if shares[cell] > 0.03]
-            tables.append(np.column_stack([3 * ranks, 2 * (np.eye(len(shares)) - shares)[:, common]])[:, int(n < 2) :])
+            tables.append(
+                np.column_stack([3 * ranks, 2 * (np.eye(len(shares)) - shares)[:, common]])[:, int(n < 2) :]
+            )
         places = [place for place in self.modelled if tables[place].size]
-        return np.hstack([codes[:, :0], *(tables[place][codes[:, place]] for place in places)])[:, :_MOST_BALANCED]
+        return np.hstack([codes[:, :0], *(tables[place][codes[:, place]] for place in places)])[
+            :, :_MOST_BALANCED
+        ]
 
 
 def _ranked_like(values: Floats, coordinates: Floats) -> Floats:

@@ -54,7 +54,7 @@ def model_cells(sizes: Sequence[int], links: Iterable[Sequence[int]]) -> int:
 
 
 class GraphicalModel:
-    """Fitting changes the factors' weights, so a later model with more factors starts from this one."""
+    """Fitting starts from the factors' weights, and changes them."""
 
     def __init__(self, sizes: Sequence[int], factors: Sequence[Factor], sweeps: int) -> None:
         self.sizes, self.factors = sizes, factors

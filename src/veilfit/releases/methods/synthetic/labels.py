@@ -53,8 +53,12 @@ def draw_labels(model: Additive, codes: Codes, features: Floats, rng: np.random.
     while len(rest):
         part, rest = np.split(rest, [max(len(rest) // 6, min(len(codes) // 200 + 1, len(rest)))])
         left, ridge = (len(part) + len(rest)) / len(codes), _BALANCE_RIDGE * np.eye(len(owed))
-        tilts = [np.linalg.solve(left * own + ridge, debt) for own, debt in zip(curvatures, owed.T, strict=True)]
-        tilted = probabilities[part] * np.exp((features[part] @ np.transpose(tilts) * (1 - 1 / len(wanted))).clip(-3, 3))
+        tilts = [
+            np.linalg.solve(left * own + ridge, debt) for own, debt in zip(curvatures, owed.T, strict=True)
+        ]
+        tilted = probabilities[part] * np.exp(
+            (features[part] @ np.transpose(tilts) * (1 - 1 / len(wanted))).clip(-3, 3)
+        )
         classes[part] = draw(tilted, np.arange(len(part)), rng.random(len(part)))
         owed += features[part].T @ (probabilities[part] - np.eye(len(wanted))[classes[part]])
     while (excess := np.bincount(classes, minlength=len(wanted)) - wanted).any():
@@ -180,7 +184,11 @@ class _StandIns:
         classes = network.classes
         shares = np.sqrt(classes.shares) / np.sqrt(classes.shares).sum()
         drawn = apportion(shares, int(np.clip(3 * classes.n_rows, 4_000, _STAND_INS)))
-        return cls(network.sample(drawn, spread_evenly(len(drawn), len(network.domains), rng)), (classes.counts / shares)[drawn] / len(drawn), classes.counts)
+        return cls(
+            network.sample(drawn, spread_evenly(len(drawn), len(network.domains), rng)),
+            (classes.counts / shares)[drawn] / len(drawn),
+            classes.counts,
+        )
 
     def calibrated(self, model: Additive) -> Additive:
         """Give a model the intercepts under which each class has its rows."""
