@@ -243,6 +243,7 @@ def _with_found(
     values = np.array([counts[fold(name)] or min(earlier.get(fold(name), 0), 5 * noise) for name in joined])
     new = values[[fold(name) not in earlier for name in joined]].sum()
     rest = combined(noisy.values[-2] - new, 2, n_rows - values.sum() - max(noisy.values[-1], 0), 1)[0]
+    rest *= rest > 2 * noise * np.sqrt(len(joined))
     return joined, Noisy(
         np.append(values, [rest, noisy.values[-1]]), float(np.sqrt(noise * noisy.deviation / 1.4))
     )

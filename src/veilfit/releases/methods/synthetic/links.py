@@ -24,6 +24,7 @@ from veilfit.releases.methods.synthetic.network import Network, grouped, summed
 _SWEEPS_A_ROUND, _LAST_SWEEPS = 2, 10
 _LEAST_DRAWN, _MOST_DRAWN, _MOST_WORK = 4_096, 16_384, 2e7
 """Of the rows that are drawn to see what the network expects; and of those rows times the candidates."""
+_NEARLY_EMPTY = 0.2
 _PATIENCE = 3
 """The search ends after so many links in a row that show nothing but noise."""
 
@@ -50,7 +51,10 @@ class _Link:
             margin = margin if self.expected.ndim == 3 else margin.sum(axis=1)
             margins.append(np.expand_dims(margin * network.classes.n_rows, 1 - axis))
         guess = raked(self.expected, *margins)
-        estimate = denoised(self.noisy.values, self.noisy.deviation, guess) + 1e-4 * guess
+        estimate = denoised(self.noisy.values, self.noisy.deviation, guess)
+        # A cell that is far below its guess, and might be empty, is more often impossible than rare.
+        empty = (estimate < _NEARLY_EMPTY * guess) & (self.noisy.values < 2.5 * self.noisy.deviation)
+        estimate = np.where(empty, 0, estimate) + 1e-7 * guess
         return Factor.of(self.marginal, raked(estimate, *margins))
 
 
