@@ -11,7 +11,7 @@ import pandas as pd
 from veilfit import CorrelationPCA, progress
 from veilfit.papers.datasets import load_adult
 from veilfit.papers.results import Result, figure, find, markdown_table, write_page
-from veilfit.papers.scoring import Draw, Metrics, summarise
+from veilfit.papers.scoring import EPSILON, PRIVATE_PCA, Draw, Metrics, summarise
 
 CLASSIFIERS = {"c45": "C4.5", "svm": "SVM", "bp": "Network"}
 THRESHOLD = 0.85
@@ -23,6 +23,7 @@ _RATES = {
     "precision_>50K": "Precision, >50K",
     "recall_>50K": "Recall, >50K",
 }
+_FORMS = {"raw": "raw", "pca": "CPPPCA", "private_pca": PRIVATE_PCA}
 _SECRETS = ("sex", "race", "marital-status", "occupation", "native-country")
 _ADVERSARIES = {"guess": "guessing the commonest value", "pca": "from the scores and the key"}
 
@@ -61,14 +62,14 @@ def run(folder: Path, *, data: Path | None, quick: bool, seed: int) -> list[Resu
         scores[classifier, threshold].append(metrics)
 
     results = []
-    for name in CLASSIFIERS:
-        raw, projected = scores[name, None], scores[name, THRESHOLD]
+    for name in progress.track(list(CLASSIFIERS), "Adult, with a guarantee"):
+        raw, private = scores[name, None], [draw.score(name, "pca", epsilon=EPSILON) for draw in draws]
         results += summarise("adult", "adult", f"{name}_raw", raw)
-        results += summarise("adult", "adult", f"{name}_pca", projected)
-        changes = [
-            after["accuracy"] - before["accuracy"] for before, after in zip(raw, projected, strict=True)
-        ]
-        results.append(Result.of("adult", "adult", f"{name}_pca", "accuracy_change", changes))
+        for form, projected in (("pca", scores[name, THRESHOLD]), ("private_pca", private)):
+            results += summarise("adult", "adult", f"{name}_{form}", projected)
+            pairs = zip(raw, projected, strict=True)
+            changes = [after["accuracy"] - before["accuracy"] for before, after in pairs]
+            results.append(Result.of("adult", "adult", f"{name}_{form}", "accuracy_change", changes))
         for threshold in (None, *plan.thresholds):
             accuracies = [metrics["accuracy"] for metrics in scores[name, threshold][: plan.sweep_draws]]
             method = f"{name}_raw" if threshold is None else f"{name}_pca"
@@ -134,10 +135,12 @@ def _write_tables(results: Sequence[Result], plan: Plan, path: Path) -> None:
             title,
             shown,
             *(find(results, method=f"{name}_{form}", metric=metric) for metric in (*_RATES, "accuracy")),
-            f"{find(results, method=f'{name}_pca', metric='accuracy_change'):.2f}" if form == "pca" else "",
+            ""
+            if form == "raw"
+            else f"{find(results, method=f'{name}_{form}', metric='accuracy_change'):.2f}",
         ]
         for name, title in CLASSIFIERS.items()
-        for form, shown in (("raw", "raw"), ("pca", "CPPPCA"))
+        for form, shown in _FORMS.items()
     ]
     sweep = [
         [title, *(f"{result.value:.1f}" for result in _sweep(results, name, plan.thresholds))]
@@ -151,7 +154,8 @@ def _write_tables(results: Sequence[Result], plan: Plan, path: Path) -> None:
         path,
         "# Adult: raw against CPPPCA",
         f"Percentages, as mean ± standard deviation. Draws: {plan.draws}, each of {plan.training_rows:,} "
-        f"training and {plan.test_rows:,} test rows. Threshold: {THRESHOLD}. The paper prints no values.",
+        f"training and {plan.test_rows:,} test rows. Threshold: {THRESHOLD}. The paper prints no values. "
+        f"{PRIVATE_PCA} is not the paper's: it is differentially private, and no seed fixes its noise.",
         markdown_table(["Classifier", "Data", *_RATES.values(), "Accuracy", "Change in accuracy"], rates),
         "![Precision and recall](adult_rates.png)",
         f"## Accuracy against the threshold\n\nDraws: {plan.sweep_draws}.",

@@ -12,7 +12,7 @@ from sklearn.preprocessing import MinMaxScaler
 from veilfit import progress
 from veilfit.papers.datasets import load_kdd99
 from veilfit.papers.results import Result, figure, find, markdown_table, write_page
-from veilfit.papers.scoring import Draw, Metrics, summarise
+from veilfit.papers.scoring import EPSILON, PRIVATE_PCA, Draw, Metrics, summarise
 
 Sizes = Mapping[str, tuple[int, int]]
 
@@ -36,6 +36,7 @@ TABLE_4 = {
 
 METHODS = {
     "pca": "CPPPCA",
+    "private_pca": PRIVATE_PCA,
     "wavelet": "WT",
     "noise": "ASN",
     "noise_standardized": "ASN, standardised",
@@ -102,6 +103,8 @@ def _numbered(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _score(draw: Draw, method: str) -> Metrics:
+    if method == "private_pca":
+        return draw.score("svm", "pca", epsilon=EPSILON)
     if method == "noise":
         attributes = draw.training.drop(columns="label")
         noisy = attributes + np.random.default_rng(draw.seed).standard_normal(attributes.shape)
@@ -134,7 +137,8 @@ def _write_tables(results: Sequence[Result], sizes: Sizes, n_draws: int, path: P
         path,
         "# KDD Cup 99: CPPPCA, WT and ASN",
         f"Precision (P) and recall (R) in percent, as mean ± standard deviation. "
-        f"Draws: {n_draws}, and for ASN {min(n_draws, _NOISY_DRAWS)}.",
+        f"Draws: {n_draws}, and for ASN {min(n_draws, _NOISY_DRAWS)}. "
+        f"{PRIVATE_PCA} is not the paper's: it is differentially private, and no seed fixes its noise.",
         "## Table 3: rows in each draw",
         markdown_table(["Class", "Training", "Test"], [[name, *counts] for name, counts in sizes.items()]),
         *blocks,

@@ -10,6 +10,10 @@ import pandas as pd
 from veilfit import VeilfitWarning, progress, protect, train
 from veilfit.papers.results import Result
 
+EPSILON = 1.0
+PRIVATE_PCA = f"pca --epsilon {EPSILON:g}"
+"""The release that stands beside the paper's in each table: new scores, under differential privacy."""
+
 Metrics = Mapping[str, float]
 """Percentages: "accuracy", and "precision_<class>" and "recall_<class>" for each class."""
 
