@@ -36,7 +36,8 @@ def run_demo(app: typer.Typer, folder: Path | None, force: bool) -> None:
         "The data: 569 Wisconsin breast-cancer records (Wolberg, Street and Mangasarian), as scikit-learn ships them."
     )
     owner = (patients, "--label", "diagnosis", "--seed", "0")
-    run("The owner asks what each method costs and gives away.", "compare", *owner, output=folder / "report")
+    story = "The owner asks what each method costs and gives away. This is the slow step."
+    run(story, "compare", *owner, "--schema", schema, output=folder / "report")
     run(
         "Paper 1's release, as published. It has no guarantee, but these records are public.",
         *("protect", *owner, "--method", "pca"),
