@@ -13,8 +13,9 @@ from veilfit.privacy import vote
 from veilfit.privacy.accountant import Accountant
 from veilfit.privacy.guarantee import Guarantee
 from veilfit.privacy.reading import read_privately, read_with_private_labels
-from veilfit.tables.schema import KINDS
+from veilfit.tables.schema import KINDS, Column
 from veilfit.tables.source import open_labelled, open_source
+from veilfit.tables.types.misfits import report_misfits
 
 pytestmark = pytest.mark.filterwarnings("ignore::veilfit.errors.VeilfitWarning")
 
@@ -204,3 +205,12 @@ def test_public_attributes_do_not_depend_on_a_label(tmp_path, label, schema):
         return dataset.columns, dataset.n_rows, dataset.collect().drop(columns="ill").to_dict()
 
     assert attributes(label) == attributes("1")
+
+
+@pytest.mark.parametrize(
+    ("others", "warned"), [([], True), (["0.5"], False), (["0,5"], True), (["0.5", "0,5"], True)]
+)
+def test_a_guessed_notation_is_reported_unless_other_cells_bear_it_out(others, warned, recwarn):
+    source = open_source({"dose": ["1.250", *others]})
+    report_misfits(source, [Column("dose", "number", decimal=".")], guessed=["dose"])
+    assert any("two ways" in str(warning.message) for warning in recwarn) == warned

@@ -18,6 +18,7 @@ from veilfit.tables.schema import Column
 from veilfit.tables.source import Source
 from veilfit.tables.types.conversion import Spellings, stored_kind, typed
 from veilfit.tables.types.dates import SHORT_YEAR, ZONE, is_compact_date
+from veilfit.tables.types.looks import Look, looks_of
 from veilfit.tables.types.numbers import is_rounded
 
 _NOUNS = {
@@ -36,7 +37,8 @@ def report_misfits(
 ) -> tuple[int, dict[str, int]]:
     """Warn of cells that are lost or changed. Return the number of rows, and of values that each column keeps.
 
-    `guessed` names the columns whose notation rests on no evidence.
+    `guessed` names the columns whose notation rests on no evidence. The owner hears of those with cells that can
+    be read in two ways, unless the column's other cells bear the guess out.
     """
     counts: Counter[tuple[str, str]] = Counter()
     first: dict[tuple[str, str], str] = {}
@@ -49,6 +51,8 @@ def report_misfits(
             first.setdefault(key, place)
     for column in columns:
         kept = counts[column.name, "kept"]
+        if counts[column.name, "confirms"] and not counts[column.name, "contradicts"]:
+            counts[column.name, "ambiguous"] = 0
         for finding, (sentence, least_share) in _sentences(column).items():
             if (count := counts[column.name, finding]) > least_share * kept:
                 where = f"{counted(count, 'cell')}, from {first[column.name, finding]}"
@@ -117,6 +121,9 @@ def _rows(values: pa.Array, column: Column, guessed: bool) -> dict[str, NDArray[
     spellings = Spellings.of(values)
     text = spellings.normal()
     of_text = {"misfit": ~spellings.missing(column.missing, category=column.coded_as == column.kind)}
+    if guessed:
+        looks, (own, opposite) = looks_of(text), _notations(column)
+        of_text |= {"confirms": looks == own, "contradicts": looks == opposite}
     if column.kind in ("date", "datetime") and is_text(values):
         of_text["zone"] = mask(pc.match_substring_regex(text, ZONE))
     elif column.kind == "number":
@@ -127,3 +134,11 @@ def _rows(values: pa.Array, column: Column, guessed: bool) -> dict[str, NDArray[
         of_text["short year"] = mask(pc.match_substring_regex(text, SHORT_YEAR))
     found |= {finding: flags[spellings.of_row] for finding, flags in of_text.items()}
     return found | {"misfit": found["misfit"] & ~kept}
+
+
+def _notations(column: Column) -> tuple[Look, Look]:
+    """Return the look of a cell that shows the column's notation, and of one that shows the other."""
+    if column.kind in ("date", "datetime"):
+        return (Look.DAY_FIRST, Look.MONTH_FIRST) if column.day_first else (Look.MONTH_FIRST, Look.DAY_FIRST)
+    point, comma = Look.DECIMAL_POINT, Look.DECIMAL_COMMA
+    return (comma, point) if column.decimal == "," else (point, comma)
