@@ -178,6 +178,7 @@ def test_columns_in_no_key_are_learnt_from_many_small_cells():
     model = veilfit.train(rows, counts=publish(rows, LABELS, [["ward"], ["day"]]), seed=0)
     assert np.corrcoef(model.predict_proba(rows)[:, 0], CHANCES)[0, 1] > 0.8
     assert '"age"' in model.notes[-1]
+    assert "no better" not in model.notes[1]
 
 
 def test_some_labelled_rows_teach_what_no_table_does():

@@ -65,7 +65,7 @@ class CountTable:
     decimal_marks: tuple[str, str]
     """The likelier first."""
 
-    def name(self, cell: int) -> str:
+    def name(self, cell: int | np.integer) -> str:
         """Name a cell for a message."""
         return ", ".join(f'{column} "{text}"' for column, text in self.keys.iloc[cell].fillna("").items())
 

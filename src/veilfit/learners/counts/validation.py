@@ -77,13 +77,20 @@ class CellValidation:
     chance_error: float
     """What the labels' chance and the noise would leave, if every row truly had the overall rate."""
     n_cells: int
+    n_parameters: float = 0.0
+    """The held-out cells' share of the effective number of parameters."""
 
     @property
     def beats_baseline(self) -> bool:
-        # The other tables count a held-out cell's people too, so a model can predict even their luck. The cells
-        # must therefore also differ by three standard deviations of a chi-squared more than chance makes them.
-        differ = self.baseline_error**2 > self.chance_error**2 * (1 + 3 * math.sqrt(2 / max(self.n_cells, 1)))
-        return differ and _beats(self.error, self.baseline_error, self.n_cells)
+        # The other tables count a held-out cell's people too, so a model can predict even their luck. That
+        # gains a chi-squared with a degree of freedom for each parameter, and at most one for each cell.
+        def is_beyond_luck(squared_error: float, degrees: float) -> bool:
+            return self.n_cells * squared_error / self.chance_error**2 > degrees + 3 * math.sqrt(2 * degrees)
+
+        return _beats(self.error, self.baseline_error, self.n_cells) and (
+            is_beyond_luck(self.baseline_error**2, self.n_cells)
+            or is_beyond_luck(self.baseline_error**2 - self.error**2, self.n_parameters)
+        )
 
     def summary(self) -> str:
         if math.isnan(self.error):

@@ -5,7 +5,7 @@ L-BFGS, and updates the prior variances by MacKay's rule. Held-out cells cannot 
 a cell's own effect never helps to predict it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,7 @@ _TUNING = _Tuning()
 class _Fit:
     coefficients: Floats
     variances: Floats
+    n_parameters: float = 0.0
 
 
 def fit_tables(
@@ -69,6 +70,7 @@ def fit_tables(
         predicted.append(tables.cells.totals(problem.shares(fit.coefficients))[:, fold])
         baseline.append(tables.overall_shares(used)[:, None] * tables.sizes[fold])
     check = _validation(tables, np.concatenate(folds), np.hstack(predicted), np.hstack(baseline))
+    check = replace(check, n_parameters=fit.n_parameters * check.n_cells / len(given))
     return problem.terms.model(problem.fit(everything, start=fit).coefficients), check
 
 
@@ -123,7 +125,7 @@ class _Problem:
                 variances = np.where(is_free, self._reweigh(coefficients, determined), variances)
             # Going only most of the way keeps a small cell's weight from swinging between rounds.
             around += 0.75 * (self.shares(coefficients) - around)
-        return _Fit(coefficients, variances)
+        return _Fit(coefficients, variances, float(determined.sum()))
 
     def _solve(
         self, loss: GapLoss, start: Floats, variances: Floats, is_free: NDArray[np.bool_]
