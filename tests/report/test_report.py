@@ -128,7 +128,8 @@ def test_the_smallest_epsilon_that_does_as_well_is_recommended_and_drawn():
     trials = [(3, 0.911), (1, 0.907), (0.3, 0.86)]
     whole = report(*(outcome("proved", auc, 0.5, proof=Proof(SECRETS, e, 0, False)) for e, auc in trials))
     assert [entry["recommended"] for entry in whole.to_dict()["methods"]] == [False, True, False]
-    assert "AUC against epsilon" in whole.to_html()
+    assert "AUC against epsilon" in (page := whole.to_html())
+    assert "unless you use --person." in Page(page).text
 
 
 def test_an_audited_model_is_called_a_model():

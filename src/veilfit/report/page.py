@@ -71,7 +71,7 @@ def _widths(outcome: Outcome) -> dict[str, dict[float, float]]:
 
 def _unbroken(sentence: str) -> Markup:
     """Escape a sentence, and keep a line from breaking inside a flag or a number such as 1e-06."""
-    return Markup(re.sub(r"--[a-z]+|\de-\d+", r'<span class="whole">\g<0></span>', escape(sentence)))
+    return Markup(re.sub(r"--[a-z]+|\de-\d+", r'<span class="whole">\g<0></span>', str(escape(sentence))))
 
 
 def to_page(summary: Summary) -> str:
