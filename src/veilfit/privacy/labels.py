@@ -241,8 +241,8 @@ def _find_classes(
     if not 2 <= len(classes) <= limits.CLASSES:
         raise InputError(
             f'Cannot find the classes of "{label.name}" privately: at this epsilon, too few rows share a label, '
-            "or there are too many labels. Check --label, and list the classes in --schema, as in\n"
-            f'  [columns."{label.name}"]\n  categories = ["no", "yes"]'
+            "or there are too many labels. Check --label, and list the classes in --schema, as in "
+            'categories = ["no", "yes"].'
         )
     coded_as = "category" if as_text else class_column(label.name, classes).coded_as
     if coded_as == "category" and not as_text and all(map(_NUMBER.fullmatch, classes)):

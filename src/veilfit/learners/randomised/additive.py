@@ -1,5 +1,6 @@
 """The `linear` classifier's curves and tables, fitted to released labels with a ridge penalty."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ _VARIANCES = 10 ** np.arange(-2, 2.1, 0.5)
 """The prior variances of a coefficient that are tried, in order, until one predicts held-out labels worse."""
 _INTERCEPT_VARIANCE = 4.0
 """About the overall shares. Noise can make a class seem absent, and its logit would then fall without end."""
+_SCALING_VARIANCE = 1.0
+"""Of the log of the factor by which logits are stretched, and of their shift."""
+_TIE = 1.0
+"""In log likelihood. The strongest penalty that comes this near to the best is chosen."""
 _MOST_SPREAD = 2.0
 """Of the logits that trees start from. A model that is sure and wrong puts its errors down to flips, and stays."""
 
@@ -58,6 +63,35 @@ class _Ridge:
         return self.weights
 
 
+@dataclass(frozen=True, eq=False)
+class _Scaling:
+    factor: float
+    shift: Floats
+
+    def apply(self, weights: Floats) -> Floats:
+        return np.vstack([weights[:-1] * self.factor, weights[-1] * self.factor + self.shift])
+
+
+def _fit_scaling(logits: Floats, labels: ReleasedLabels) -> tuple[_Scaling, float]:
+    """Stretch and shift held-out logits to fit their labels, and return the penalised loss too.
+
+    Noisy labels need a strong penalty to rank rows well, and that leaves the probabilities too near the mean.
+    """
+    centre = logits.sum(axis=0) / max(len(logits), 1)
+    centred = logits - centre
+
+    def objective(change: Floats) -> tuple[float, Floats]:
+        factor = np.exp(change[0])
+        loss, gradient = labels.loss(centre + factor * centred + change[1:])
+        slope = np.append(factor * (gradient * centred).sum(), gradient.sum(axis=0))
+        return loss + change @ change / 2 / _SCALING_VARIANCE, slope + change / _SCALING_VARIANCE
+
+    bounds = [(0, 2)] + [(None, None)] * labels.n_logits
+    found = optimize.minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds, tol=1e-7)
+    factor = float(np.exp(found.x[0]))
+    return _Scaling(factor, (1 - factor) * centre + found.x[1:]), float(found.fun)
+
+
 class AdditivePath:
     """Fits that leave out each fold, under ever weaker penalties.
 
@@ -77,35 +111,43 @@ class AdditivePath:
         self._centre = design.sum(axis=0) / design.shape[0]
         self._whole = _Ridge(design, self._centre, labels)
         ridges = [_Ridge(design[~fold], self._centre, labels.take(~fold)) for fold in folds]
-        held = [(design[fold], labels.take(fold)) for fold in folds]
+        held = [design[fold] for fold in folds]
+        held_labels = replace(
+            labels, codes=np.concatenate([labels.codes[:0], *(labels.codes[f] for f in folds)])
+        )
 
-        def held_out_loss() -> float:
-            pairs = zip(ridges, held, strict=True)
-            return sum(own.loss(ridge.logits(rows, ridge.weights))[0] for ridge, (rows, own) in pairs)
+        def held_out(fits: Floats) -> Floats:
+            logits = [self._whole.logits(rows, fit) for rows, fit in zip(held, fits, strict=True)]
+            return np.concatenate([np.zeros((0, labels.n_logits)), *logits])
 
-        self.constant_loss = held_out_loss()
+        self.constant_loss = held_labels.loss(held_out(np.array([ridge.weights for ridge in ridges])))[0]
         self.losses: list[float] = []
-        self._weights: list[list[Floats]] = []
+        self._weights: list[Floats] = []
+        self._scalings: list[_Scaling] = []
         for variance in progress.track(_VARIANCES.tolist(), "Choosing the penalty"):
-            self._weights.append([ridge.fit(variance) for ridge in ridges])
-            self.losses.append(held_out_loss())
-            if self.losses[-1] > min(self.losses):
+            fits = np.array([ridge.fit(variance) for ridge in ridges])
+            scaling, loss = _fit_scaling(held_out(fits), held_labels)
+            self._weights.append(fits)
+            self._scalings.append(scaling)
+            self.losses.append(loss)
+            if loss > min(self.losses):
                 break
-        self._best = int(np.argmin(self.losses))
+        self._best = next(step for step, loss in enumerate(self.losses) if loss <= min(self.losses) + _TIE)
 
     def start(self) -> tuple[LinearPredictor, list[Floats]]:
         """Return a start for trees: the mean of the folds' fits, and each fit's logits of all the rows.
 
-        It has a stronger penalty than the best, which leaves the trees a little to learn.
+        Its penalty is ten times the best, since trees fit the few large effects better than a ridge does.
         """
-        fits = np.array(self._weights[max(self._best - 1, 0)])
+        step = max(self._best - 2, 0)
+        fits = np.array([self._scalings[step].apply(fit) for fit in self._weights[step]])
         spread = self._whole.logits(self._design, fits.mean(axis=0)).std(axis=0).max()
         fits *= _MOST_SPREAD / max(spread, _MOST_SPREAD)
         return self._predictor(fits.mean(axis=0)), [self._whole.logits(self._design, fit) for fit in fits]
 
     def refitted(self) -> LinearPredictor:
         """Return the fit to all the rows, under the best penalty."""
-        return self._predictor(self._whole.fit(_VARIANCES[self._best]))
+        return self._predictor(self._scalings[self._best].apply(self._whole.fit(_VARIANCES[self._best])))
 
     def _predictor(self, weights: Floats) -> LinearPredictor:
         effects, intercepts = self._terms @ weights[:-1], weights[-1] - self._centre @ weights[:-1]

@@ -18,7 +18,7 @@ from veilfit.learners.threads import thread_count
 from veilfit.machine import import_lightgbm
 from veilfit.tables.features.mixed import Features
 
-_MOST_ROUNDS, _PATIENCE = 600, 30
+_MOST_ROUNDS, _PATIENCE = 600, 20
 _SETTINGS = {
     "objective": "none",
     "learning_rate": 0.1,

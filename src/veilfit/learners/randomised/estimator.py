@@ -21,7 +21,10 @@ _FOLDS = 5
 _PLENTY = 200_000
 """With more rows, one fold of a tenth is enough, and the rows in it are not missed."""
 _CLEAR_GAIN = 2.0
-"""In log likelihood. The trees' best round is chosen on the same folds, so a smaller gain may be luck."""
+"""In log likelihood. The model is chosen on the same folds, so a smaller gain may be luck."""
+_TREES_MARGIN = (0.0, 100.0), (-_CLEAR_GAIN, 4.0)
+"""How far trees may trail the additive model and still be chosen, against what that model gains over the shares.
+With little signal they must clearly lead. With much, they ranked true labels better even when slightly behind."""
 
 
 class RandomisedLabelClassifier:
@@ -48,8 +51,9 @@ class RandomisedLabelClassifier:
             if self._family != "linear" and folds:
                 start, logits = path.start()
                 trees = fit_trees(features, labels, folds, logits, int(self._rng.integers(2**30)))
+            margin = np.interp(path.constant_loss - loss, *_TREES_MARGIN)
             self.predictor_: LinearPredictor | BoostPredictor
-            if trees is not None and (self._family == "boost" or trees.loss < loss - _CLEAR_GAIN):
+            if trees is not None and (self._family == "boost" or trees.loss < loss + margin):
                 self.predictor_, loss = BoostPredictor(Forest.joined(trees.forests), start), trees.loss
             else:
                 self.predictor_ = path.refitted()

@@ -31,7 +31,7 @@ class Labels(Method):
 
     @property
     def takes_seed(self) -> bool:
-        # A file's order may follow the label, so the guarantee rests on the shuffle too.
+        # The noise differs on each run, so there is nothing that a seed could repeat.
         return False
 
     def promise(self, unit: Unit) -> Guarantee:
