@@ -58,7 +58,7 @@ def warn_of_unpredicted(
     """Name the classes that no row was given. `support` counts their true rows, where those are known."""
     n_rows = int(predicted.sum())
     expected = n_rows >= _ROWS_FOR_EACH_CLASS * len(classes) if support is None else support > 0
-    never = [classes[code] for code in np.flatnonzero((predicted == 0) & expected)]
+    never = [classes[code] for code in np.flatnonzero((predicted == 0) & expected).tolist()]
     if never:
         remedy = (
             "A rare class is seldom the most likely one: use its probability, or set --positive and --threshold."
