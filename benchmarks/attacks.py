@@ -26,7 +26,7 @@ from veilfit.tables.source import open_source
 WORDS = ("exposed", "inconclusive", "no_leak_found")
 ALARMS = {
     "adult": [(200, 200, 100), (2000, 2000, 40), (10_000, 500, 20)],
-    "nhanes": [(200, 200, 100), (1700, 1700, 40)],
+    "nhanes": [(200, 200, 200), (1700, 1700, 40)],
     "visits": [(200, 200, 300), (2000, 2000, 60)],
 }
 """For each table: the people in the original and in the release, those in the control, and the trials."""

@@ -30,7 +30,7 @@ ORIGINAL, CONTROL, FRESH = (people(900, seed) for seed in range(3))
 
 
 @pytest.fixture(autouse=True)
-def no_svm(monkeypatch):
+def no_svm(monkeypatch, quick_baselines):
     monkeypatch.setattr("veilfit.study.bench._SVM_WORK", 0)
 
 

@@ -8,7 +8,10 @@ from sklearn.metrics import roc_auc_score
 from veilfit import InputError, audit, protect, train
 from veilfit.tables.schema import Schema
 
-pytestmark = pytest.mark.filterwarnings("ignore::veilfit.VeilfitWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::veilfit.VeilfitWarning"),
+    pytest.mark.usefixtures("quick_baselines"),
+]
 
 
 def people(n, seed):

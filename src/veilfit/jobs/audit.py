@@ -1,7 +1,6 @@
 """Measuring what one existing release or model gives away."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,8 @@ import numpy as np
 from veilfit import progress
 from veilfit.errors import InputError, check_seed
 from veilfit.jobs.loading import load
-from veilfit.leakage.assessment import assess, failure
-from veilfit.leakage.evidence import SECRETS, Subject
+from veilfit.leakage.evidence import SECRETS
 from veilfit.models.model import Model
-from veilfit.releases.forms import NEW_ROWS
 from veilfit.releases.key import Key
 from veilfit.releases.release import Release
 from veilfit.report.report import Report
@@ -26,7 +23,6 @@ from veilfit.study.audited import (
     read_sides,
     rebuilt_map,
     release_columns,
-    unlabelled_rows,
 )
 from veilfit.study.bench import (
     Bench,
@@ -34,15 +30,13 @@ from veilfit.study.bench import (
     examine,
     majority_accuracy,
     sensitive_columns,
-    train_on_rows,
 )
 from veilfit.study.model_audit import examine_model, key_of_model, model_columns
-from veilfit.study.outside_tables import open_alike, open_foreign, read_foreign
-from veilfit.study.summary import EXTERNAL, Outcome, Summary
-from veilfit.tables.dataset import Dataset
+from veilfit.study.outside_tables import examine_table, open_alike, open_foreign
+from veilfit.study.summary import Summary
 from veilfit.tables.people import warn_of_repeated_ids
 from veilfit.tables.schema_file import SchemaLike
-from veilfit.tables.source import Source, open_source
+from veilfit.tables.source import open_source
 from veilfit.tables.spelling import find_name
 
 
@@ -125,7 +119,7 @@ def audit(
         if isinstance(release, Model):
             outcome = examine_model(release, opened, bench, for_attacks)
         elif ours is None:
-            outcome = _of_table(open_foreign(release, dataset, reading), dataset, bench, for_attacks)
+            outcome = examine_table(open_foreign(release, dataset, reading), dataset, bench, for_attacks)
         else:
             mapping = opened.mapping if opened else rebuilt_map(ours, dataset, training, notes)
             outcome = examine(
@@ -148,17 +142,3 @@ def audit(
         person=source.person,
     )
     return Report(summary)
-
-
-def _of_table(source: Source, original: Dataset, bench: Bench, rng: np.random.Generator) -> Outcome:
-    table, as_written, notes = read_foreign(source, original, bench.panel.schema, bench.test)
-    notes += unlabelled_rows(original)
-    panel, utility = replace(bench.panel, limitations=(*bench.panel.limitations, *notes)), None
-    try:
-        utility = bench.utility(train_on_rows(panel.schema, panel.label, table, bench.seed), None)
-    except Exception as error:
-        notes.append(f"No model could be trained on it. {failure(error)}")
-    statement = "It was made by another tool, so no guarantee is known."
-    assessment = assess(Subject(NEW_ROWS, table), panel, None, rng)
-    fidelity = bench.fidelity(as_written)
-    return Outcome(EXTERNAL, {}, "none", statement, utility, assessment, tuple(notes), fidelity=fidelity)

@@ -15,7 +15,7 @@ from veilfit.releases.key import Key, open_key
 from veilfit.releases.release import Release, release_dataset
 from veilfit.storage.atomic import PathName
 from veilfit.study.bench import method_of, noting
-from veilfit.study.outside_tables import read_control
+from veilfit.study.outside_tables import count_unlabelled, read_control
 from veilfit.study.sampling import draw, standing_in
 from veilfit.tables.dataset import Dataset, concatenate
 from veilfit.tables.reading import training_rows
@@ -75,26 +75,11 @@ def _mismatches(dataset: Dataset, release: Release | None) -> list[str]:
         # Rows in the original columns are looked up one by one. Some may be withheld, and some have no label.
         least = 0 if release.manifest.form.named_columns else dataset.n_rows
         if released < least or (
-            released > dataset.n_rows and released > dataset.n_rows + _unlabelled(dataset)
+            released > dataset.n_rows and released > dataset.n_rows + count_unlabelled(dataset)
         ):
             sizes = f"The release has {counted(released, 'row')} and the original {dataset.n_rows:,}"
             return [f"{sizes}, so it was made from another table."]
     return []
-
-
-def unlabelled_rows(dataset: Dataset) -> list[str]:
-    """veilfit's own methods leave rows with no label out, but another tool may have copied them."""
-    if unlabelled := _unlabelled(dataset):
-        return [
-            f"The original has {counted(unlabelled, 'row')} with no label, which the attacks do not aim at."
-        ]
-    return []
-
-
-def _unlabelled(dataset: Dataset) -> int:
-    if not dataset.target.has_missing:
-        return 0
-    return sum(replace(dataset.select([]), labelled_only=False).map(len)) - dataset.n_rows
 
 
 def _summarised(dataset: Dataset, frame: pd.DataFrame) -> tuple[pd.DataFrame, People, Prints, int]:

@@ -1,4 +1,4 @@
-"""Reading the tables that an audit sets beside the original: the control, and another tool's output."""
+"""The tables that an audit sets beside the original: the control, and another tool's output."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,8 +11,12 @@ import numpy as np
 import pandas as pd
 
 from veilfit.errors import InputError, counted, listing, warn
+from veilfit.leakage.assessment import assess, failure
+from veilfit.leakage.evidence import Subject
 from veilfit.leakage.people import Integers
-from veilfit.study.bench import noting
+from veilfit.releases.forms import NEW_ROWS
+from veilfit.study.bench import Bench, noting, train_on_rows
+from veilfit.study.summary import EXTERNAL, Outcome
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.reading import conform, infer
 from veilfit.tables.schema import Column, Schema
@@ -80,6 +84,31 @@ def _ids(dataset: Dataset) -> pd.Series:
     assert name is not None
     ids = replace(dataset, schema=Schema((Column(name, "category"),))).collect()[name].array
     return pd.Series(np.array([*map(fold, ids.categories), ""], dtype=object)[ids.codes])
+
+
+def count_unlabelled(dataset: Dataset) -> int:
+    if not dataset.target.has_missing:
+        return 0
+    return sum(replace(dataset.select([]), labelled_only=False).map(len)) - dataset.n_rows
+
+
+def examine_table(source: Source, original: Dataset, bench: Bench, rng: np.random.Generator) -> Outcome:
+    """Measure the use and the leaks of another tool's table."""
+    table, as_written, notes = read_foreign(source, original, bench.panel.schema, bench.test)
+    # veilfit's own methods leave such rows out, but another tool may have copied them.
+    if unlabelled := count_unlabelled(original):
+        notes.append(
+            f"The original has {counted(unlabelled, 'row')} with no label, which the attacks do not aim at."
+        )
+    panel, utility = replace(bench.panel, limitations=(*bench.panel.limitations, *notes)), None
+    try:
+        utility = bench.utility(train_on_rows(panel.schema, panel.label, table, bench.seed), None)
+    except Exception as error:
+        notes.append(f"No model could be trained on it. {failure(error)}")
+    statement = "It was made by another tool, so no guarantee is known."
+    assessment = assess(Subject(NEW_ROWS, table), panel, None, rng)
+    fidelity = bench.fidelity(as_written)
+    return Outcome(EXTERNAL, {}, "none", statement, utility, assessment, tuple(notes), fidelity=fidelity)
 
 
 def read_foreign(
