@@ -184,13 +184,13 @@ def scale(rows: str = "1000000") -> None:
     members, control = drawn(n_rows), drawn(10_000)
     released = People.joined(drawn(n_rows - 40), members[:40])
     seconds, word = timed(lambda: population.verdict(released, members, control, rng))
-    few, some = (timed(lambda n=n: population.nearest(members, released[:n]))[0] for n in (1, 1001))
-    peer = (some - few) * n_rows / 1000
+    few, some = (timed(lambda n=n: population.nearest(members[:100_000], released[:n]))[0] for n in (1, 1001))
+    peer = (some - few) * n_rows / 1000 * n_rows / min(n_rows, 100_000)
     header(
         "rows on each side",
         "verdict",
         "seconds",
-        "scikit-learn's exact search, scaled from 1,000 rows",
+        "scikit-learn's exact search, scaled from 1,000 × 100,000 rows",
         "ratio",
     )
     row(f"{n_rows:,}", word, f"{seconds:.0f}", f"{peer:,.0f}", f"{peer / seconds:.0f}")

@@ -229,7 +229,9 @@ def test_real_codes_among_fresh_rows_show_who_is_in_the_table():
 
 def test_attributes_that_amount_to_the_label_are_pointed_out():
     original, control = (table.assign(drug=table["ill"]) for table in (ORIGINAL, CONTROL))
-    release = protect(original, label="ill", method="groups", epsilon=0.05)  # The counts teach nothing.
+    schema = {"columns": {"ill": {"categories": ["no", "yes"]}}}
+    # The counts teach nothing.
+    release = protect(original, label="ill", method="groups", epsilon=0.05, schema=schema)
     assert "alone give the label away" in " ".join(str(audited(release, original, control)).split())
     assert "alone give" not in " ".join(str(audited(released("groups", epsilon=1))).split())
 

@@ -141,7 +141,7 @@ def _restored(census: Census, released: People, categorical: Mask, rng: np.rando
         trend = _correlation(*pairs.T)
         if ((sure := abs(trend) * np.sqrt(len(pairs)) > 3) and trend < 0) or moved[place]:
             if not sure:
-                trend = _leaning(given, released.labels) @ _leaning(usual, real.labels)
+                trend = float(_leaning(given, released.labels) @ _leaning(usual, real.labels))
             shares, known = _shares(*[given if trend >= 0 else -given] * 2), np.sort(_present(usual))
             present = ~np.isnan(shares)
             restored[present, place] = known[(shares[present] * len(known)).astype(np.int64)]
@@ -163,7 +163,8 @@ def _common_line(pairs: Floats, given: Floats, usual: Floats) -> tuple[float, fl
     intercepts, tolerance = y[first] - slopes * x[first], 1e-4 * y.std()
     on_line = np.abs(slopes[:, None] * x + intercepts[:, None] - y) <= tolerance
     on_line[np.abs(slopes * given.mean() + intercepts - usual.mean()) > usual.std() / 2] = False
-    on_line[np.abs(np.log(np.abs(slopes) * given.std() / usual.std())) > 0.4] = False
+    spreads = np.abs(slopes) * given.std()
+    on_line[(spreads < usual.std() / 1.5) | (spreads > 1.5 * usual.std())] = False
     best, unchanged = on_line[on_line.sum(axis=1).argmax()], np.sum(np.abs(x - y) <= tolerance)
     if best.sum() < _FEWEST_ON_LINE + unchanged:
         return (1.0, 0.0) if unchanged >= _FEWEST_ON_LINE else None

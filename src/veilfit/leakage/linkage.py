@@ -53,7 +53,7 @@ class Ranks:
             # A gap reaches to both sides of a value, so it holds twice the share that lies between the two.
             middles = 2 * np.cumsum(shares) - shares
             if is_category:
-                middles = _APART * np.arange(len(distinct))
+                middles = _APART * np.arange(len(distinct), dtype=np.float64)
             places[:, slot] = np.where(present, middles, -_APART)[codes]
             widths[:, slot] = (shares / 2)[codes]
         return cls(places, widths)
