@@ -24,7 +24,8 @@ _SETTINGS = {
     "learning_rate": 0.1,
     "lambda_l2": 2.0,
     "max_delta_step": 4.0,
-    "min_sum_hessian_in_leaf": 0.0,
+    # LightGBM estimates a leaf's rows from its curvature. At zero it may choose an empty leaf, and then it stops.
+    "min_sum_hessian_in_leaf": 1e-6,
     "feature_fraction_bynode": 0.5,
     # Sorting categories by their noisy rates, as LightGBM would, overfits.
     "max_cat_to_onehot": 1024,
