@@ -57,9 +57,10 @@ def near_copies(
     if carries_labels(right[traced & to_member], released.labels[traced & to_member]):
         yield Check(threat, "label", label, "read from a traced row", people_hit(traced & right))
 
-    if (level := _level_beyond_chance(census, linked)) is None:
+    prints = np.append(fingerprints(real.values), fingerprints(released.values))
+    if (surest := _links_beyond_chance(census, linked, prints == prints[linked.rows])) is None:
         return
-    copies = (margins >= level) & to_member
+    copies = surest[len(real) :] & to_member
     how = " once its columns are scaled or reflected back" if threat == "population" else ""
     reason = (
         f"It holds copies or near copies of {counted(people_hit(copies).hits, 'member')} of the original{how}. "
@@ -76,8 +77,8 @@ def carries_labels(right: Mask, classes: Integers) -> bool:
     return bool(len(right) and np.mean([right[classes == c].mean() for c in np.unique(classes)]) >= _FAITHFUL)
 
 
-def _level_beyond_chance(census: Census, linked: Linked) -> float | None:
-    """Return a margin that more released rows reach with members than chance explains, if there is one.
+def _links_beyond_chance(census: Census, linked: Linked, exact: Mask) -> Mask | None:
+    """Return a kind of link that leads from more released rows to members than chance explains, if there is one.
 
     Forty copies among 60,000 members are too small a share to tell from none in a control of 3,000. So this
     turns the question round: do released rows come close to members more often than real strangers' rows do?
@@ -88,8 +89,7 @@ def _level_beyond_chance(census: Census, linked: Linked) -> float | None:
     samples = (slice(0, n_real), slice(n_members, n_real))
     odds = [_TYPICAL * is_released.sum() / (sample.stop - sample.start) for sample in samples]
 
-    def surprise(level: float) -> float:
-        reached = linked.margins >= level
+    def surprise(reached: Mask) -> float:
         members, control = (
             len(np.unique(census.units[linked.rows[reached & is_released & side]]))
             for side in (to_member, ~to_member)
@@ -102,12 +102,10 @@ def _level_beyond_chance(census: Census, linked: Linked) -> float | None:
             for others, ratio in zip(strangers, odds, strict=True)
         )
 
-    # The highest such level has the fewest coincidences among its links.
-    surprises = {level: surprise(level) for level in _LEVELS}
-    least = min(surprises.values())
-    if least <= _ALPHA / (len(_LEVELS) * len(samples)):
-        return max(level for level, chance in surprises.items() if chance == least)
-    unheard_of = max(_UNHEARD_OF * linked.margins[:n_real].max(), _LEVELS[-1])
-    if n_real >= _FEWEST_STRANGERS and surprise(unheard_of) < 1:
-        return float(unheard_of)
-    return None
+    # A tie goes to the higher margin, which has fewer coincidences among its links.
+    kinds = [linked.margins >= level for level in reversed(_LEVELS)] + [exact & (linked.margins >= _LIKELY)]
+    surprises = [surprise(kind) for kind in kinds]
+    if min(surprises) <= _ALPHA / (len(kinds) * len(samples)):
+        return kinds[int(np.argmin(surprises))]
+    unheard_of = linked.margins >= max(_UNHEARD_OF * linked.margins[:n_real].max(), _LEVELS[-1])
+    return unheard_of if n_real >= _FEWEST_STRANGERS and surprise(unheard_of) < 1 else None
