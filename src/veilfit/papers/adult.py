@@ -11,7 +11,7 @@ import pandas as pd
 from veilfit import CorrelationPCA, progress
 from veilfit.papers.datasets import load_adult
 from veilfit.papers.results import Result, figure, find, markdown_table, write_page
-from veilfit.papers.scoring import EPSILON, PRIVATE_PCA, Draw, Metrics, summarise
+from veilfit.papers.scoring import PRIVATE_PCA, Draw, Metrics, summarise
 
 CLASSIFIERS = {"c45": "C4.5", "svm": "SVM", "bp": "Network"}
 THRESHOLD = 0.85
@@ -63,7 +63,7 @@ def run(folder: Path, *, data: Path | None, quick: bool, seed: int) -> list[Resu
 
     results = []
     for name in progress.track(list(CLASSIFIERS), "Adult, with a guarantee"):
-        raw, private = scores[name, None], [draw.score(name, "pca", epsilon=EPSILON) for draw in draws]
+        raw, private = scores[name, None], [draw.score_private(name) for draw in draws]
         results += summarise("adult", "adult", f"{name}_raw", raw)
         for form, projected in (("pca", scores[name, THRESHOLD]), ("private_pca", private)):
             results += summarise("adult", "adult", f"{name}_{form}", projected)

@@ -12,7 +12,7 @@ from sklearn.preprocessing import MinMaxScaler
 from veilfit import progress
 from veilfit.papers.datasets import load_kdd99
 from veilfit.papers.results import Result, figure, find, markdown_table, write_page
-from veilfit.papers.scoring import EPSILON, PRIVATE_PCA, Draw, Metrics, summarise
+from veilfit.papers.scoring import PRIVATE_PCA, Draw, Metrics, summarise
 
 Sizes = Mapping[str, tuple[int, int]]
 
@@ -104,7 +104,7 @@ def _numbered(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _score(draw: Draw, method: str) -> Metrics:
     if method == "private_pca":
-        return draw.score("svm", "pca", epsilon=EPSILON)
+        return draw.score_private("svm")
     if method == "noise":
         attributes = draw.training.drop(columns="label")
         noisy = attributes + np.random.default_rng(draw.seed).standard_normal(attributes.shape)

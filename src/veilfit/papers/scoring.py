@@ -10,8 +10,8 @@ import pandas as pd
 from veilfit import VeilfitWarning, progress, protect, train
 from veilfit.papers.results import Result
 
-EPSILON = 1.0
-PRIVATE_PCA = f"pca --epsilon {EPSILON:g}"
+_EPSILON = 1.0
+PRIVATE_PCA = f"pca --epsilon {_EPSILON:g}"
 """The release that stands beside the paper's in each table: new scores, under differential privacy."""
 
 Metrics = Mapping[str, float]
@@ -42,6 +42,11 @@ class Draw:
         for name, result in evaluation.classes.items():
             metrics |= {f"precision_{name}": 100 * result.precision, f"recall_{name}": 100 * result.recall}
         return metrics
+
+    def score_private(self, classifier: str) -> Metrics:
+        """Score `PRIVATE_PCA`. The paper names the classes, so they are declared, and a rare one is not lost."""
+        schema = {"columns": {self.label: {"categories": sorted(set(self.test[self.label]))}}}
+        return self.score(classifier, "pca", epsilon=_EPSILON, schema=schema)
 
 
 def summarise(
