@@ -84,7 +84,7 @@ def _fit_scaling(logits: Floats, labels: ReleasedLabels) -> tuple[_Scaling, floa
         factor = np.exp(change[0])
         loss, gradient = labels.loss(centre + factor * centred + change[1:])
         slope = np.append(factor * (gradient * centred).sum(), gradient.sum(axis=0))
-        return loss + change @ change / 2 / _SCALING_VARIANCE, slope + change / _SCALING_VARIANCE
+        return loss + float(change @ change) / 2 / _SCALING_VARIANCE, slope + change / _SCALING_VARIANCE
 
     bounds = [(0, 2)] + [(None, None)] * labels.n_logits
     found = optimize.minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds, tol=1e-7)

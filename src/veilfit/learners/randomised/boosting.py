@@ -92,7 +92,7 @@ def fit_trees(
     ]
     losses: list[float] = []
     with progress.task("Boosting") as advance:
-        while len(losses) <= min(_MOST_ROUNDS, np.argmin(losses or [0]) + _PATIENCE):
+        while len(losses) <= min(_MOST_ROUNDS, int(np.argmin(losses or [0])) + _PATIENCE):
             for run in runs:
                 run.booster.update(fobj=run.derivatives)
             losses.append(sum(run.loss for run in runs))

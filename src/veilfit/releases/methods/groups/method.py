@@ -87,8 +87,8 @@ class Groups(Method):
         else:
             ids, groups = _of_column(attributes, self.group_by)
             kept = labels.limit_rows(partial(count_information, dataset.n_rows / len(ids)))
-            used, groups = np.unique(groups[kept], return_inverse=True)
-            ids = ids[used]
+            used, places = np.unique(groups[kept], return_inverse=True)
+            ids, groups = ids[used], places.astype(np.int32)
         counts, scale = labels.counts(groups, len(ids))
         return replace(
             _release(attributes, labels.column, kept, ids, groups, counts.values.astype(np.int64)),
