@@ -1,6 +1,5 @@
 """Opening a table, whatever holds it, as parts that can be read in batches."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -8,7 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from veilfit.errors import InputError, listing, warn
 from veilfit.tables.cells import Cells, Part
@@ -21,12 +22,12 @@ from veilfit.tables.formats.memory import LABEL_NAME, has_names, load_table
 from veilfit.tables.formats.options import ReadOptions
 from veilfit.tables.formats.parquet import ParquetPart
 from veilfit.tables.formats.stats import StatsPart
-from veilfit.tables.formats.svmlight import SvmlightPart
+from veilfit.tables.formats.svmlight import SvmlightPart, index_of
 from veilfit.tables.formats.workbook import SheetPart
 from veilfit.tables.formats.written import WrittenCsv
 from veilfit.tables.schema import Column, Declared
 from veilfit.tables.schema_file import SchemaLike, read_schema
-from veilfit.tables.spelling import find_name
+from veilfit.tables.spelling import find_name, fold
 from veilfit.tables.spool import Spool
 from veilfit.tables.threads import map_in_threads
 
@@ -62,6 +63,9 @@ class Source:
     """The files and folders that were opened, with the schema file. No output may replace one."""
     indexes: tuple[str, ...] = ()
     """The columns that were saved as an index. They number or name the rows, and are no attributes."""
+    open_width: bool = False
+    """Whether this is an svmlight file under a guarantee. `names` then has only those that an option names."""
+    dropped: frozenset[str] = frozenset()
 
     def threaded(self) -> "Source":
         """Return the table with a few batches worked on at once, for functions that are safe in threads."""
@@ -80,6 +84,38 @@ class Source:
     def typed_as(self, known: Mapping[str, Column | Declared]) -> "Source":
         """Return the table with codes or value labels, as these columns need, where a file holds both."""
         return self._changed(StatsPart, lambda part: part.typed_as(known))
+
+    def index_ranges(self) -> NDArray[np.int64]:
+        """Return the least index of each row of an svmlight file, and the greatest."""
+        files = [file for file in map(_file_of, self.parts) if isinstance(file, SvmlightPart)]
+        return np.hstack(
+            [np.empty((2, 0), np.int64), *(own for file in files for own in file.index_ranges())]
+        )
+
+    def with_index_range(self, first: int, last: int) -> "Source":
+        """Return an svmlight file with only the columns from one index to another, and its person's."""
+        names = [
+            name
+            for i in range(first, last + 1)
+            if (name := f"x{i}") not in self.dropped and name != self.person
+        ]
+        names += [name for name in self.names if index_of(name) is None]
+        return replace(self, names=names, open_width=False)._reading(names)
+
+    def _reading(self, names: Sequence[str]) -> "Source":
+        """Have the parts of an svmlight file read these columns, and the person's."""
+        indexes = [
+            1,
+            *(index for name in (*names, self.person or "") if (index := index_of(name)) is not None),
+        ]
+
+        def changed(part: Part) -> Part:
+            if isinstance(part, FolderPart):
+                return replace(part, part=(file := changed(part.part)), own_names=list(file.names))
+            assert isinstance(part, SvmlightPart)
+            return replace(part, first=min(indexes), width=max(indexes) + 1)
+
+        return replace(self, parts=tuple(map(changed, self.parts)))
 
     def _changed(self, kind: Any, change: Callable[[Any], Part]) -> "Source":
         def changed(part: Part) -> Part:
@@ -151,11 +187,11 @@ def open_source(
     else:
         origin, parts, named = "The table", [load_table(table, labels, strict=strict)], has_names(table)
     names, first = list(parts[0].names), _file_of(parts[0])
-    if strict and not public_attributes and isinstance(first, SvmlightPart):
-        names = _declared_sparse_columns(declared, origin)
-    dropped = {
-        find_name(name, names, "--drop") for name in ([drop] if isinstance(drop, str | Integral) else drop)
-    }
+    unwanted = [drop] if isinstance(drop, str | Integral) else list(drop)
+    if open_width := isinstance(first, SvmlightPart) and first.any_index:
+        given = {fold(str(name)) for name in (*unwanted, *declared, person)}
+        names = [*sorted(name for name in given if index_of(name) is not None), *names[1:]]
+    dropped = frozenset(find_name(name, names, "--drop") for name in unwanted)
     declared = {find_name(name, names, "--schema"): known for name, known in declared.items()}
     person = None if person is None else find_name(person, names, "--person")
     kept = [name for name in names if name not in dropped and name != person]
@@ -165,17 +201,11 @@ def open_source(
         n for n in kept if n in saved or n.partition(".")[0] == INDEX_NAME or ROW_NUMBERS.fullmatch(n)
     )
     source = Source(origin, tuple(parts), kept, declared, named, person=person, paths=paths, indexes=indexes)
-    return source.typed_as(declared)
-
-
-def _declared_sparse_columns(declared: dict[str, Declared], origin: str) -> list[str]:
-    names = [name for name in declared if re.fullmatch(r"x(0|[1-9]\d*)", name)]
-    if not names:
-        raise InputError(
-            f"{origin} has no header, so its list of columns would give away which indexes its rows use. "
-            "Under a guarantee, declare the columns x1, x2 and so on in --schema."
-        )
-    return [*names, LABEL_NAME]
+    return (
+        replace(source, open_width=True, dropped=dropped)._reading([])
+        if open_width
+        else source.typed_as(declared)
+    )
 
 
 def open_written(path: Path) -> Source:

@@ -98,11 +98,3 @@ def test_no_label_decides_whether_its_line_is_a_row(rows, attributes):
         for label in ["", "1", "unsure", "ill"]
     }
     assert len(counts) == 1
-
-
-def test_the_columns_of_an_svmlight_file_come_from_the_schema(tmp_path):
-    (path := tmp_path / "t.svm").write_text("1 1:2\n0 2:1 977:1\n")
-    with pytest.raises(InputError, match="declare the columns"):
-        open_labelled(path, "label", strict=True)
-    source, _ = open_labelled(path, "label", strict=True, schema={"columns": {"x1": {}, "x2": {}, "x3": {}}})
-    assert source.names == ["x1", "x2", "x3", "label"]

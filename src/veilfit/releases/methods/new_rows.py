@@ -14,6 +14,7 @@ from veilfit.privacy.domain.categories import Classes
 from veilfit.privacy.domain.cells import Domain
 from veilfit.privacy.guarantee import Guarantee, Unit
 from veilfit.privacy.reading import read_privately
+from veilfit.privacy.width import with_private_width
 from veilfit.releases.method import Metered, Method, check_option, metered, unit_of
 from veilfit.tables import limits
 from veilfit.tables.cells import batch_rows
@@ -61,8 +62,10 @@ class NewRows(Method):
             f"For --method {self.name}, the table",
             "Leave out columns with --drop, or use another method.",
         )
-        limits.check(len(source.names) - 1, self.most_attributes, table, "attributes", remedy)
         accountant = Accountant(self.promise(unit_of(source)))
+        if source.open_width:
+            source = with_private_width(source, accountant, self.most_attributes)
+        limits.check(len(source.names) - 1, self.most_attributes, table, "attributes", remedy)
         dataset, size = read_privately(source, label, accountant)
         dataset = metered(dataset, accountant)
         return Counted(**{own.name: getattr(dataset, own.name) for own in fields(Metered)}, size=size)

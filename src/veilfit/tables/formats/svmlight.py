@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from veilfit.errors import InputError
 from veilfit.tables import limits
@@ -16,6 +17,14 @@ from veilfit.tables.formats.memory import LABEL_NAME, sparse_columns
 from veilfit.tables.formats.text import TextFile
 
 _RECORD = re.compile(r"[+-]?[\d.]+(\s+(qid|\d+):[^\s,;]+)*\s*(#.*)?")
+_HUGE_TAIL = re.compile(r"[ \t][1-9][0-9]{9,}:[^\r\n]*")
+"""A line from its first index of a billion or more, which the parser may not hold."""
+
+
+def index_of(name: str) -> int | None:
+    """Return the index that a column's name stands for, if it is such a name and within the limit."""
+    is_index = re.fullmatch(r"x(0|[1-9][0-9]{0,8})", name) and int(name[1:]) <= limits.SPARSE_COLUMNS
+    return int(name[1:]) if is_index else None
 
 
 def is_svmlight(name: str, head: str) -> bool:
@@ -26,11 +35,12 @@ def is_svmlight(name: str, head: str) -> bool:
     return any(":" in line for line in lines) or re.search(r"\.(svm|libsvm|svmlight)\b", name) is not None
 
 
-def _matrices(file: TextFile) -> Iterator[tuple[Any, Any]]:
+def _matrices(file: TextFile, any_index: bool = False) -> Iterator[tuple[Any, Any]]:
     from sklearn.datasets import load_svmlight_file
 
     with file.open() as lines:
         for text in iter(lines.block, ""):
+            text = _HUGE_TAIL.sub(" 1000000000:1", text) if any_index else text
             try:
                 yield load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
             except (ValueError, OverflowError):
@@ -47,6 +57,8 @@ class SvmlightPart:
     file: TextFile
     first: int
     width: int
+    any_index: bool = False
+    """Whether the file was opened without a look at its indexes. Those outside the columns are left out."""
 
     @classmethod
     def open(cls, file: TextFile) -> "SvmlightPart":
@@ -64,9 +76,17 @@ class SvmlightPart:
     def size(self) -> int:
         return self.file.size
 
+    def index_ranges(self) -> Iterator[NDArray[np.int64]]:
+        """Yield, for each batch, its rows' least indexes and their greatest. A row with none has 1 and 0."""
+        for matrix, _ in _matrices(self.file, self.any_index):
+            ends, filled = matrix.indptr, np.diff(matrix.indptr) > 0
+            ranges = np.repeat([[1], [0]], len(filled), axis=1)
+            ranges[:, filled] = matrix.indices[ends[:-1][filled]], matrix.indices[ends[1:][filled] - 1]
+            yield ranges
+
     def batches(self) -> Iterator[Cells]:
         before = 0
-        for matrix, labels in _matrices(self.file):
+        for matrix, labels in _matrices(self.file, self.any_index):
             matrix.resize((len(labels), self.width))
             columns = [*sparse_columns(matrix[:, self.first :]), pa.array(labels, from_pandas=True)]
             lines = before + 1 + np.arange(len(labels))
