@@ -40,7 +40,11 @@ def surface():
                     whole = f"{name}.{member}"
                     yield from arguments(whole, value) if inspect.isfunction(value) else [whole]
     for method, entry in METHODS.items():
-        defaults = {field.name: field.default for field in dataclasses.fields(entry.load())}
+        # An option that both of a method's classes take has the default of the one without an epsilon.
+        fields = [field for made_by in reversed(entry.classes()) for field in dataclasses.fields(made_by)]
+        defaults = {field.name: field.default for field in fields}
+        if entry.private_home:
+            defaults["epsilon"] = None
         yield from (f"protect(method={method!r}, {o.name} = {defaults[o.name]!r})" for o in entry.options)
     for name, command in typer.main.get_command(app).commands.items():
         for place, parameter in enumerate(command.params):

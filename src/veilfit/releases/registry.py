@@ -88,7 +88,9 @@ METHODS = {
         "principal-component scores; differential privacy with --epsilon, otherwise no guarantee",
         (
             Option(
-                "threshold", float, "Keep the fewest components with more than this share of variance (0.85; with --epsilon, 1)."
+                "threshold",
+                float,
+                "Keep the fewest components with more than this share of variance (0.85; with --epsilon, 1).",
             ),
             Option("max_components", int, "Keep no more components than this."),
             Option("solver", str, "eigh or jacobi (eigh)."),

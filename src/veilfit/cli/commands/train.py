@@ -18,7 +18,9 @@ from veilfit.cli.terminal import say
 def train(
     data: Annotated[Path, typer.Argument(help="A release's folder, or a table.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model's file.")],
-    classifier: Annotated[str, typer.Option(help="auto, linear, boost, svm, c45, bp, ball or proportion.")] = "auto",
+    classifier: Annotated[
+        str, typer.Option(help="auto, linear, boost, svm, c45, bp, ball or proportion.")
+    ] = "auto",
     label: Annotated[
         str | None, typer.Option(metavar="COL", help="A table's label; with --counts, may have gaps.")
     ] = None,
