@@ -13,8 +13,10 @@ from veilfit.privacy import vote
 from veilfit.privacy.accountant import Accountant
 from veilfit.privacy.guarantee import Guarantee
 from veilfit.privacy.reading import read_privately, read_with_private_labels
+from veilfit.tables.dataset import concatenate
 from veilfit.tables.schema import KINDS, Column
 from veilfit.tables.source import open_labelled, open_source
+from veilfit.tables.types.conversion import typed
 from veilfit.tables.types.misfits import report_misfits
 
 pytestmark = pytest.mark.filterwarnings("ignore::veilfit.errors.VeilfitWarning")
@@ -214,3 +216,43 @@ def test_a_guessed_notation_is_reported_unless_other_cells_bear_it_out(others, w
     source = open_source({"dose": ["1.250", *others]})
     report_misfits(source, [Column("dose", "number", decimal=".")], guessed=["dose"])
     assert any("two ways" in str(warning.message) for warning in recwarn) == warned
+
+
+def stored_types(table):
+    cells = next(open_source(table, strict=True).parts[0].batches())
+    return [values.type for values in cells.columns.values()]
+
+
+@pytest.mark.parametrize(
+    ("write", "formats"), [("write_sav", ["DATE11", "TIME8", "F8.2"]), ("write_dta", ["%td", "%tc", "%9.0g"])]
+)
+def test_the_only_date_in_a_column_does_not_set_its_type(tmp_path, write, formats):
+    write, types = getattr(pytest.importorskip("pyreadstat"), write), []
+    for value in (np.nan, 20_000.0):
+        frame = pd.DataFrame({name: [value, np.nan] for name in "abc"})
+        write(frame, str(tmp_path / "t"), variable_format=dict(zip("abc", formats, strict=True)))
+        types.append(stored_types(tmp_path / "t"))
+    assert types[0] == types[1] == [pa.string(), pa.string(), pa.float64()]
+    dates = next(open_source(tmp_path / "t", strict=True).parts[0].batches()).column("a")
+    assert pd.isna(typed(dates, Column("a", "datetime"))).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("odd", [2, 2.5, None, "x", True])
+def test_no_value_sets_the_type_of_a_list(odd):
+    assert stored_types({"a": [1, odd]}) == stored_types([[1], [odd]]) == [pa.string()]
+
+
+def test_joining_batches_gives_no_row_the_text_of_another():
+    texts = [["yes\0secret"], ["no", "yes", "yes"]]
+    batches = [pd.DataFrame({"a": typed(pa.array(own), Column("a", "category"))}) for own in texts]
+    assert concatenate(batches)["a"].tolist() == [*texts[0], *texts[1]]
+
+
+@pytest.mark.parametrize(
+    "read",
+    [lambda source: read_privately(source, "y", Recorder()), lambda s: read_with_private_labels(s, "y")],
+)
+def test_rows_with_no_id_get_a_warning(read):
+    frame = pd.DataFrame({"id": ["a", "", None, "b"], "x": [1, 2, 2, 1], "y": [0, 1, 0, 1]})
+    with pytest.warns(VeilfitWarning, match="is empty in 2 rows. All such rows count as one person"):
+        read(open_source(frame, person="id", strict=True))

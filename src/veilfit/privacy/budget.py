@@ -76,7 +76,8 @@ class Budget:
     Attributes
     ----------
     limit, spent
-        Each has an ``epsilon`` and a ``delta``. `spent` is the guarantee of all the releases together.
+        Each has an ``epsilon`` and a ``delta``. `spent` is the guarantee of all the releases together. If they
+        were chosen after seeing earlier ones, rely on `limit` instead.
     releases : tuple
         Each has a ``date``, ``method``, ``guarantee``, ``unit``, ``epsilon``, ``delta`` and ``id``.
     """

@@ -153,8 +153,10 @@ class PrivateLabels:
                 "The unit is a row: a person with several rows is protected less. "
                 if promised.unit == "row"
                 else "The unit is a person, however many rows they have; whose row each is counts as public. "
+                "Rows with no id count as one person together. "
             )
-            + "Treated as public too are the header, the schema, the options, and that the file is well formed. "
+            + "Treated as public too are the header, the types that the file's format stores, the schema, the options, "
+            + "and that the file is well formed. "
             + (
                 "The classes were declared. "
                 if self._declared

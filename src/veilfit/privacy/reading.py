@@ -5,7 +5,7 @@ then read by its column alone, and counts as missing if it does not fit. Warning
 only to the owner.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -42,7 +42,7 @@ def read_privately(source: Source, label: str | None, accountant: Accountant) ->
     target = _label(columns.pop(label), source.declared.get(label, Declared()))
     dataset = Dataset(source, Schema(tuple(columns.values())), target, 0, labelled_only=True)
     check_rules(dataset.columns, source.declared)
-    n_rows, kept = report_misfits(source, dataset.columns.columns, guessed)
+    n_rows, kept = _check_cells(source, dataset.columns.columns, guessed)
     if kept[label] < n_rows:
         warn(f'Left out {counted(n_rows - kept[label], "row")} with no label in column "{label}".')
     dataset = replace(dataset, n_rows=kept[label])
@@ -65,10 +65,25 @@ def read_with_private_labels(source: Source, label: str | None, ids: Sequence[st
     names = [name for name in source.names if name != label]
     attributes = training_rows(replace(source, names=names, declared=without_rules), None, ids, partly=True)
     target = _label(_column(label, known.kind or "category", known), known)
-    report_misfits(source, [target])
+    _check_cells(source, [target])
     kept = {label, *attributes.source.names}
     source = replace(attributes.source, names=[name for name in source.names if name in kept])
     return replace(attributes, source=source, label=target)
+
+
+def _check_cells(
+    source: Source, columns: Sequence[Column], guessed: Collection[str] = ()
+) -> tuple[int, dict[str, int]]:
+    """Do as `report_misfits`, and warn too of rows that are no known person's."""
+    if source.person is None:
+        return report_misfits(source, columns, guessed)
+    n_rows, kept = report_misfits(source, [*columns, Column(source.person, "category")], guessed)
+    if nameless := n_rows - kept[source.person]:
+        warn(
+            f'Column "{source.person}" (--person) is empty in {counted(nameless, "row")}. All such rows count as one '
+            "person, so the stated guarantee does not hold for each of their owners. Fill in the ids, or drop the rows."
+        )
+    return n_rows, kept
 
 
 def _label_name(source: Source, label: str | None) -> str:

@@ -27,8 +27,13 @@ def concatenate(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     if len(batches) == 1:
         return batches[0].reset_index(drop=True)
     categories = [name for name, dtype in batches[0].dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
-    joined = pd.concat(batches, ignore_index=True)
-    return joined.astype(dict.fromkeys(categories, "category")) if categories else joined
+    # Left to join the sets itself, pandas 2 takes "a" and "a\0b" for one, and gives all such rows the first.
+    joined = {
+        name: pd.CategoricalDtype(sorted({text for batch in batches for text in batch[name].cat.categories}))
+        for name in categories
+        if any(batch[name].dtype != batches[0][name].dtype for batch in batches)
+    }
+    return pd.concat([batch.astype(joined) for batch in batches] if joined else batches, ignore_index=True)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,11 @@ class NewRows(Method):
             check_option("rows", self.rows, 1, whole=True)
 
     def promise(self, unit: Unit) -> Guarantee:
-        one = "" if unit == "person" else "A person with several rows is protected less. "
+        one = (
+            "A person is all the rows with one id; those with no id count as one person together. "
+            if unit == "person"
+            else "A person with several rows is protected less. "
+        )
         terms = (
             f"{self.terms} {one}Treated as public are the columns' names, the types that the file's format stores, "
             "the schema and the options, and that the file is well formed. Patterns that hold for many people are "

@@ -85,7 +85,11 @@ def load_table(table: Any, labels: Any = None, *, strict: bool = False) -> Loade
 
 def _columns(table: Any, strict: bool) -> tuple[list[str], list[Any]]:
     if isinstance(table, Mapping) and has_names(table):
-        table = pd.DataFrame(table)
+        given, table = table, pd.DataFrame(table)
+        for name, values in given.items():
+            if strict and isinstance(values, list | tuple):
+                # A list stores no type, and pandas chooses one by looking at every row.
+                table[name] = pd.Series(values, table.index, dtype=object)
     if isinstance(table, pd.DataFrame):
         return [str(name) for name in table.columns], [_array(values, strict) for _, values in table.items()]
     if has_names(table):
@@ -101,7 +105,8 @@ def _columns(table: Any, strict: bool) -> tuple[list[str], list[Any]]:
         limits.check(table.shape[1], limits.SPARSE_COLUMNS, "The table", "columns")
         columns = sparse_columns(table)
     else:
-        columns = [_array(values, strict) for _, values in pd.DataFrame(table).items()]
+        frame = pd.DataFrame(table, dtype=object if strict and isinstance(table, list | tuple) else None)
+        columns = [_array(values, strict) for _, values in frame.items()]
     return [f"x{index + 1}" for index in range(len(columns))], columns
 
 

@@ -1,5 +1,6 @@
 """Stata, SPSS and SAS files, with their value labels and missing codes."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +24,8 @@ _READERS = {
     "SAS": "read_sas7bdat",
     "SAS transport": "read_xport",
 }
+_NUMBER_FORMAT = re.compile(r"%-?[\d.,]+[efg]c?|(BEST|COMMA|DOLLAR|DOT|E|F|N|NULL|PCT|PERCENT|Z)?[\d.]*")
+"""Display formats that surely are not those of a date or a time."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class StatsPart:
 
 def read_stats(path: Path, format: str, options: ReadOptions) -> StatsPart:
     """Read a file whole. The codes that it declares missing become missing values."""
-    frame, by_column = _read(path, format, options.encoding)
+    frame, by_column = _read(path, format, options)
     value_labels = {
         name: {spell(code): label for code, label in labels.items() if label.strip()}
         for name, labels in by_column.items()
@@ -91,10 +94,16 @@ def read_stats(path: Path, format: str, options: ReadOptions) -> StatsPart:
                 f"In {path.name}, only some values of {listing(partly)} have a label, so the values are read as "
                 "they are stored. If a labelled value stands for no answer, list it under missing in --schema."
             )
-    return StatsPart(path.name, load_table(frame), value_labels, frozenset(labelled), not options.strict)
+    return StatsPart(
+        path.name,
+        load_table(frame, strict=options.strict),
+        value_labels,
+        frozenset(labelled),
+        not options.strict,
+    )
 
 
-def _read(path: Path, format: str, encoding: str | None) -> tuple[Any, dict[str, dict[Any, str]]]:
+def _read(path: Path, format: str, options: ReadOptions) -> tuple[Any, dict[str, dict[Any, str]]]:
     try:
         import pyreadstat
     except ImportError:
@@ -102,7 +111,7 @@ def _read(path: Path, format: str, encoding: str | None) -> tuple[Any, dict[str,
             f"{path.name} is a file of {format}. Save the table as CSV or Parquet, or add the reader: in "
             'veilfit\'s folder, run: pip install ".[stats]"'
         ) from None
-    read = getattr(pyreadstat, _READERS[format])
+    read, encoding = getattr(pyreadstat, _READERS[format]), options.encoding
     stated = {"encoding": encoding} if encoding and format != "SPSS portable" else {}
     try:
         _, about = read(str(path), metadataonly=True, **stated)
@@ -124,6 +133,10 @@ def _read(path: Path, format: str, encoding: str | None) -> tuple[Any, dict[str,
             # Stata's usual type has seven digits, so 0.35 must not become 0.3499999940395355.
             single = pa.array(frame[name].to_numpy("float32"))
             frame[name] = single.cast(pa.string()).cast(pa.float64()).to_numpy()
+        if options.strict and stored != "string":
+            # A column of dates comes as numbers if it is empty, so one person's date would show in its type.
+            is_number = _NUMBER_FORMAT.fullmatch(about.original_variable_types.get(name) or "")
+            frame[name] = frame[name].astype(float if is_number else object)
     return frame, {
         name: label_sets[key] for name, key in about.variable_to_label.items() if key in label_sets
     }
