@@ -148,21 +148,6 @@ class Dataset:
             0
         ]
 
-    def public(self) -> "Dataset":
-        """Return the same rows under a schema that holds nothing found in them but names and types.
-
-        Categories remain only where the owner declared them. Other category columns give each cell as
-        it is spelled, so that no row's value depends on another's.
-        """
-
-        def stripped(column: Column) -> Column:
-            known = self.source.declared.get(column.name)
-            declared = known is not None and known.categories is not None
-            return replace(column, categories=column.categories if declared else None, has_missing=True)
-
-        label = self.label and stripped(self.label)
-        return replace(self, schema=Schema(tuple(map(stripped, self.schema))), label=label)
-
 
 def _read(values: Any, column: Column) -> Any:
     return (
