@@ -138,7 +138,8 @@ def _write_tables(results: Sequence[Result], sizes: Sizes, n_draws: int, path: P
         "# KDD Cup 99: CPPPCA, WT and ASN",
         f"Precision (P) and recall (R) in percent, as mean ± standard deviation. "
         f"Draws: {n_draws}, and for ASN {min(n_draws, _NOISY_DRAWS)}. "
-        f"{PRIVATE_PCA} is not the paper's: it is differentially private, and no seed fixes its noise.",
+        f"{PRIVATE_PCA} is not the paper's: it is differentially private in the scaled rows, and no seed "
+        "fixes its noise.",
         "## Table 3: rows in each draw",
         markdown_table(["Class", "Training", "Test"], [[name, *counts] for name, counts in sizes.items()]),
         *blocks,
