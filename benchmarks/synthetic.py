@@ -1,11 +1,15 @@
-"""The `synthetic` release: the accuracy of `boost` trained on it, and its speed.
+"""The releases of new rows: what `train` learns from them, how faithful they are, and their speed.
 
-    python benchmarks/synthetic.py [adult|schema|others]
-    python benchmarks/synthetic.py speed [PYTHON]
+    python benchmarks/synthetic.py [--method pca] [--epsilon E] [--runs N] [--peer-runs N] [TABLE ...]
+    python benchmarks/synthetic.py --mst PYTHON
 
-`speed` runs OpenDP's MST synthesiser under PYTHON, which needs `pip install "opendp[mbi]" pandas`.
+Each run holds out another quarter of the rows, or of the people. Files are bare, with no schema. The peer is
+veilfit at df52c56, on the first splits. `--mst` runs OpenDP's MST synthesiser under PYTHON, which needs
+`pip install "opendp[mbi]" pandas`.
 """
 
+import argparse
+import json
 import subprocess
 import sys
 import tempfile
@@ -15,9 +19,22 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import adult, data_path, timed
+from harness import adult, baseline_python, data_path, timed
 
-RUNS = 5
+TABLES = {
+    "nhanes": "clinical/nhanes.csv.gz",
+    "visits": "clinical/visits.csv.gz",
+    "adult": None,
+    "pendigits": "numeric/pendigits_all.csv.gz",
+    "optdigits": "numeric/optdigits.csv.gz",
+    "shuttle": "scale/shuttle.csv.gz",
+    "breast_cancer": "meb/breast_cancer.csv",
+    "landsat": "meb/landsat.csv",
+    # These three took no part in the tuning.
+    "flights": "marginals/flights.csv.gz",
+    "skin": "scale/skin.csv.gz",
+    "waveform": "meb/waveform.csv",
+}
 MST_RHO = 0.0244
 """Epsilon 1 at delta 1e-6. At some other values, rounding makes OpenDP 0.16 overrun its own budget."""
 ADULT_BOUNDS = {
@@ -46,54 +63,80 @@ def scores(data, test, **options):
     return 100 * found.accuracy, found.auc
 
 
-def row(name, train, test, label, epsilon, schema=None, runs=RUNS):
+def split(name, run):
+    """Return the training rows, the held-out rows and the column of people, if any. The label is last."""
+    table = adult()[0] if name == "adult" else pd.read_csv(data_path(TABLES[name]))
+    people = table["id"] if name == "visits" else pd.Series(np.arange(len(table)))
+    held = people.isin(np.random.default_rng(run).permutation(people.unique())[: people.nunique() // 4])
+    return table[~held], table[held], "id" if name == "visits" else None
+
+
+def trial(name, run, output, options, peer):
+    """Make one release, write its rows to `output`, and return its figures."""
     import veilfit
 
-    options = {"label": label, "method": "synthetic", "epsilon": epsilon, "schema": schema}
-    accuracy, auc = np.array([scores(veilfit.protect(train, **options), test) for _ in range(runs)]).T
-    print(
-        f"| {name} | {epsilon:g} | {accuracy.mean():.1f} ± {accuracy.std(ddof=1):.1f} "
-        f"| {auc.mean():.3f} ± {auc.std(ddof=1):.3f} |",
-        flush=True,
-    )
+    train, test, person = split(name, run)
+    label = train.columns[-1]
+    if person and peer:
+        train = train.sample(frac=1, random_state=run).drop_duplicates(person).drop(columns=person)
+    elif person:
+        options = options | {"person": person}
+    seconds, release = timed(lambda: veilfit.protect(train, label=label, **options))
+    release.table.to_parquet(output)
+    try:
+        model = veilfit.train(release)
+    except veilfit.InputError:
+        # A release with one class teaches nothing.
+        return {"seconds": seconds, "accuracy": 100 * test[label].value_counts(normalize=True).max(), "auc": 0.5}
+    found = model.evaluate(test, release.key)
+    figures = {"seconds": seconds, "accuracy": 100 * found.accuracy, "auc": found.auc}
+    if train[label].nunique() == 2:
+        rare = train[label].value_counts().index[-1]
+        risks = np.asarray(model.predict_proba(test, release.key))[:, list(model.classes).index(rare)]
+        rate = (train[label] == rare).mean()
+        figures |= {"cases": (release.table[label] == rare).mean() / rate, "risk": risks.mean() / rate}
+    return figures
 
 
-def baseline(name, train, test, label):
-    accuracy, auc = scores(train, test, label=label, seed=0)
-    print(f"| {name} | no privacy | {accuracy:.1f} | {auc:.3f} |", flush=True)
+def measured(name, runs, options, peer):
+    import veilfit
+    from veilfit.study.fidelity import distances
+
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        output = str(Path(folder) / "release.parquet")
+        for run in range(runs):
+            if peer:
+                task = json.dumps([name, run, output, options, True])
+                command = [baseline_python(), "-E", __file__, "--trial", task]
+                rows.append(json.loads(subprocess.check_output(command).splitlines()[-1]))
+            else:
+                rows.append(trial(name, run, output, options, False))
+            if options["method"] == "synthetic":
+                train, _, person = split(name, run)
+                real = veilfit.read_table(train.drop(columns=person or []))
+                rows[-1]["pair"] = distances(real, pd.read_parquet(output)).pair
+    return pd.DataFrame(rows).reindex(columns=["accuracy", "auc", "pair", "cases", "risk", "seconds"])
 
 
-def split(table, n_train):
-    shuffled = table.sample(frac=1, random_state=2024)
-    return shuffled[:n_train], shuffled[n_train:]
-
-
-def accuracy(part):
-    from sklearn.datasets import load_breast_cancer
-
-    print("| table | ε | accuracy, % | AUC |\n| --- | --- | --- | --- |")
-    if part in ("adult", "schema"):
-        train, test = adult()
-        schema = adult_schema(train) if part == "schema" else None
-        for epsilon in (0.3, 1, 3):
-            row(f"Adult, {'with a' if schema else 'no'} schema", train, test, "income", epsilon, schema)
-        baseline("Adult", train, test, "income")
-        return
-    shuttle = pd.read_csv(data_path("scale/shuttle.csv.gz"))
-    label, parts = shuttle.columns[-1], split(shuttle, 43_500)
-    row("shuttle, no schema", *parts, label, 1)
-    row(
-        "shuttle, classes declared",
-        *parts,
-        label,
-        1,
-        {"columns": {label: {"categories": sorted(set(shuttle[label]))}}},
-    )
-    baseline("shuttle", *parts, label)
-    cancer = load_breast_cancer(as_frame=True).frame
-    for n_train in (469, 200):
-        row(f"breast cancer, {n_train} rows, no schema", *split(cancer, n_train), "target", 1, runs=4 * RUNS)
-        baseline(f"breast cancer, {n_train} rows", *split(cancer, n_train), "target")
+def table(names, options, runs, peer_runs):
+    print("| table | version | runs | accuracy, % | AUC | pair distance | rare class ÷ true | risk ÷ true | seconds |")
+    print("| --- " * 9 + "|")
+    for name in names:
+        for version, count in (("this", runs), ("df52c56", peer_runs)):
+            if count:
+                found = measured(name, count, options, peer=version != "this")
+                mean, low, high = found.mean(), found.min(), found.max()
+                cells = [
+                    f"{mean.accuracy:.1f} ({low.accuracy:.1f})",
+                    f"{mean.auc:.3f} ({low.auc:.3f})",
+                    f"{mean.pair:.3f} ({high.pair:.3f})",
+                    f"{low.cases:.2f} to {high.cases:.2f}",
+                    f"{mean.risk:.2f} ({low.risk:.2f} to {high.risk:.2f})",
+                    f"{found.seconds.median():.1f}",
+                ]
+                cells = ["" if "nan" in cell else cell for cell in cells]
+                print(f"| {name} | {version} | {count} | {' | '.join(cells)} |", flush=True)
 
 
 def mst(output):
@@ -136,7 +179,7 @@ def speed(python):
     ours, release = timed(lambda: veilfit.protect(train, **options))
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "mst.csv"
-        theirs = float(subprocess.check_output([python, __file__, "mst", output]).split()[-1])
+        theirs = float(subprocess.check_output([python, __file__, "--mst-trial", output]).split()[-1])
         peer = scores(pd.read_csv(output).dropna(subset="income"), test, label="income")
     print("| synthesiser | seconds | time ÷ ours | accuracy, % | AUC |\n| --- | --- | --- | --- | --- |")
     for name, seconds, found in (("veilfit", ours, scores(release, test)), ("OpenDP MST", theirs, peer)):
@@ -145,12 +188,20 @@ def speed(python):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
-    part, *rest = sys.argv[1:] or ["adult"]
-    if part == "mst":
-        mst(*rest)
-    elif part == "speed":
-        speed(*rest or [sys.executable])
-    elif part in ("adult", "schema", "others"):
-        accuracy(part)
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("tables", nargs="*", default=list(TABLES))
+    parser.add_argument("--method", default="synthetic")
+    parser.add_argument("--epsilon", type=float, default=1.0)
+    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--peer-runs", type=int, default=0)
+    for inner in ("--mst", "--mst-trial", "--trial"):
+        parser.add_argument(inner)
+    given = parser.parse_args()
+    if given.trial:
+        print(json.dumps(trial(*json.loads(given.trial))))
+    elif given.mst_trial:
+        mst(given.mst_trial)
+    elif given.mst:
+        speed(given.mst)
     else:
-        sys.exit(__doc__)
+        table(given.tables, {"method": given.method, "epsilon": given.epsilon}, given.runs, given.peer_runs)

@@ -1,4 +1,4 @@
-"""The ledger on its own, asked by a caller that is careless or greedy."""
+"""The queries on their own, asked by a caller that is careless or greedy."""
 
 import math
 
@@ -9,110 +9,130 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from veilfit.privacy import mechanisms
-from veilfit.privacy import queries as ledger_module
-from veilfit.privacy.accountant import Accountant
-from veilfit.privacy.axes import Additive, Cross, Grid, Intervals, Levels
+from veilfit.privacy import rows as rows_module
+from veilfit.privacy.accountant import Accountant, Noisy
+from veilfit.privacy.axes import Additive, Grid, Intervals, Levels, Marginal, Quantity
 from veilfit.privacy.guarantee import Guarantee
-from veilfit.privacy.queries import UNIT, Ledger
-from veilfit.releases.methods.synthetic.method import public_view
+from veilfit.privacy.queries import Queries
+from veilfit.privacy.reading import read_privately
 from veilfit.tables.formats import memory
-from veilfit.tables.reading import training_rows
 from veilfit.tables.source import open_labelled
 
+pytestmark = pytest.mark.filterwarnings("ignore::veilfit.errors.VeilfitWarning")
+
 CLASSES = ("a", "b", "c")
+EACH = tuple(Marginal.of([4, 4], place) for place in range(2))
 
 
-def opened(table, n_classes=2, epsilon=1.0):
-    public, _ = public_view(training_rows(*open_labelled(table, "y")))
-    axes = tuple(Intervals(column, np.array([0.5, 1.5])) for column in public.schema)
-    return Ledger(public, Accountant(Guarantee("differential privacy", epsilon, 1e-6))), Grid(
-        axes, Levels(public.target, CLASSES[:n_classes])
-    )
+class Exact(Accountant):
+    """Adds no noise, to show the sums."""
+
+    def gaussian(self, purpose, exact, squared_sensitivity, rho):
+        return Noisy(exact.astype(float), 1.0)
+
+
+def opened(table, n_classes=2, accountant=Exact, epsilon=1.0):
+    person = "id" if "id" in table else None
+    guarantee = Guarantee("differential privacy", epsilon, 1e-6, "person" if person else "row")
+    schema = {"columns": {"y": {"type": "category"}}}
+    source, label = open_labelled(table, "y", person=person, schema=schema, strict=True)
+    dataset, _ = read_privately(source, label, Accountant(guarantee))
+    axes = tuple(Intervals(Quantity(column), np.array([0.5, 1.5])) for column in dataset.schema)
+    return Queries(dataset, accountant(guarantee)), Grid(axes, Levels(dataset.target, CLASSES[:n_classes]))
 
 
 @pytest.fixture(scope="module")
 def table():
     rng = np.random.default_rng(0)
-    return pd.DataFrame(
-        {"u": rng.integers(0, 3, 300), "v": rng.integers(0, 3, 300), "y": rng.choice(CLASSES, 300)}
-    )
+    return pd.DataFrame({"u": rng.integers(0, 3, 300), "v": rng.integers(0, 3, 300), "y": rng.choice(CLASSES, 300)})
 
 
 def test_it_cannot_overspend(table):
-    ledger, grid = opened(table)
-    ledger.row_count(0.6 * ledger.rho)
+    queries, grid = opened(table, accountant=Accountant)
+    rho, label = queries.left, [Quantity(grid.classes.column)]
+    queries.histograms("first", grid, 0.3 * rho)
     for query in (
-        lambda rho: ledger.row_count(rho),
-        lambda rho: ledger.counts("counts", grid, Cross.each([4, 4]), rho),
-        lambda rho: ledger.frequent("classes", [grid.label.column], rho, 1e-8),
-        lambda rho: ledger.telling(grid, [True, True], np.ones(2), 1, rho),
+        lambda cost: queries.counts("counts", grid, EACH[:1], cost),
+        lambda cost: queries.frequent("classes", label, cost, 1e-8),
+        lambda cost: queries.predictive_axes(grid, [3, 3], np.full(2, 0.5), [0], cost),
     ):
         with pytest.raises(RuntimeError, match="does not cover"):
-            query(0.41 * ledger.rho)
+            query(0.41 * rho)
     with pytest.raises(RuntimeError, match="does not cover"):
-        ledger.frequent("classes", [grid.label.column], 0.01 * ledger.rho, 6e-7)
-    assert len(ledger.accountant.charges) == 1
-    assert ledger.left == pytest.approx(0.4 * ledger.rho)
-
-
-class Exact:
-    """Stands in for the noise, to show the sums."""
-
-    def __init__(self, scale):
-        pass
-
-    def map(self, sensitivity):
-        return 0.0
-
-    def __call__(self, values):
-        return values
+        queries.frequent("classes", label, 0.01 * rho, 6e-7)
+    assert queries.left == pytest.approx(0.4 * rho)
 
 
 @pytest.fixture(scope="module")
 def neighbours(table):
-    """Ledgers on a table and on each of its neighbours with one of three rows."""
-    rows = [{"u": 0, "v": 2, "y": "a"}, {"u": 1, "v": math.nan, "y": "b"}, {"u": 2, "v": 2, "y": "c"}]
-    tables = [table[:20], *(pd.concat([table[:20], pd.DataFrame([row])]) for row in rows)]
-    return {k: [opened(own, k) for own in tables] for k in (2, 3)}
+    """Queries on a table and on its neighbours with one more row; and the same with one more person."""
+    rows = pd.DataFrame({"u": [0, 1, 2], "v": [2, math.nan, 2], "y": CLASSES})
+    by_row = [table[:20], *(pd.concat([table[:20], rows[place : place + 1]]) for place in range(3))]
+    people = table[:20].assign(id=np.arange(20) // 3)
+    added = [rows.assign(id=9), rows.iloc[[0] * 7].assign(id=9), rows.iloc[[1] * 800].assign(id=9)]
+    by_person = [people, *(pd.concat([own, people]) for own in added)]
+    return {(k, p): [opened(own, k) for own in tables] for k in (2, 3) for p, tables in enumerate((by_row, by_person))}
+
+
+def moves(opened_tables, ask):
+    with np.errstate(all="ignore"):
+        first, *others = (ask(queries, grid).values for queries, grid in opened_tables)
+    return [np.linalg.norm(other - first) for other in others]
+
+
+SETTINGS = st.tuples(st.sampled_from([2, 3]), st.sampled_from([0, 1]))
 
 
 @given(
-    n_classes=st.sampled_from([2, 3]),
+    setting=SETTINGS,
     weights=arrays(float, (8, 3), elements=st.floats(-3, 3) | st.floats()),
     bases=arrays(float, (2, 4, 3), elements=st.floats(-1e6, 1e6)),
 )
-def test_no_model_or_basis_lets_a_row_add_more_than_one_unit(neighbours, n_classes, weights, bases):
-    crosses = Cross.each([4, 4])
-    model = Additive(crosses, weights[:, :n_classes])
-    with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
-        patch.setattr(mechanisms, "gaussian", Exact)
-        first, *others = (
-            ledger.residuals(grid, model, crosses, bases, 1e-3).values
-            for ledger, grid in neighbours[n_classes]
-        )
-    assert all((((other - first) * UNIT**2) ** 2).sum() <= UNIT**4 for other in others)
+def test_no_model_or_basis_lets_a_unit_add_more_than_one(neighbours, setting, weights, bases):
+    model = Additive(EACH, weights[:, : setting[0]])
+    assert max(moves(neighbours[setting], lambda q, grid: q.residuals(grid, model, EACH, bases, 1e-3))) <= 1 + 1e-12
 
 
-def test_counts_match_pandas_however_the_rows_are_read(table, monkeypatch):
-    mechanisms.rho_for(1.0, 5e-7)
-    monkeypatch.setattr(mechanisms, "gaussian", Exact)
+@given(setting=SETTINGS, vectors=arrays(float, (4, 3), elements=st.floats(-1, 1) | st.floats()))
+def test_no_vector_lets_a_unit_add_more_than_one(neighbours, setting, vectors):
+    def rule(codes):
+        return codes[:, 1] % 2, vectors[codes[:, 0]]
+
+    for query in (Queries.sums, Queries.scatters):
+        found = moves(neighbours[setting], lambda q, grid, query=query: query(q, "sums", grid, rule, (2, 3), 1e-3))
+        assert max(found) <= 1 + 1e-12
+
+
+def test_sums_and_scatters_match_numpy(table):
+    queries, grid = opened(table, 3)
+    points = np.array([[0.1, -0.2], [0.6, 0.3], [3.0, 4.0], [0, 0]])
+    clipped = np.array([[0.1, -0.2], [0.6, 0.3], [0.6, 0.8]])[table["u"]]
+    members = [clipped[table["y"] == name] for name in CLASSES]
+
+    def rule(codes):
+        return codes[:, -1], points[codes[:, 0]]
+
+    np.testing.assert_allclose(queries.sums("", grid, rule, (3, 2), 1).values, [m.sum(axis=0) for m in members], rtol=0.01)
+    np.testing.assert_allclose(queries.scatters("", grid, rule, (3, 2), 1).values, [m.T @ m for m in members], rtol=0.01)
+
+
+@pytest.mark.parametrize("by_person", [False, True])
+def test_counts_match_pandas_however_the_rows_are_read(table, monkeypatch, by_person):
     monkeypatch.setattr(memory, "batch_rows", lambda _: 70)
-    pair = Cross((0, 1), (np.array([0, 1, 2, 2]), np.array([0, 1, 1, 1])))
-    expected = pd.crosstab([table["u"], table["v"] > 0], table["y"])[["a", "b"]]
+    ids = pd.Series(np.arange(300) % 80 if by_person else np.arange(300))
+    pair = Marginal((0, 1, 2), (np.array([0, 1, 2, 2]), np.array([0, 1, 1, 1]), np.arange(2)))
+    expected = pd.crosstab([table["u"], table["v"] > 0], table["y"], 1 / ids.map(ids.value_counts()), aggfunc="sum")
     for values, codes in ((10**6, 10**6), (0, 10**6), (0, 0)):
-        monkeypatch.setattr(ledger_module, "_HELD_VALUES", values)
-        monkeypatch.setattr(ledger_module, "_HELD_CODES", codes)
-        ledger, grid = opened(table)
-        np.testing.assert_array_equal(ledger.counts("pairs", grid, [pair], 1e-3)[0].values, expected)
+        monkeypatch.setattr(rows_module, "_HELD_VALUES", values)
+        monkeypatch.setattr(rows_module, "_HELD_CODES", codes)
+        queries, grid = opened(table.assign(id=ids) if by_person else table)
+        found = queries.counts("pairs", grid, [pair], 1e-3)[0].values
+        np.testing.assert_allclose(found.reshape(6, 2), expected[["a", "b"]])
 
 
 def test_a_value_must_be_above_the_threshold_that_opendp_charges_for(table):
     # At this epsilon the noise is 0. One is taken off each count, and the threshold is 2.
     towns = ["common"] * 290 + ["four"] * 4 + ["three"] * 3 + ["two"] * 2 + ["one"]
-    ledger, _ = opened(table, epsilon=1000.0)
-    public, _ = public_view(training_rows(*open_labelled(table.assign(town=towns), "y")))
-    found = Ledger(public, Accountant(Guarantee("differential privacy", 1000.0, 1e-6))).frequent(
-        "towns", [public.schema["town"]], ledger.rho / 2, 1e-7
-    )
+    queries, grid = opened(table.assign(y=towns), accountant=Accountant, epsilon=1000.0)
+    found = queries.frequent("towns", [Quantity(grid.classes.column)], queries.left / 2, 1e-7)
     assert found == [{"common": 290, "four": 4}]

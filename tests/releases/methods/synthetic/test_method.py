@@ -141,7 +141,7 @@ def test_a_few_rows_with_declared_classes_give_a_release(awkward, epsilon, tmp_p
 
 
 def test_a_class_too_rare_to_name_is_reported(awkward):
-    with pytest.warns(VeilfitWarning, match="lacks 1 of the classes"):
+    with pytest.warns(VeilfitWarning, match="lacks the classes of 1 row"):
         protect(awkward[["normal"]].assign(y=["rare"] + ["a", "b"] * 2_499 + ["a"]))
 
 
