@@ -11,7 +11,6 @@ veilfit at df52c56, on the first splits. `--mst` runs OpenDP's MST synthesiser u
 import argparse
 import json
 import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -87,7 +86,11 @@ def trial(name, run, output, options, peer):
         model = veilfit.train(release)
     except veilfit.InputError:
         # A release with one class teaches nothing.
-        return {"seconds": seconds, "accuracy": 100 * test[label].value_counts(normalize=True).max(), "auc": 0.5}
+        return {
+            "seconds": seconds,
+            "accuracy": 100 * test[label].value_counts(normalize=True).max(),
+            "auc": 0.5,
+        }
     found = model.evaluate(test, release.key)
     figures = {"seconds": seconds, "accuracy": 100 * found.accuracy, "auc": found.auc}
     if train[label].nunique() == 2:
@@ -120,7 +123,9 @@ def measured(name, runs, options, peer):
 
 
 def table(names, options, runs, peer_runs):
-    print("| table | version | runs | accuracy, % | AUC | pair distance | rare class ÷ true | risk ÷ true | seconds |")
+    print(
+        "| table | version | runs | accuracy, % | AUC | pair distance | rare class ÷ true | risk ÷ true | seconds |"
+    )
     print("| --- " * 9 + "|")
     for name in names:
         for version, count in (("this", runs), ("df52c56", peer_runs)):

@@ -32,7 +32,9 @@ def test_the_occupied_cells_are_the_likeliest_of_all(evidence, costs):
         held = np.array(held)
         return evidence @ held - costs @ (held & ~np.append(False, held[:-1]))
 
-    assert score(occupied(evidence, costs)) == pytest.approx(max(map(score, product([False, True], repeat=6))))
+    assert score(occupied(evidence, costs)) == pytest.approx(
+        max(map(score, product([False, True], repeat=6)))
+    )
 
 
 @pytest.mark.parametrize("truth", [np.full(200, 50.0), np.tile([200.0, 0, 0, 0], 50)])

@@ -44,7 +44,9 @@ def opened(table, n_classes=2, accountant=Exact, epsilon=1.0):
 @pytest.fixture(scope="module")
 def table():
     rng = np.random.default_rng(0)
-    return pd.DataFrame({"u": rng.integers(0, 3, 300), "v": rng.integers(0, 3, 300), "y": rng.choice(CLASSES, 300)})
+    return pd.DataFrame(
+        {"u": rng.integers(0, 3, 300), "v": rng.integers(0, 3, 300), "y": rng.choice(CLASSES, 300)}
+    )
 
 
 def test_it_cannot_overspend(table):
@@ -71,7 +73,11 @@ def neighbours(table):
     people = table[:20].assign(id=np.arange(20) // 3)
     added = [rows.assign(id=9), rows.iloc[[0] * 7].assign(id=9), rows.iloc[[1] * 800].assign(id=9)]
     by_person = [people, *(pd.concat([own, people]) for own in added)]
-    return {(k, p): [opened(own, k) for own in tables] for k in (2, 3) for p, tables in enumerate((by_row, by_person))}
+    return {
+        (k, p): [opened(own, k) for own in tables]
+        for k in (2, 3)
+        for p, tables in enumerate((by_row, by_person))
+    }
 
 
 def moves(opened_tables, ask):
@@ -90,7 +96,10 @@ SETTINGS = st.tuples(st.sampled_from([2, 3]), st.sampled_from([0, 1]))
 )
 def test_no_model_or_basis_lets_a_unit_add_more_than_one(neighbours, setting, weights, bases):
     model = Additive(EACH, weights[:, : setting[0]])
-    assert max(moves(neighbours[setting], lambda q, grid: q.residuals(grid, model, EACH, bases, 1e-3))) <= 1 + 1e-12
+    assert (
+        max(moves(neighbours[setting], lambda q, grid: q.residuals(grid, model, EACH, bases, 1e-3)))
+        <= 1 + 1e-12
+    )
 
 
 @given(setting=SETTINGS, vectors=arrays(float, (4, 3), elements=st.floats(-1, 1) | st.floats()))
@@ -99,7 +108,9 @@ def test_no_vector_lets_a_unit_add_more_than_one(neighbours, setting, vectors):
         return codes[:, 1] % 2, vectors[codes[:, 0]]
 
     for query in (Queries.sums, Queries.scatters):
-        found = moves(neighbours[setting], lambda q, grid, query=query: query(q, "sums", grid, rule, (2, 3), 1e-3))
+        found = moves(
+            neighbours[setting], lambda q, grid, query=query: query(q, "sums", grid, rule, (2, 3), 1e-3)
+        )
         assert max(found) <= 1 + 1e-12
 
 
@@ -112,8 +123,12 @@ def test_sums_and_scatters_match_numpy(table):
     def rule(codes):
         return codes[:, -1], points[codes[:, 0]]
 
-    np.testing.assert_allclose(queries.sums("", grid, rule, (3, 2), 1).values, [m.sum(axis=0) for m in members], rtol=0.01)
-    np.testing.assert_allclose(queries.scatters("", grid, rule, (3, 2), 1).values, [m.T @ m for m in members], rtol=0.01)
+    np.testing.assert_allclose(
+        queries.sums("", grid, rule, (3, 2), 1).values, [m.sum(axis=0) for m in members], rtol=0.01
+    )
+    np.testing.assert_allclose(
+        queries.scatters("", grid, rule, (3, 2), 1).values, [m.T @ m for m in members], rtol=0.01
+    )
 
 
 @pytest.mark.parametrize("by_person", [False, True])
@@ -121,7 +136,9 @@ def test_counts_match_pandas_however_the_rows_are_read(table, monkeypatch, by_pe
     monkeypatch.setattr(memory, "batch_rows", lambda _: 70)
     ids = pd.Series(np.arange(300) % 80 if by_person else np.arange(300))
     pair = Marginal((0, 1, 2), (np.array([0, 1, 2, 2]), np.array([0, 1, 1, 1]), np.arange(2)))
-    expected = pd.crosstab([table["u"], table["v"] > 0], table["y"], 1 / ids.map(ids.value_counts()), aggfunc="sum")
+    expected = pd.crosstab(
+        [table["u"], table["v"] > 0], table["y"], 1 / ids.map(ids.value_counts()), aggfunc="sum"
+    )
     for values, codes in ((10**6, 10**6), (0, 10**6), (0, 0)):
         monkeypatch.setattr(rows_module, "_HELD_VALUES", values)
         monkeypatch.setattr(rows_module, "_HELD_CODES", codes)

@@ -101,15 +101,16 @@ class Precision:
 
 @dataclass(frozen=True)
 class Order:
-    """Whether the first column is below the second, equal to it or above it, and last that one is missing."""
+    """Whether the first column is far below the second, below, equal, above or far above it; and last missing."""
 
     first: Column
     second: Column
-    size = 4
+    far: float
+    size = 6
 
     def cells(self, frame: pd.DataFrame) -> Integers:
-        signs = np.sign(self.first.numbers(frame) - self.second.numbers(frame))
-        return np.nan_to_num(signs, nan=2).astype(np.int64) + 1
+        gaps = self.first.numbers(frame) - self.second.numbers(frame)
+        return np.nan_to_num(np.sign(gaps) * (1 + (np.abs(gaps) > self.far)), nan=3).astype(np.int64) + 2
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,9 @@ def test_new_scores_are_spread_like_those_of_real_rows(panel):
 
 def test_one_extreme_row_does_not_move_the_key(panel):
     extreme = pd.concat([panel, panel[:1].assign(x1=1e12)])
-    plain, moved = (protect(table, epsilon=20, max_components=2).key.transform(panel) for table in (panel, extreme))
+    plain, moved = (
+        protect(table, epsilon=20, max_components=2).key.transform(panel) for table in (panel, extreme)
+    )
     # Axes of nearly equal variance may turn, so compare the planes that they span.
     planes = [np.linalg.qr(scores[["pc1", "pc2"]])[0] for scores in (plain, moved)]
     assert np.linalg.svd(planes[0].T @ planes[1])[1].min() > 0.95
@@ -68,6 +70,8 @@ def test_too_few_rows_get_a_warning(panel):
 def test_sparse_input():
     rng = np.random.default_rng(0)
     y = np.arange(2_000) % 2
-    matrix = sparse.csr_array(rng.random((2_000, 6)) < np.outer(y, [0.8, 0.8, 0, 0, 0, 0]) + 0.05, dtype=float)
+    matrix = sparse.csr_array(
+        rng.random((2_000, 6)) < np.outer(y, [0.8, 0.8, 0, 0, 0, 0]) + 0.05, dtype=float
+    )
     release = veilfit.protect(matrix, label=y, method="pca", epsilon=3)
     assert (veilfit.train(release).predict(matrix, release.key) == y).mean() > 0.85

@@ -90,7 +90,7 @@ def _search_classes(
 ) -> tuple[tuple[str, ...], Floats]:
     """Search ever deeper while rows are left over, since a rare class is often the one that matters."""
     rho, delta = queries.left, _CLASS_DELTA * queries.accountant.delta / _CLASS_SEARCHES
-    cost, found = tuning.CLASS_NAMES.cost(n_rows, rho), {}
+    cost, found = tuning.CLASS_NAMES.cost(n_rows, rho), dict[str, int]()
     for _ in range(_CLASS_SEARCHES):
         found |= queries.frequent("classes", [Quantity(label)], cost, delta)[0]
         sure = _spellings(found)

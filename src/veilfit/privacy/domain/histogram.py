@@ -77,7 +77,7 @@ class Histogram:
         edges, places = np.unique(moved.clip(max=moved[-1]), return_inverse=True)
         places = places[:-1].clip(max=len(edges) - 2)
         variances = np.full(len(edges) - 1, self.variances.max())
-        return Histogram(edges, np.bincount(places, self.counts, len(edges) - 1), variances, step)
+        return Histogram(edges, np.bincount(places, self.counts, len(edges) - 1).astype(float), variances, step)
 
     def finer_edges(self, noise: float, most_bins: int, points: Floats) -> Floats:
         """Split each cell as far as its rows stand clear of the noise, and give each of some values a cell."""
@@ -124,7 +124,7 @@ class Histogram:
                 counts[own], variances[own] = noisy[own], noise**2
                 start, stop = self.span
                 is_near = edges[own.start + 1 : own.stop + 1] - edges[own] <= (stop - start) / 2 + 1
-                is_near &= (edges[own] >= 0) | (start < 0)
+                is_near &= ((edges[own] >= 0) | (start < 0)) & (self.counts.sum() > 10 * noise)
                 evidence[own] = np.where(
                     is_near, log_odds_of_rows(noisy[own], noise, 2 * noise) - 1.2, -_NEVER
                 )
@@ -154,7 +154,9 @@ class Histogram:
                 kept = counts[own].clip(0)
             counts[own] = kept * (max(rows, 0) / kept.sum() if kept.any() else 0)
             zoomed |= len(kept) > 3 and np.sort(kept)[-2:].sum() > 0.85 * kept.sum() > 0.4 * self.counts.sum()
-        return replace(finer, zoomed=zoomed) if counts.any() else self
+        # Counts that are mostly noise would empty cells by chance.
+        is_blind = self.counts.sum() < _CLEAR * noise and self.single[self.counts > 0].all()
+        return replace(finer, zoomed=zoomed) if counts.any() and not is_blind else self
 
     def without_doubtful_codes(self) -> "Histogram":
         """If a few single values hold all the rows that can be told from noise, keep only those."""

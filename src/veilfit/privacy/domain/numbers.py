@@ -15,7 +15,7 @@ from veilfit.privacy import tuning
 from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Floats, Grid, Intervals, Levels, Precision, Quantity
 from veilfit.privacy.domain.cells import Domain
-from veilfit.privacy.domain.histogram import Histogram, occupied
+from veilfit.privacy.domain.histogram import Flags, Histogram, occupied
 from veilfit.privacy.domain.smoothing import Measured, smoothed
 from veilfit.privacy.estimates import combined, log_odds_of_rows
 from veilfit.privacy.mechanisms import deviation
@@ -149,17 +149,6 @@ def _first_edges(quantity: Quantity) -> Floats:
     return np.array([low, *cuts[(cuts > low) & (cuts < high)], np.nextafter(high, np.inf)])
 
 
-def _start_costs(quantity: Quantity, edges: Floats, is_full: bool) -> Floats:
-    """Return the log odds against a run of occupied cells that starts at each cell."""
-    if _is_bounded(quantity):
-        return np.full(len(edges) - 1, 1.0)
-    if quantity.base is None and quantity.column.kind in ("date", "datetime"):
-        return np.array([14, *np.full(len(edges) - 3, 5.0), 14])
-    octaves = np.log2(np.abs(edges[:-1]).clip(1e-320))
-    costs = 6.5 + np.maximum(-7 - octaves, octaves - 17).clip(0, 7) + 4 * (edges[:-1] < 0)
-    return np.where(np.isin(edges[:-1], (0, 1)) & is_full, 3, costs)
-
-
 def _find_magnitudes(queries: Queries, searches: Sequence[_Search], classes: Levels, n_rows: float) -> None:
     grid = Grid(tuple(Intervals(s.quantity, s.histogram.cuts) for s in searches), classes)
     answers = queries.histograms(
@@ -172,26 +161,37 @@ def _find_magnitudes(queries: Queries, searches: Sequence[_Search], classes: Lev
         edges, counts, noise = search.histogram.edges, noisy.values[:-1], noisy.deviation
         search.saw_missing(noisy.values[-1], noise)
         search.rounds.append(Measured(edges, counts, noise))
-        peers = np.array(alike[edges.tobytes()])
-        # The median lets no one column speak for the others.
-        shared = (np.median(peers, axis=0) * np.sqrt(len(peers)) > 2.5) & (len(peers) > 2)
-        shared &= peers.sum(axis=0) > np.where(np.isin(edges[:-1], (0, 1)), 2, 4) * np.sqrt(len(peers))
-        present = max(n_rows - max(search.missing, 0), 4 * noise)
-        evidence = log_odds_of_rows(counts, noise, np.clip(present / 6, noise, 3 * noise)) + 0.7 * shared
-        costs = np.where(shared, 1.0, _start_costs(search.quantity, edges, search.missing < n_rows / 2))
-        # Zero stands apart from the cells beside it, and few columns cross it.
-        beside_zero = (np.abs(edges[:-1]) < 2.0**-7) & (edges[:-1] != 0) & (not _is_bounded(search.quantity))
-        held = occupied(
-            evidence - 0.7 * (edges[:-1] < 0) * (not _is_bounded(search.quantity)) - beside_zero, costs
-        )
-        if not held.any() and n_rows - search.missing > 2 * noise:
-            held = (
-                np.full(len(counts), True)
-                if _is_bounded(search.quantity)
-                else occupied(evidence + 1e-9, costs - 2.5)
-            )
+        held = _occupied_magnitudes(search, np.array(alike[edges.tobytes()]), n_rows)
         estimates = np.where(held, counts.clip(0.3 * noise), 0)
         search.histogram = Histogram(edges, estimates, np.full(len(counts), noise**2))
+
+
+def _occupied_magnitudes(search: _Search, peers: Floats, n_rows: float) -> Flags:
+    """`peers` are the counts of the columns with the same cells, in standard deviations of their noise."""
+    (first,) = search.rounds
+    starts, present = first.edges[:-1], n_rows - max(search.missing, 0)
+    evidence = log_odds_of_rows(first.counts, first.noise, np.clip(present / 6, first.noise, 3 * first.noise))
+    is_full = search.missing < max(n_rows / 2, 2.5 * first.noise)
+    if _is_bounded(search.quantity):
+        held = occupied(evidence, np.full(len(starts), 1.0 if is_full else 5.0))
+        return held if held.any() else np.full(len(starts), is_full)
+    if search.quantity.base is None and search.quantity.column.kind in ("date", "datetime"):
+        return occupied(evidence, np.array([14, *np.full(len(starts) - 2, 5.0), 14]))
+    # The log odds against a run of occupied cells grow with its distance from everyday sizes.
+    octaves, usual = np.log2(np.abs(starts).clip(1e-320)), np.isin(starts, (0, 1)) & is_full
+    costs = 7.5 + np.maximum(-7 - octaves, octaves - 17).clip(0, 7) + 4 * (starts < 0)
+    # The median lets no one column speak for the others.
+    clearness = np.median(peers, axis=0) * np.sqrt(len(peers)) / 1.25
+    shared = (clearness > np.where(usual, 1.2, np.sqrt(2 * costs))) & (len(peers) > 2)
+    costs = np.where(shared, 0.5, np.where(usual, 2.5, costs))
+    # Zero stands apart from the cells beside it, and few columns cross it.
+    evidence += 0.7 * shared - 0.7 * (starts < 0) - ((np.abs(starts) < 2.0**-7) & (starts != 0))
+    if first.noise < present / 8:
+        return occupied(evidence, costs)
+    # With so few rows, a cell beside the others is as often noise as not, and would hold many wrong values.
+    held = occupied(evidence - (5 if (usual & shared).any() else 2) * ~(usual | shared), costs)
+    held = held if held.any() or not is_full else occupied(evidence, costs - 1.5 - 2 * usual)
+    return held | (usual & (evidence > -1.5)) if held.any() and not (held & ~usual).any() else held
 
 
 def _find_steps(queries: Queries, searches: Sequence[_Search], classes: Levels) -> None:
@@ -224,7 +224,9 @@ def _likeliest_step(column: Column, histogram: Histogram, noisy: Noisy) -> float
     odds = evidence + np.append(0, (np.logaddexp(evidence, 0) - np.log(2)).cumsum()[:-1])
     # Extra digits are worse than rounded ones, so it takes clear evidence to leave the usual step for a finer one.
     usual = _USUAL_STEPS[column.kind]
-    odds += 4.0 * (steps >= usual) + (2.5 if column.kind == "time" else 0.7) * (steps == usual)
+    odds += (4.0 + 3 * (noisy.deviation > counts.sum() / 3)) * (steps >= usual) + (
+        2.5 if column.kind == "time" else 0.7
+    ) * (steps == usual)
     sizes = np.maximum(np.abs(histogram.edges[:-1]), np.abs(histogram.edges[1:]))
     odds[steps >= sizes[np.searchsorted(counts.cumsum(), counts.sum() / 2)] * (1 + 1e-9)] = -np.inf
     step = float(steps[odds.argmax()])

@@ -57,12 +57,12 @@ def find_domains(
     if not chosen.all():
         costs[~chosen] *= min(1, tuning.OTHER_COLUMNS * costs[chosen].sum() / costs[~chosen].sum())
     costs *= rho / costs.sum()
-    domains, delta = {}, queries.accountant.delta
-    if (places := np.flatnonzero(is_category)).size:
+    domains, delta = dict[int, Domain](), queries.accountant.delta
+    if places := np.flatnonzero(is_category).tolist():
         columns = [quantities[place].column for place in places]
         found = category_domains(queries, columns, classes, costs[places], _DELTA_OF_CATEGORIES * delta)
         domains.update(zip(places, found, strict=True))
-    if (places := np.flatnonzero(~is_category)).size:
+    if places := np.flatnonzero(~is_category).tolist():
         own, delta = [quantities[place] for place in places], _DELTA_OF_NUMBERS * delta
         found = number_domains(queries, own, declared, classes.levels, classes.n_rows, costs[places], delta)
         domains.update(zip(places, found, strict=True))

@@ -48,7 +48,7 @@ class Mixture:
         for own in np.unique(classes):
             rows, clusters = np.flatnonzero(classes == own), np.flatnonzero(self.owners == own)
             centres = self.centres[clusters[apportion(self.sizes[clusters], len(rows))]]
-            scores[rows] = centres + special.ndtri(spread_evenly(*centres.shape, rng)) @ self.roots[own].T
+            scores[rows] = centres + special.ndtri(spread_evenly(len(rows), self.axes.shape[1], rng)) @ self.roots[own].T
         return scores
 
     def vectors(self, classes: Integers, rng: np.random.Generator) -> Floats:

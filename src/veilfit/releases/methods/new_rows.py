@@ -1,8 +1,8 @@
 """What the methods share that draw new rows under differential privacy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.stats import qmc
@@ -34,7 +34,7 @@ class Counted(Metered):
 
 @dataclass(frozen=True)
 class NewRows(Method):
-    trials = ({"epsilon": 1.0}, {"epsilon": 3.0}, {"epsilon": 0.3})
+    trials: ClassVar[tuple[Mapping[str, Any], ...]] = ({"epsilon": 1.0}, {"epsilon": 3.0}, {"epsilon": 0.3})
     terms: ClassVar[str]
     most_attributes: ClassVar[int]
 

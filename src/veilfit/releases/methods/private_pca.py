@@ -123,7 +123,7 @@ class PrivatePca(NewRows):
             warn(
                 "Scores suit tables of many numeric columns. On this one, --method synthetic is likely to do better."
             )
-        sizes = self.class_sizes(classes)
+        sizes, kept = self.class_sizes(classes), counted(len(mapping.schema), "component")
         return Protected(
             rows=_batches(mixture, mapping.schema, classes.column, sizes, rng),
             n_rows=int(sizes.sum()),
@@ -133,9 +133,7 @@ class PrivatePca(NewRows):
             key_schema=Schema(tuple(read)),
             mapping=mapping,
             details=dataset.accountant.details(),
-            notes=(
-                f"Kept {counted(len(mapping.schema), 'component')}, with about {mixture.explained:.0%} of the variance.",
-            ),
+            notes=(f"Kept {kept}, with about {mixture.explained:.0%} of the variance.",),
             key_is_covered=True,
         )
 

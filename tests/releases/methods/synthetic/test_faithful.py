@@ -16,11 +16,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::veilfit.errors.VeilfitWarning")
 def patients(n):
     rng = np.random.default_rng(0)
     score = rng.normal(size=n)
-    return rng, pd.DataFrame({"score": score.round(2), "y": np.where(score + rng.normal(size=n) > 0, "ill", "well")})
+    return rng, pd.DataFrame(
+        {"score": score.round(2), "y": np.where(score + rng.normal(size=n) > 0, "ill", "well")}
+    )
 
 
 def released(table, columns=None, **options):
-    return veilfit.protect(table, label="y", method="synthetic", schema={"columns": columns or {}}, **options).table
+    return veilfit.protect(
+        table, label="y", method="synthetic", schema={"columns": columns or {}}, **options
+    ).table
 
 
 def days(rng, n):
@@ -30,7 +34,9 @@ def days(rng, n):
 def test_a_rare_class_keeps_its_size_and_its_causes():
     rng, rare = np.random.default_rng(0), np.arange(8_000) < 200
     table = pd.DataFrame({f"v{i}": rng.normal(1.5 * rare * (i < 2)).round(2) for i in range(6)})
-    rows = released(table.assign(y=np.where(rare, "fraud", "fine")), {"y": {"categories": ["fine", "fraud"]}}, epsilon=2)
+    rows = released(
+        table.assign(y=np.where(rare, "fraud", "fine")), {"y": {"categories": ["fine", "fraud"]}}, epsilon=2
+    )
     fraud = rows[rows["y"] == "fraud"]
     assert len(fraud) == pytest.approx(200, abs=100)
     assert fraud[["v0", "v1"]].mean().min() > 0.5
@@ -43,7 +49,9 @@ def test_rare_categories_become_other_and_declared_ones_stay():
     with pytest.warns(VeilfitWarning, match='In "town", many rows.*declare the categories'):
         shares = released(table)["town"].value_counts(normalize=True)
     assert shares.to_dict() == pytest.approx({"capital": 0.6, "other": 0.4}, abs=0.05)
-    declared = released(table, {"town": {"categories": ["capital", *towns]}})["town"].value_counts(normalize=True)
+    declared = released(table, {"town": {"categories": ["capital", *towns]}})["town"].value_counts(
+        normalize=True
+    )
     assert (declared > 0).sum() > 200
     assert declared.iloc[1] < 0.03
 
@@ -85,7 +93,9 @@ def test_sixty_rows_of_0_and_1_get_hardly_any_other_value():
 def test_a_town_stays_in_its_county():
     rng, table = patients(5_000)
     town = pd.Series(rng.integers(0, 12, 5_000))
-    rows = released(table.assign(town=town.map("t{}".format), county=(town // 3).map("c{}".format)), epsilon=3)
+    rows = released(
+        table.assign(town=town.map("t{}".format), county=(town // 3).map("c{}".format)), epsilon=3
+    )
     assert (rows["town"].str[1:].astype(int) // 3 == rows["county"].str[1:].astype(int)).mean() > 0.96
 
 
@@ -143,5 +153,7 @@ def test_rules_that_no_row_could_keep_are_refused(rules, message):
 def test_nhanes(data_dir):
     table = pd.read_csv(data_dir / "clinical/nhanes.csv.gz").sample(frac=1, random_state=0)
     release = veilfit.protect(table[:3_941], label="stroke", method="synthetic", epsilon=2)
-    assert (release.table["stroke"] == "yes").sum() == pytest.approx((table["stroke"][:3_941] == "yes").sum(), rel=0.5)
+    assert (release.table["stroke"] == "yes").sum() == pytest.approx(
+        (table["stroke"][:3_941] == "yes").sum(), rel=0.5
+    )
     assert veilfit.train(release).evaluate(table[3_941:]).auc > 0.7

@@ -22,8 +22,13 @@ def test_it_draws_from_the_table_of_most_entropy_with_the_marginals(links):
     expected = np.ones(SIZES)
     for axes in others * 200:
         expected *= truth.sum(axis=axes, keepdims=True) / expected.sum(axis=axes, keepdims=True)
-    factors = [Factor.of(Marginal.of(SIZES, *link), truth.sum(axis=axes)) for link, axes in zip(links, others, strict=True)]
+    factors = [
+        Factor.of(Marginal.of(SIZES, *link), truth.sum(axis=axes))
+        for link, axes in zip(links, others, strict=True)
+    ]
     n = 2**16
-    drawn = GraphicalModel(SIZES, factors, 30).sample(apportion(truth.sum(axis=(0, 1, 2, 3)), n), spread_evenly(n, 4, rng))
+    drawn = GraphicalModel(SIZES, factors, 30).sample(
+        apportion(truth.sum(axis=(0, 1, 2, 3)), n), spread_evenly(n, 4, rng)
+    )
     (found,) = count([Marginal.of(SIZES, *range(len(SIZES)))], drawn)
     assert np.abs(found / n - expected).sum() < 0.01

@@ -8,17 +8,18 @@ import numpy as np
 import pandas as pd
 
 from veilfit.privacy import tuning
-from veilfit.privacy.axes import Additive, Codes, Floats, Grid, Integers, Quantity
+from veilfit.privacy.axes import Additive, Codes, Floats, Grid, Integers
 from veilfit.privacy.domain.categories import Classes
 from veilfit.privacy.domain.cells import Domain
 from veilfit.privacy.domain.search import find_domains, modelled_columns, targets
 from veilfit.privacy.queries import Queries
 from veilfit.releases.methods.mixture import Mixture, fit_mixture
 from veilfit.releases.methods.new_rows import class_batches, spread_evenly
+from veilfit.releases.methods.synthetic.dates import with_date_orders
 from veilfit.releases.methods.synthetic.labels import draw_labels, fit_labels
 from veilfit.releases.methods.synthetic.links import link_count, with_links
 from veilfit.releases.methods.synthetic.network import Network, margins_by_class
-from veilfit.releases.methods.synthetic.rules import assemble, released_columns, with_date_orders
+from veilfit.releases.methods.synthetic.rules import assemble, released_columns
 from veilfit.tables.schema import Declared, Schema
 
 _MOST_BALANCED = 200
@@ -56,7 +57,7 @@ class Generator:
                 if self.labels is None
                 else draw_labels(self.labels, codes, self._features(codes), rng)
             )
-            yield assemble(domains, self.columns, [*drawn, labels], self.rules, rng)
+            yield assemble(domains, self.columns, [*drawn, labels.astype(float)], self.rules, rng)
 
     def _features(self, codes: Codes) -> Floats:
         """Return the rank of each ordered column, and indicators of other cells, as far as they are cheap."""
@@ -95,11 +96,7 @@ def fit(
     rng: np.random.Generator,
 ) -> Generator:
     """Spend the rest of the budget, in the way that suits the columns' types and the classes' noisy sizes."""
-    rules = with_date_orders(queries, schema, declared, classes)
-    bases = {
-        name: None if known.at_least is None else schema[known.at_least] for name, known in rules.items()
-    }
-    quantities = [Quantity(column, bases[column.name]) for column in schema]
+    rules, quantities = with_date_orders(queries, schema, declared, classes)
     modelled = modelled_columns(queries, quantities, classes)
     numeric = [place for place in modelled if quantities[place].column.kind not in ("category", "boolean")]
     if len(numeric) >= max(tuning.MIXTURE_COLUMNS, tuning.MIXTURE_NUMERIC * len(modelled)):

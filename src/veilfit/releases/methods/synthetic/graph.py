@@ -7,6 +7,7 @@ marginals together by iterative proportional fitting.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
+from string import ascii_letters as letters
 
 import numpy as np
 
@@ -91,8 +92,8 @@ class GraphicalModel:
         return [self.sizes[each] if each in variables else 1 for each in self._cliques[home]]
 
     def _margin(self, home: int, variables: Iterable[int]) -> Floats:
-        kept = [place for place, each in enumerate(self._cliques[home]) if each in variables]
-        margin = np.einsum(self._beliefs[home], range(len(self._cliques[home])), kept)
+        kept = "".join(letters[place] for place, each in enumerate(self._cliques[home]) if each in variables)
+        margin = np.einsum(f"{letters[: len(self._cliques[home])]}->{kept}", self._beliefs[home])
         return margin.ravel() / margin.sum()
 
     def _visit(self, variable: int, *, fitting: bool) -> None:

@@ -45,7 +45,7 @@ def draw_labels(model: Additive, codes: Codes, features: Floats, rng: np.random.
     each class's sums of the `features`. A rare class then shows the model's effects, and few others.
     """
     logits, wanted = model.logits(codes), np.bincount(codes[:, -1], minlength=model.weights.shape[1])
-    probabilities = softmax(logits + _intercepts(logits, np.ones(len(codes)), wanted))
+    probabilities = softmax(logits + _intercepts(logits, np.ones(len(codes)), wanted.astype(float)))
     classes, rest = np.empty(len(codes), dtype=np.int64), rng.permutation(len(codes))
     features = np.column_stack([np.full(len(codes), 3.0), features])
     curvatures = [features.T @ (features * (own * (1 - own))[:, None]) for own in probabilities.T]

@@ -86,7 +86,9 @@ def with_links(
     if clear and (spare := queries.left - max(floor, 0)) > rho / n_links:
         for link in clear:
             again = candidates.measure(link.index, min(spare / len(clear), queries.left))
-            values, variance = combined(link.noisy.values, link.noisy.deviation**2, again.values, again.deviation**2)
+            values, variance = combined(
+                link.noisy.values, link.noisy.deviation**2, again.values, again.deviation**2
+            )
             link.noisy = Noisy(values, float(np.sqrt(variance)))
     return network.with_factors([link.factor(network) for link in links], _LAST_SWEEPS)
 
@@ -113,8 +115,10 @@ def _chosen(
         drawn = network.model.sample(classes, spread_evenly(n_drawn, len(sizes), rng))
         expected = [(table + 0.05) * (n_rows / n_drawn) for table in count(marginals, drawn)]
         # What the noise, or chance alone, would leave wrong is no reason to measure a table.
-        floors = [(tuning.NOISE_PENALTY * np.minimum(own, noise) + 0.8 * np.sqrt(own)).sum() for own in expected]
-        choose, factors, tree = candidates.worst(expected, -np.array(floors)), [], np.arange(len(sizes))
+        floors = [
+            (tuning.NOISE_PENALTY * np.minimum(own, noise) + 0.8 * np.sqrt(own)).sum() for own in expected
+        ]
+        choose, factors, tree = candidates.worst(expected, -np.array(floors)), list[Factor](), np.arange(len(sizes))
         for turn in turns:
             # The network does not know this round's links yet, so it would misjudge a pair that they connect.
             free = unasked & (tree[ends[:, 0]] != tree[ends[:, 1]])
@@ -125,8 +129,10 @@ def _chosen(
             own = marginals[index := choose(np.flatnonzero(free), tuning.LINK_CHOICE * rho)]
             taken = [factor.marginal.places for factor in (*network.model.factors, *factors)]
             fits = model_cells(sizes, [*taken, own.places]) <= tuning.MOST_MODEL_CELLS
-            for other in np.flatnonzero((ends == ends[index]).all(axis=1)):
-                unasked[other] &= fits and (marginals[other].places != own.places or marginals[other].size > own.size)
+            for other in np.flatnonzero((ends == ends[index]).all(axis=1)).tolist():
+                unasked[other] &= fits and (
+                    marginals[other].places != own.places or marginals[other].size > own.size
+                )
             if fits:
                 links.append(_Link(index, own, candidates.measure(index, measuring), expected[index]))
                 factors.append(links[-1].factor(network))
