@@ -275,7 +275,8 @@ def _refine(queries: Queries, searches: Sequence[_Search], classes: Levels, shar
 def _released(search: _Search) -> Column:
     """Make an undeclared column whole, or of dates, if its steps are."""
     column, step = replace(search.quantity.column, sparse=False), search.histogram.step
+    is_exact = not search.histogram.counts.any() or np.abs(search.histogram.span).max() * step < 2**53
     unit = {"number": 1, "datetime": SECONDS_A_DAY}.get(column.kind)
-    if search.known.kind is None and unit and step >= unit:
+    if search.known.kind is None and unit and step >= unit and is_exact:
         return replace(column, kind="integer" if column.kind == "number" else "date")
     return column

@@ -32,6 +32,9 @@ class Embedding:
     def of(cls, domains: Sequence[Domain]) -> "Embedding":
         parts = [(_of_categories if d.column.is_category else _of_numbers)(d) for d in domains]
         axes, tables, variances = zip(*parts, strict=True)
+        if not any(map(len, variances)):
+            # No column varies, and a release still needs one score.
+            return cls(axes, np.zeros((sum(axis.size for axis in axes), 1)), np.ones(1), [0])
         owners = [place for place, own in enumerate(variances) for _ in own]
         return cls(axes, linalg.block_diag(*tables), np.concatenate(variances), owners)
 
