@@ -46,7 +46,7 @@ def with_private_width(source: Source, accountant: Accountant, most: int) -> Sou
     last = max([min(last, most + first - 1), *declared])
     if cut := int(((lowest < first) | (highest > last)).sum()):
         warn(
-            f"Only the columns x{first} to x{last} are kept, and {counted(cut, 'row')} lose the values of others. "
+            f"Only the columns x{first} to x{last} are kept, and others are left out of {counted(cut, 'row')}. "
             + (
                 f"The method takes at most {most:,}."
                 if last - first + 1 >= most

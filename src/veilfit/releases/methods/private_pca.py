@@ -96,10 +96,13 @@ class PrivatePca(NewRows):
             raise InputError(
                 f'The label is named "{dataset.target.name}", like a column of the release. Rename it.'
             )
+        # Each step is given only the columns that it needs, since a wide table is slow to read.
+        classes = find_classes(Queries(dataset.select([]), dataset.accountant), dataset.target, dataset.size)
         queries = Queries(dataset, dataset.accountant)
-        classes = find_classes(queries, dataset.target, dataset.size)
         quantities = [Quantity(column) for column in dataset.schema]
         quantities = [quantities[place] for place in modelled_columns(queries, quantities, classes)]
+        if len(quantities) < len(dataset.schema):
+            queries = Queries(dataset.select([q.column.name for q in quantities]), dataset.accountant)
         rho = tuning.SCORE_DOMAINS * queries.left
         domains = find_domains(
             queries, quantities, range(len(quantities)), dataset.source.declared, classes, rho

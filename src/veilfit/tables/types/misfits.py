@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from veilfit.errors import counted, warn
 from veilfit.tables.cells import Cells, is_text, mask
 from veilfit.tables.schema import Column
 from veilfit.tables.source import Source
-from veilfit.tables.types.conversion import Spellings, stored_kind, typed
+from veilfit.tables.types.conversion import Spellings, is_sparse, stored_kind, typed
 from veilfit.tables.types.dates import SHORT_YEAR, ZONE, is_compact_date
 from veilfit.tables.types.looks import Look, looks_of
 from veilfit.tables.types.numbers import is_rounded
@@ -101,10 +102,13 @@ def _findings(
     }
 
 
-def _rows(values: pa.Array, column: Column, guessed: bool) -> dict[str, NDArray[np.bool_]]:
+def _rows(values: Any, column: Column, guessed: bool) -> dict[str, NDArray[np.bool_]]:
     def numbers(way: Column) -> NDArray[np.float64]:
         return way.numbers(pd.DataFrame({way.name: typed(values, way)}))
 
+    plain = column.sparse and column.bounds is None and not column.missing
+    if plain and is_sparse(values) and (np.abs(values.sp_values) < 10**7).all():
+        return {"kept": np.ones(len(values), dtype=bool)}
     read = numbers(replace(column, bounds=None))
     kept = ~np.isnan(read)
     found = {"kept": kept}
