@@ -118,7 +118,7 @@ def _scaled_to_rows(totals: Totals, sizes: pd.Series, noise_sd: float) -> tuple[
     )
     wholes = counts.sum(axis=1)
     population = estimate_population(wholes, np.full(len(wholes), noise_sd**2), n_rows)
-    if differ := np.count_nonzero(np.abs(population.sizes - n_rows) > 1e-6):
+    if differ := int(np.count_nonzero(np.abs(population.sizes - n_rows) > 1e-6)):
         warn(
             f"In {counted(differ, 'group')}, {totals.origin} counts more or fewer than there are rows. The rows "
             "are taken to have their group's rates."

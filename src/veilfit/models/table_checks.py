@@ -57,7 +57,8 @@ def refuse_contradictions(tables: Sequence[PlacedTable], X: Floats, noise: float
             for other in (*alike[:index], *alike[index + 1 :]):
                 slack = tolerance(one.variances + other.variances, n_tests) + 1e-6 * np.abs(one.low)
                 if len(found := np.argwhere(one.low > other.high + slack)):
-                    raise _contradiction(one, other, keys[identity][index], *found[0], noise)
+                    part, k = found[0]
+                    raise _contradiction(one, other, keys[identity][index], part, k, noise)
 
 
 def _margins(

@@ -136,7 +136,8 @@ class Vote:
         if self._held is not None:
             yield from (batch[:, places] for batch in self._held)
             return
-        source, held, n_cells = self._source, [], 0
+        source, n_cells = self._source, 0
+        held: list[NDArray[np.uint8]] = []
         missing = {name: source.declared.get(name, Declared()).missing for name in self._places}
         for batch in progress.track(source.runner(partial(looks, missing), source.parts), "Typing the table"):
             n_cells += batch.size

@@ -69,7 +69,7 @@ def _last_index(
     else:
         return 0, _SHARES[0]
     for _ in range(_REFINEMENTS):
-        finer = np.unique(np.linspace(*edges[place : place + 2], _PARTS + 1).astype(np.int64))
+        finer = np.unique(np.linspace(edges[place], edges[place + 1], _PARTS + 1).astype(np.int64))
         if len(finer) == 2 or (found := _last_held(scores(finer, share), _LIKELY)) is None:
             break
         edges, place = finer, found

@@ -31,7 +31,7 @@ class Option:
     @property
     def metavar(self) -> str | None:
         """How the help shows the value of a repeated flag. None for any other."""
-        return {list: "COL", dict: "COL=FILE"}.get(self.type)
+        return "COL" if self.type is list else "COL=FILE" if self.type is dict else None
 
     def parse(self, value: Any) -> Any:
         """Bring a value from Python or the command line to the one shape that the method takes."""

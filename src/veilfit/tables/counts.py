@@ -151,8 +151,12 @@ def refuse_total_as_class(origin: str, table: pd.DataFrame, sizes: np.ndarray | 
     for name, values in table.items():
         rest = table.sum(axis=1) - values
         is_named = _NAMES_DENOMINATOR.fullmatch(fold(str(name))) and values.sum() >= rest.sum()
-        is_size = sizes is not None and np.array_equal(values[sizes > 0], sizes[sizes > 0])
-        if rest.any() and (is_named or (is_size and (rest <= values).all() and rest[sizes > 0].any())):
+        is_size = (
+            sizes is not None
+            and np.array_equal(values[sizes > 0], sizes[sizes > 0])
+            and rest[sizes > 0].any()
+        )
+        if rest.any() and (is_named or (is_size and (rest <= values).all())):
             error = TotalAsClassError(
                 f'Column "{name}" of {origin} seems to count all rows, not one class. If so, pass --out-of "{name}". '
                 "If it is a class, rename it."

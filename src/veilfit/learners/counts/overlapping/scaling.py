@@ -9,7 +9,7 @@ from veilfit.learners.population import Population, estimate_population
 def counted_population(low: Floats, high: Floats, totals: Floats, noise: float, n_rows: Floats) -> Population:
     """Estimate each cell's people from its stated total, or else from its classes' counts and bounds."""
     low = low if noise else np.maximum(low, 0)
-    is_finite = (np.isfinite(low) & np.isfinite(high)).all(axis=1, keepdims=True)
+    is_finite = np.asarray((np.isfinite(low) & np.isfinite(high)).all(axis=1, keepdims=True))
     low, high, stated = np.where(is_finite, low, 0), np.where(is_finite, high, 0), ~np.isnan(totals)
     variances = np.where(is_finite[:, 0], ((high - low) ** 2 / 12 + noise).sum(axis=1), np.inf)
     totals = np.where(stated, totals, (low + high).sum(axis=1) / 2)
