@@ -36,8 +36,9 @@ def run_demo(app: typer.Typer, folder: Path | None, force: bool) -> None:
         "The data: 569 Wisconsin breast-cancer records (Wolberg, Street and Mangasarian), as scikit-learn ships them."
     )
     owner = (patients, "--label", "diagnosis", "--seed", "0")
-    story = "The owner asks what each method costs and gives away. This is the slow step."
-    run(story, "compare", *owner, "--schema", schema, output=folder / "report")
+    story = "The owner asks what three of the methods cost and give away. This is the slow step."
+    methods = ("--method", "pca", "--method", "labels", "--method", "synthetic")
+    run(story, "compare", *owner, "--schema", schema, *methods, output=folder / "report")
     run(
         "Paper 1's release, as published. It has no guarantee, but these records are public.",
         *("protect", *owner, "--method", "pca"),
