@@ -30,6 +30,11 @@ def name(page):
     return str(page.relative_to(ROOT))
 
 
+@pytest.fixture
+def quick_compare(one_strength, monkeypatch):
+    monkeypatch.setattr("veilfit.study.trials._RUNS_IF_SMALL", 2)
+
+
 def write_clinical_tables(data_dir):
     """Write what examples/clinical_tables.py does, from fewer rows."""
     write_split = runpy.run_path(ROOT / "examples/clinical_tables.py")["write_split"]
@@ -43,7 +48,7 @@ RUNNABLE = [page for page in PAGES if BLOCK.search(text(page)) and page.name != 
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=name)
-def test_examples_run(page, cli, one_strength, request):
+def test_examples_run(page, cli, quick_compare, request):
     """A page runs from top to bottom in an empty folder. A TOML block that opens with "# NAME" is saved."""
     if "make demo" in text(page):
         write_inputs(Path("veilfit-demo"))
@@ -68,7 +73,7 @@ def test_both_readmes_have_the_same_examples_and_figures():
     assert re.findall(r"\d*\.\d{2,}|[\d.]+%", english) == re.findall(r"\d*\.\d{2,}|[\d.]+%", chinese)
 
 
-def test_the_clinical_example_runs(data_dir, tmp_path, monkeypatch, one_strength, capsys):
+def test_the_clinical_example_runs(data_dir, tmp_path, monkeypatch, quick_compare, capsys):
     monkeypatch.chdir(tmp_path)
     write_clinical_tables(data_dir)
     runpy.run_path("examples/clinical.py")["run"](Path("clinical"), Path("job"))
