@@ -26,6 +26,8 @@ CLASS_COUNTS = Wanted(1 / 100, 0.008, 0.05)
 FIRST_CLASSES, FURTHER_CLASSES = 0.6, 0.12
 """The most that is spent on finding two classes, and on finding more."""
 RARE_CLASS_COUNT = Wanted(1 / 10, 0.0, 0.07)
+RARE = 0.15
+"""A class is rare if it has less than this part of the rows of the largest."""
 
 # Finding a column's domain. These shares are of that column's own part.
 CATEGORY_WEIGHT = 0.75
@@ -45,6 +47,8 @@ COLUMN_STRENGTH = 24.0
 """A table can model (its strength over this) squared columns."""
 MOST_MODELLED = 150
 LEAST_STRENGTH_TO_CHOOSE = 15.0
+COLUMN_LEAD = 0.4
+"""A column worth choosing is expected to get this part of the cases more right than a useless one."""
 COLUMN_CHOICE, OTHER_COLUMNS = 0.2, 0.25
 
 
@@ -93,6 +97,8 @@ RANK_WEIGHT = 0.5
 """How far a number's place on its scale follows its rank rather than its value."""
 MEANS, SCATTER, CLUSTERS = 0.1, 0.2, 0.45
 """Shares of the mixture's whole budget. The classes' covariances take the rest."""
+RARE_MEANS = 0.55
+"""The means' share if all classes but one are rare. The other shares shrink alike."""
 MOST_COMPONENTS, BETWEEN_WEIGHT = 30, 4.0
 """In the choice of axes, variance between classes counts so many times as much as that within them."""
 MOST_CLUSTERS, CLUSTER_STRENGTH = 4, 3.0

@@ -57,6 +57,11 @@ class Classes:
         return float(self.counts.sum())
 
     @property
+    def is_lopsided(self) -> bool:
+        """Whether every class but the largest is rare."""
+        return bool(np.sort(self.counts)[-2] < tuning.RARE * self.counts.max())
+
+    @property
     def shares(self) -> Floats:
         return self.counts / self.n_rows
 

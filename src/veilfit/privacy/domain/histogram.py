@@ -77,7 +77,9 @@ class Histogram:
         edges, places = np.unique(moved.clip(max=moved[-1]), return_inverse=True)
         places = places[:-1].clip(max=len(edges) - 2)
         variances = np.full(len(edges) - 1, self.variances.max())
-        return Histogram(edges, np.bincount(places, self.counts, len(edges) - 1).astype(float), variances, step)
+        return Histogram(
+            edges, np.bincount(places, self.counts, len(edges) - 1).astype(float), variances, step
+        )
 
     def finer_edges(self, noise: float, most_bins: int, points: Floats) -> Floats:
         """Split each cell as far as its rows stand clear of the noise, and give each of some values a cell."""

@@ -24,6 +24,9 @@ def modelled_columns(queries: Queries, quantities: Sequence[Quantity], classes: 
     few = len(quantities) <= max(1.5 * affordable, 8 * (strength < tuning.LEAST_STRENGTH_TO_CHOOSE))
     if few and len(quantities) <= tuning.MOST_MODELLED:
         return everything
+    # Each choice gets a part of the budget, and among many columns a thin part chooses at random.
+    lead = tuning.COLUMN_LEAD * (classes.n_rows - classes.counts.max()) / np.log(len(quantities))
+    affordable = int(np.clip(8 * tuning.COLUMN_CHOICE * queries.left * lead**2, 2, affordable))
     steps = 8 if len(quantities) * len(classes.counts) <= 5_000 else 1
     positive = np.outer(2.0 ** np.arange(-24, 40), 1 + np.arange(steps) / steps).ravel()
     cuts = np.unique([*-positive, 0, np.nextafter(0, 1), *positive])

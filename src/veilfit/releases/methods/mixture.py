@@ -48,7 +48,9 @@ class Mixture:
         for own in np.unique(classes):
             rows, clusters = np.flatnonzero(classes == own), np.flatnonzero(self.owners == own)
             centres = self.centres[clusters[apportion(self.sizes[clusters], len(rows))]]
-            scores[rows] = centres + special.ndtri(spread_evenly(len(rows), self.axes.shape[1], rng)) @ self.roots[own].T
+            scores[rows] = (
+                centres + special.ndtri(spread_evenly(len(rows), self.axes.shape[1], rng)) @ self.roots[own].T
+            )
         return scores
 
     def vectors(self, classes: Integers, rng: np.random.Generator) -> Floats:
@@ -98,10 +100,14 @@ def fit_mixture(
     embedding = Embedding.of(domains)
     grid, each = Grid(embedding.axes, classes.levels), np.arange(len(classes.counts))
     width, total = len(embedding.variances), float(embedding.variances.sum()) + 1e-9
-    counts = classes.counts[:, None]
+    counts, for_means = (
+        classes.counts[:, None],
+        (tuning.RARE_MEANS if classes.is_lopsided else tuning.MEANS) * rho,
+    )
+    rho = (rho - for_means) / (1 - tuning.MEANS)
 
     rule = _Residuals(embedding, embedding.table, each, np.zeros((len(each), width)), 1.1 * np.sqrt(total))
-    sums = queries.sums("means of classes", grid, rule.by_cluster, (len(each), width), tuning.MEANS * rho)
+    sums = queries.sums("means of classes", grid, rule.by_cluster, (len(each), width), for_means)
     errors = (rule.radius * sums.deviation / counts) ** 2
     means = rule.radius * sums.values / counts
     # A mean is believed as far as it is longer than its noise would make it (James and Stein).

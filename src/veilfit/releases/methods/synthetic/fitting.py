@@ -99,7 +99,10 @@ def fit(
     rules, quantities = with_date_orders(queries, schema, declared, classes)
     modelled = modelled_columns(queries, quantities, classes)
     numeric = [place for place in modelled if quantities[place].column.kind not in ("category", "boolean")]
-    if len(numeric) >= max(tuning.MIXTURE_COLUMNS, tuning.MIXTURE_NUMERIC * len(modelled)):
+    strength = np.sort(classes.counts)[-2] * np.sqrt(queries.left)
+    by_class_is_clear = strength > tuning.BY_CLASS_STRENGTH * np.sqrt(len(modelled))
+    is_numeric = len(numeric) >= max(tuning.MIXTURE_COLUMNS, tuning.MIXTURE_NUMERIC * len(modelled))
+    if is_numeric and (by_class_is_clear or not classes.is_lopsided):
         domains = find_domains(
             queries, quantities, modelled, declared, classes, tuning.MIXTURE_DOMAINS * queries.left
         )
@@ -112,15 +115,9 @@ def fit(
             Network.of(domains, classes, margins), rules, modelled, mixture=mixture, mixed=numeric
         )
 
-    strength = np.sort(classes.counts)[-2] * np.sqrt(queries.left)
+    shares = tuning.COMMON_CLASSES if by_class_is_clear else tuning.RARE_CLASS
     if len(classes.counts) > tuning.MOST_RELABELLED_CLASSES:
         shares = tuning.MANY_CLASSES
-    else:
-        shares = (
-            tuning.COMMON_CLASSES
-            if strength > tuning.BY_CLASS_STRENGTH * np.sqrt(len(modelled))
-            else tuning.RARE_CLASS
-        )
     domains = find_domains(queries, quantities, modelled, declared, classes, shares.domains * queries.left)
     varied = [place for place in modelled if len(domains[place].shares) > 1]
     predictors = varied if shares.by_class else _predictors(queries, domains, varied, classes, strength)

@@ -118,7 +118,11 @@ def _chosen(
         floors = [
             (tuning.NOISE_PENALTY * np.minimum(own, noise) + 0.8 * np.sqrt(own)).sum() for own in expected
         ]
-        choose, factors, tree = candidates.worst(expected, -np.array(floors)), list[Factor](), np.arange(len(sizes))
+        choose, factors, tree = (
+            candidates.worst(expected, -np.array(floors)),
+            list[Factor](),
+            np.arange(len(sizes)),
+        )
         for turn in turns:
             # The network does not know this round's links yet, so it would misjudge a pair that they connect.
             free = unasked & (tree[ends[:, 0]] != tree[ends[:, 1]])
