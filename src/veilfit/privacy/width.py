@@ -20,7 +20,7 @@ _SHARES = (0.004, 0.016, 0.064)
 """Of rho, for each count. The next is tried while the noise hides all the rows."""
 _PARTS, _REFINEMENTS = 8, 3
 """The last range is split so many ways, so many times. That gives the exact index up to 1,024."""
-_CERTAIN, _LIKELY, _PLAUSIBLE = 4.5, 3.0, 2.0
+_CERTAIN, _LIKELY, _PLAUSIBLE = 4.5, 3.0, 2.5
 """In standard deviations of the noise."""
 
 
