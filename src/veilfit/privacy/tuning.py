@@ -45,7 +45,8 @@ DATE_ORDER = Wanted(1 / 150, 0.002, 0.08)
 # Choosing among too many columns.
 COLUMN_STRENGTH = 24.0
 """A table can model (its strength over this) squared columns."""
-MOST_MODELLED = 150
+MOST_MODELLED, MOST_SCORED = 150, 400
+"""The most columns that `synthetic` models, and that `pca` does."""
 LEAST_STRENGTH_TO_CHOOSE = 15.0
 COLUMN_LEAD = 0.4
 """A column worth choosing is expected to get this part of the cases more right than a useless one."""
@@ -62,11 +63,11 @@ class Shares:
 
 
 COMMON_CLASSES = Shares(domains=0.27, by_class=0.22, links=0.42)
-RARE_CLASS = Shares(domains=0.57, by_class=0.0, links=0.14)
+RARE_CLASS = Shares(domains=0.62, by_class=0.0, links=0.14)
 MANY_CLASSES = Shares(domains=0.25, by_class=0.6, links=1.0)
 BY_CLASS_STRENGTH = 25.0
 """Every column is counted by class if the second largest class has this strength for each root of a column."""
-PREDICTOR_STRENGTH, PREDICTOR_CHOICE = 3.5, 0.33
+PREDICTOR_STRENGTH, PREDICTOR_CHOICE = 4.0, 0.33
 """Otherwise the label rests on one column for each so much of that strength, chosen with this share."""
 EFFECT = 1.5
 """About how many logits all those columns together are expected to move the label."""

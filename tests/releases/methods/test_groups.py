@@ -91,3 +91,11 @@ def test_noisy_counts_ignore_the_seed_and_record_their_scale(people):
     )
     assert one.manifest.details["noise_scale"] == pytest.approx(math.sqrt(stats.dlaplace(0.25).var()))
     assert "Every attribute is published" in one.statement
+
+
+@pytest.mark.parametrize("options", [{"method": "groups"}, {"method": "labels", "epsilon": 5}])
+def test_free_text_does_not_go_out_unnoticed(people, options):
+    schema = {"columns": {"note": {"type": "category"}}}
+    notes = [f"seen by the nurse in bed {row // 2}" for row in range(len(people))]
+    with pytest.warns(veilfit.VeilfitWarning, match='"note" looks like free text'):
+        veilfit.protect(people.assign(note=notes), label="outcome", schema=schema, **options)

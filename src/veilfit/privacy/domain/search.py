@@ -16,13 +16,15 @@ _DELTA_OF_CATEGORIES, _DELTA_OF_NUMBERS = 0.55, 0.24
 """Shares of the thresholds' delta. The classes take up to a fifth."""
 
 
-def modelled_columns(queries: Queries, quantities: Sequence[Quantity], classes: Classes) -> list[int]:
+def modelled_columns(
+    queries: Queries, quantities: Sequence[Quantity], classes: Classes, most: int
+) -> list[int]:
     """Return the places of all the attributes, or of those that predict best if the budget cannot cover all."""
     strength, everything = classes.n_rows * np.sqrt(queries.left), list(range(len(quantities)))
-    affordable = int(np.clip((strength / tuning.COLUMN_STRENGTH) ** 2, 2, tuning.MOST_MODELLED))
+    affordable = int(np.clip((strength / tuning.COLUMN_STRENGTH) ** 2, 2, most))
     # Choosing has a cost of its own, which a few columns too many do not repay.
     few = len(quantities) <= max(1.5 * affordable, 8 * (strength < tuning.LEAST_STRENGTH_TO_CHOOSE))
-    if few and len(quantities) <= tuning.MOST_MODELLED:
+    if few and len(quantities) <= most:
         return everything
     # Each choice gets a part of the budget, and among many columns a thin part chooses at random.
     lead = tuning.COLUMN_LEAD * (classes.n_rows - classes.counts.max()) / np.log(len(quantities))

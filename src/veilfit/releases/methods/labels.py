@@ -14,7 +14,7 @@ from veilfit.releases import forms
 from veilfit.releases.method import Method, Protected, check_option
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.source import Source
-from veilfit.tables.verbatim import passed_through
+from veilfit.tables.verbatim import passed_through, warn_of_free_text
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Labels(Method):
         released = pd.Series(labels.column.from_numbers(codes), name=labels.column.name)
         order = dataset.columns.names
         attributes = passed_through(replace(dataset, label=None), dataset.schema.names)
+        warn_of_free_text(attributes)
         return Protected(
             rows=(frame[order] for frame in copied_rows(attributes, kept, released)),
             n_rows=len(codes),

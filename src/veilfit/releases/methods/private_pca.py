@@ -100,7 +100,9 @@ class PrivatePca(NewRows):
         classes = find_classes(Queries(dataset.select([]), dataset.accountant), dataset.target, dataset.size)
         queries = Queries(dataset, dataset.accountant)
         quantities = [Quantity(column) for column in dataset.schema]
-        quantities = [quantities[place] for place in modelled_columns(queries, quantities, classes)]
+        quantities = [
+            quantities[place] for place in modelled_columns(queries, quantities, classes, tuning.MOST_SCORED)
+        ]
         if len(quantities) < len(dataset.schema):
             queries = Queries(dataset.select([q.column.name for q in quantities]), dataset.accountant)
         rho = tuning.SCORE_DOMAINS * queries.left

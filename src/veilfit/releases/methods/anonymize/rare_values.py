@@ -7,10 +7,10 @@ from veilfit.errors import counted, warn
 from veilfit.releases.methods.anonymize.anonymity import count_people
 from veilfit.releases.methods.anonymize.histogram import Integers
 from veilfit.tables.schema import Column
+from veilfit.tables.verbatim import is_prose
 
 _NEARLY_UNIQUE = 0.1
 """The share of rows with a number or date of their own at which it is an identifier, and no longer a long tail."""
-_FREE_TEXT_WORDS, _FREE_TEXT_CHARACTERS = 4, 40
 
 
 def warn_of_rare_values(
@@ -23,7 +23,7 @@ def warn_of_rare_values(
     alone = count_people(codes[codes >= 0], None if people is None else people[codes >= 0]) == 1
     if column.is_category and alone.any():
         texts = np.asarray(values)[alone]
-        prose = any(len(t) >= _FREE_TEXT_CHARACTERS or len(t.split()) >= _FREE_TEXT_WORDS for t in texts)
+        prose = any(map(is_prose, texts))
         found = f"{'looks like free text, and ' * prose}has {counted(len(texts), 'value')} that only one person has"
     elif (share := alone[codes[codes >= 0]].mean()) >= _NEARLY_UNIQUE:
         found = f"is nearly unique: {share:.0%} of its values are one person's alone"

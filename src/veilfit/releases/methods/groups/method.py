@@ -21,7 +21,7 @@ from veilfit.releases.methods.scores import fit_moments
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Column
 from veilfit.tables.source import Source
-from veilfit.tables.verbatim import passed_through
+from veilfit.tables.verbatim import passed_through, warn_of_free_text
 
 _SIZE = 32
 _SIMILARITY_AXES = 8
@@ -143,6 +143,7 @@ def _release(
     """Return the rows that are kept with their groups, and the counts, as a release with no guarantee."""
     schema = attributes.schema.without(ids.name)
     copied = passed_through(replace(attributes, schema=schema), schema.names)
+    warn_of_free_text(copied)
     return Protected(
         rows=copied_rows(copied, kept, pd.Series(ids[groups], name=ids.name)),
         n_rows=len(groups),

@@ -97,7 +97,7 @@ def fit(
 ) -> Generator:
     """Spend the rest of the budget, in the way that suits the columns' types and the classes' noisy sizes."""
     rules, quantities = with_date_orders(queries, schema, declared, classes)
-    modelled = modelled_columns(queries, quantities, classes)
+    modelled = modelled_columns(queries, quantities, classes, tuning.MOST_MODELLED)
     numeric = [place for place in modelled if quantities[place].column.kind not in ("category", "boolean")]
     strength = np.sort(classes.counts)[-2] * np.sqrt(queries.left)
     by_class_is_clear = strength > tuning.BY_CLASS_STRENGTH * np.sqrt(len(modelled))
