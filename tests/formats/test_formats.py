@@ -50,8 +50,33 @@ def test_a_stored_model_predicts_as_it_did(path):
 @pytest.mark.parametrize("path", files("*.key"))
 def test_a_stored_release_trains_a_model_that_its_key_serves(path):
     release = veilfit.load(path.with_suffix(""))
-    assert (release.method, len(release.table)) == (path.stem, 60)
+    assert (release.method, len(release.table)) == (path.stem.partition("-")[0], 60)
     assert veilfit.train(release, seed=0).evaluate(path.parent / "rows.csv", path).auc > 0.55
+
+
+@pytest.mark.parametrize("path", files("*.sqlite"))
+def test_a_stored_budget_keeps_its_account_and_takes_a_charge(tmp_path, path):
+    expected, copy = expectation(path), shutil.copy(path, tmp_path)
+    account = veilfit.budget(copy).to_dict()
+    assert account == expected | {"spent": pytest.approx(expected["spent"])}
+    veilfit.protect(path.parent / "rows.csv", label="outcome", method="pca", epsilon=50, budget=copy)
+    after = veilfit.budget(copy).to_dict()
+    assert after["releases"][:-1] == expected["releases"]
+    assert after["spent"]["epsilon"] > expected["spent"]["epsilon"]
+
+
+def test_the_files_hold_the_optional_parts_of_format_2():
+    def stored(name):
+        return read_archive(HERE / "2" / name)[1].values
+
+    assert stored("labels.veilfit")["predictor"]["start"]
+    assert stored("svm.veilfit")["predictor"]["logit_slopes"] is not None
+    assert stored("overlapping.veilfit")["predictor"]["effects"]
+    assert {"rule" in each for each in stored("anonymize-hierarchy.key")["mapping"]["hierarchies"]} == {
+        True,
+        False,
+    }
+    assert stored("pca-epsilon.key")["covered"]
 
 
 def places(node):
@@ -119,7 +144,9 @@ def test_a_changed_byte_is_refused_or_changes_nothing(tmp_path_factory, seed, cu
         assert use(path, original).tolist() == expectation(original)["predictions"]
 
 
-@given(st.sampled_from(["pca", "anonymize", "groups"]), st.randoms(use_true_random=True))
+@given(
+    st.sampled_from(["pca", "anonymize", "anonymize-hierarchy", "groups"]), st.randoms(use_true_random=True)
+)
 @settings(max_examples=60)
 def test_an_inconsistent_release_trains_or_is_refused(tmp_path_factory, method, random):
     folder = shutil.copytree(CURRENT / method, tmp_path_factory.getbasetemp() / method, dirs_exist_ok=True)

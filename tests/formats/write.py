@@ -15,7 +15,14 @@ from veilfit.models.choice import LEARNERS
 from veilfit.releases.registry import METHODS
 from veilfit.storage.archive import FORMAT
 
-OPTIONS = {"groups": {"group_size": 4, "epsilon": 8}, "synthetic": {"epsilon": 200, "rows": 60}}
+SCHEMA = {"columns": {"outcome": {"categories": ["low", "middle", "high"], "ordered": True}}}
+OPTIONS = {
+    "groups": {"group_size": 4, "epsilon": 8, "schema": SCHEMA},
+    "labels": {"epsilon": 2, "schema": SCHEMA},
+    "synthetic": {"epsilon": 200, "rows": 60},
+}
+CLASSIFIERS = {"groups": "auto", "labels": "boost"}
+WARDS = "North;Upstairs;*\nSouth;Upstairs;*\n=East;Downstairs;*\n"
 
 
 def invented_rows(n_rows=60):
@@ -42,17 +49,29 @@ def main():
     def keep(name, model, data=rows, key=None):
         model.save(folder / f"{name}.veilfit")
         expected[name] = {"rows": data.name, "predictions": model.predict(data, key).tolist()}
-        if not model.embeds_rows:
+        if model.predictor.probabilistic:
             expected[name]["first_probabilities"] = model.predict_proba(data, key)[:3].tolist()
 
+    def release(name, method, **options):
+        made = veilfit.protect(rows, label="outcome", method=method, seed=0, **options)
+        made.save(folder / name, format="parquet" if name == "noise" else "csv")
+        keep(name, veilfit.train(made, classifier=CLASSIFIERS.get(name, "c45"), seed=0), key=made.key)
+
     for name in METHODS:
-        release = veilfit.protect(rows, label="outcome", method=name, seed=0, **OPTIONS.get(name, {}))
-        release.save(folder / name, format="parquet" if name == "noise" else "csv")
-        keep(
-            name,
-            veilfit.train(release, classifier="auto" if name == "groups" else "c45", seed=0),
-            key=release.key,
-        )
+        release(name, name, **OPTIONS.get(name, {}))
+    (wards := folder / "wards.csv").write_text(WARDS)
+    release(
+        "anonymize-hierarchy", "anonymize", k=5, hierarchy={"ward": wards, "age": "bands:5", "seen": "date"}
+    )
+    veilfit.budget(budget := folder / "budget.sqlite", epsilon=500, delta=1e-5)
+    release("pca-epsilon", "pca", epsilon=200, rows=60, budget=budget, schema=SCHEMA)
+    veilfit.protect(rows, label="outcome", method="synthetic", epsilon=100, budget=budget, schema=SCHEMA)
+    expected["budget"] = veilfit.budget(budget).to_dict()
+
+    table = pd.read_csv(rows)
+    keys = (["age"], ["ward", "smoker"])
+    tables = [pd.crosstab([table[name] for name in key], table["outcome"]).reset_index() for key in keys]
+    keep("overlapping", veilfit.train(rows, drop="outcome", counts=tables, seed=0))
     for name in LEARNERS:
         keep(name, veilfit.train(rows, label="outcome", classifier=name, seed=0))
     matrix = sparse.random_array((20, 6), density=0.5, random_state=0).toarray().round(2)
