@@ -93,14 +93,25 @@ def test_the_order_of_the_table_does_not_show(method, table):
 def test_a_seed_repeats_the_release_from_parts_and_through_a_spill(
     release, method, table, tmp_path, monkeypatch
 ):
+    def protect(path):
+        return veilfit.protect(path, label="outcome", method=method, seed=SEED).table
+
+    expected = release.table
+    if method == "groups":
+        # A file's text is released as it was written, and the order follows from what is released.
+        table.to_csv(tmp_path / "whole.csv", index=False)
+        expected = protect(tmp_path / "whole.csv")
+        pd.testing.assert_frame_equal(
+            *(each.sort_values(list(each), ignore_index=True) for each in (expected, release.table))
+        )
     monkeypatch.setattr(shuffle, "RUN_BYTES", 20_000)
+    (parts := tmp_path / "parts").mkdir()
     for start in range(0, len(table), 200):
-        table[start : start + 200].to_csv(tmp_path / f"{start:04}.csv", index=False)
-    again = veilfit.protect(tmp_path, label="outcome", method=method, seed=SEED)
+        table[start : start + 200].to_csv(parts / f"{start:04}.csv", index=False)
     if "differential" in release.guarantee:
-        assert not again.table.equals(release.table)
+        assert not protect(parts).equals(expected)
     else:
-        pd.testing.assert_frame_equal(again.table, release.table, atol=1e-9)
+        pd.testing.assert_frame_equal(protect(parts), expected, atol=1e-9)
 
 
 def test_awkward_names_and_numbered_classes(method, table, tmp_path):
