@@ -24,6 +24,7 @@ TABLES = {
     "nhanes": "clinical/nhanes.csv.gz",
     "visits": "clinical/visits.csv.gz",
     "adult": None,
+    "adult_published_split": None,
     "pendigits": "numeric/pendigits_all.csv.gz",
     "optdigits": "numeric/optdigits.csv.gz",
     "shuttle": "scale/shuttle.csv.gz",
@@ -64,6 +65,8 @@ def scores(data, test, **options):
 
 def split(name, run):
     """Return the training rows, the held-out rows and the column of people, if any. The label is last."""
+    if name == "adult_published_split":
+        return *adult(), None
     table = adult()[0] if name == "adult" else pd.read_csv(data_path(TABLES[name]))
     people = table["id"] if name == "visits" else pd.Series(np.arange(len(table)))
     held = people.isin(np.random.default_rng(run).permutation(people.unique())[: people.nunique() // 4])
