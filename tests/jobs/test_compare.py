@@ -68,6 +68,12 @@ def first_trials(monkeypatch, one_strength):
     monkeypatch.setattr("veilfit.study.trials._RUNS_IF_SMALL", 2)
 
 
+@pytest.fixture
+def first_pca(first_trials, monkeypatch):
+    """Try `pca` without an epsilon alone. It does not pass, so there is one split and no repeat."""
+    monkeypatch.setattr(METHODS["pca"].load({"epsilon": 1}), "trials", ())
+
+
 def test_every_method_on_awkward_names_and_rare_values(first_trials):
     table = people(300).rename(columns=dict(zip(["age", "pay", "job"], AWKWARD, strict=True)))
     table.loc[:1, AWKWARD[1]], table.loc[:1, AWKWARD[2]] = 987654.25, "Zanzibar"
@@ -163,7 +169,7 @@ def test_a_seed_repeats_the_run_in_any_process_and_a_label_may_be_an_array(first
     assert compare(table[["age", "pay"]], **options).to_dict() == here.to_dict()
 
 
-def test_a_large_table_is_sampled_and_unlabelled_rows_are_left_out(monkeypatch, first_trials):
+def test_a_large_table_is_sampled_and_unlabelled_rows_are_left_out(monkeypatch, first_pca):
     monkeypatch.setattr("veilfit.jobs.compare.MOST_ROWS", 200)
     table = people(3000)
     report = compare(table.assign(y=table["y"].mask(table.index % 2 == 0)), label="y", method="pca", seed=0)
@@ -192,7 +198,7 @@ def visits(n_people, each):
     return pd.concat([table] * each).sample(frac=1, random_state=0)
 
 
-def test_no_one_is_tested_on_a_model_that_saw_them(first_trials):
+def test_no_one_is_tested_on_a_model_that_saw_them(first_pca):
     table = visits(150, 8)
     by_row = compare(table, label="y", drop="id", method="pca", seed=0).to_dict()
     assert '--person "id"' in by_row["notes"][0]
@@ -218,7 +224,7 @@ def test_a_sample_and_its_splits_keep_people_whole_and_test_them_all():
     assert sample.source(splits[0].members).person == "id"
 
 
-def test_a_column_of_many_categories_does_not_shrink_the_sample(monkeypatch, first_trials):
+def test_a_column_of_many_categories_does_not_shrink_the_sample(monkeypatch, first_pca):
     monkeypatch.setattr("veilfit.study.trials._MOST_ENCODED", 1)
     monkeypatch.setattr("veilfit.tables.features.encoding.POOLED_CATEGORIES", 5)
     n = np.arange(3000)
