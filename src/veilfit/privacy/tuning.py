@@ -62,15 +62,15 @@ class Shares:
     links: float
 
 
-COMMON_CLASSES = Shares(domains=0.27, by_class=0.22, links=0.42)
+COMMON_CLASSES = Shares(domains=0.24, by_class=0.35, links=0.45)
 RARE_CLASS = Shares(domains=0.62, by_class=0.0, links=0.14)
 MANY_CLASSES = Shares(domains=0.25, by_class=0.6, links=1.0)
 BY_CLASS_STRENGTH = 25.0
 """Every column is counted by class if the second largest class has this strength for each root of a column."""
 PREDICTOR_STRENGTH, PREDICTOR_CHOICE = 4.0, 0.33
 """Otherwise the label rests on one column for each so much of that strength, chosen with this share."""
-EFFECT = 1.5
-"""About how many logits all those columns together are expected to move the label."""
+RARE_EFFECT, EFFECT = 1.5, 3.0
+"""About how many logits all those columns together are expected to move a rare label, and another."""
 STEP_STRENGTH = 200.0
 """The strength from which the length of each Newton step is chosen privately."""
 MOST_RELABELLED_CLASSES = 30

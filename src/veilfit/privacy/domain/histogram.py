@@ -101,7 +101,11 @@ class Histogram:
                 parts = max(parts, min(rows / (1.5 * noise), 4))
             if self.zoomed and rows > max(0.45 * total, 10 * noise):
                 parts = min(8 * rows / noise, 512)
-            if self.step and max(abs(low), abs(high), (stop - start) / 4) <= _SMALL_CODE:
+            if (
+                self.step
+                and max(abs(low), abs(high), (stop - start) / 4) <= _SMALL_CODE
+                and rows > 0.7 * noise * (high - low)
+            ):
                 parts = high - low
             octaves = abs(np.log2(abs(high)) - np.log2(abs(low))) if min(abs(low), abs(high)) > 1e-305 else 0
             if np.sign(low) == np.sign(high) and octaves > 2:

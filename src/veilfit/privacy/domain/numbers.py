@@ -190,7 +190,6 @@ def _occupied_magnitudes(search: _Search, peers: Floats, n_rows: float) -> Flags
         return occupied(evidence, costs)
     # With so few rows, a cell beside the others is as often noise as not, and would hold many wrong values.
     held = occupied(evidence - (5 if (usual & shared).any() else 2) * ~(usual | shared), costs)
-    held = held if held.any() or not is_full else occupied(evidence, costs - 1.5 - 2 * usual)
     return held | (usual & (evidence > -1.5)) if held.any() and not (held & ~usual).any() else held
 
 

@@ -86,7 +86,7 @@ def fit_labels(
     sizes, n_logits = [len(domain.shares) for domain in domains], 1 if grid.n_classes == 2 else grid.n_classes
     marginals, stand_ins = [Marginal.of(sizes, place) for place in places], _StandIns.drawn(network, rng)
     if noise is None:
-        size = tuning.EFFECT / np.sqrt(len(places))
+        size = (tuning.RARE_EFFECT if classes.is_lopsided else tuning.EFFECT) / np.sqrt(len(places))
         effects = [Effect.unmeasured(domains[p].shares, domains[p].n_ordered, n_logits, size) for p in places]
         flat = Additive(tuple(marginals), np.zeros((sum(own.size for own in marginals), grid.n_classes)))
         return _refined(queries, grid, network, effects, stand_ins.calibrated(flat), stand_ins)
