@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pandas as pd
@@ -36,12 +37,21 @@ def quick_compare(one_strength, monkeypatch):
 
 
 def write_clinical_tables(data_dir):
-    """Write what examples/clinical_tables.py does, from fewer rows."""
+    """Write what examples/clinical_tables.py does, from fewer rows, and of nhanes's columns those in use."""
     write_split = runpy.run_path(ROOT / "examples/clinical_tables.py")["write_split"]
     shutil.copytree(ROOT / "examples", "examples")
     Path("clinical").mkdir()
-    for table, rows in {"nhanes": 600, "visits": 1600}.items():
-        write_split(pd.read_csv(data_dir / f"clinical/{table}.csv.gz", nrows=rows), Path("clinical"), table)
+    write_split(pd.read_csv(data_dir / "clinical/visits.csv.gz", nrows=1600), Path("clinical"), "visits")
+    schema = text("examples/nhanes.toml")
+    blocks = [code for page in RUNNABLE for _, code in BLOCK.findall(text(page)) if " clinical/" in code]
+    in_use = set(re.findall(r"\w+", " ".join([schema, text("examples/clinical.py"), *blocks])))
+    nhanes = pd.read_csv(data_dir / "clinical/nhanes.csv.gz", nrows=600, usecols=in_use.__contains__)
+    write_split(nhanes, Path("clinical"), "nhanes")
+    # So few rows cannot settle a column's type through the noise.
+    for column in nhanes.columns.difference(list(tomllib.loads(schema)["columns"])):
+        kind = "number" if pd.api.types.is_numeric_dtype(nhanes[column]) else "category"
+        schema += f'{column} = {{ type = "{kind}" }}\n'
+    Path("examples/nhanes.toml").write_text(schema, encoding="utf-8")
 
 
 RUNNABLE = [page for page in PAGES if BLOCK.search(text(page)) and page.name != "README.zh.md"]

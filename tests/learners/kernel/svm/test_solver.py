@@ -33,7 +33,9 @@ def test_the_duality_gap_closes(seed, C, gamma):
 def test_a_problem_larger_than_a_block_agrees_with_libsvm(count, gamma):
     X, signs = moons(count)
     expected = SVC(C=3, gamma=gamma, tol=1e-5).fit(X, signs).decision_function(X)
-    assert_allclose(fit_machine(Kernel("rbf", gamma), X, signs, 3).decisions, expected, atol=5e-3)
+    # A tolerance bounds the margins of the support vectors. Other rows may be off by several times as much.
+    assert_allclose(fit_machine(Kernel("rbf", gamma), X, signs, 3, 1e-4).decisions, expected, atol=2e-3)
+    assert fit_machine(Kernel("rbf", gamma), X, signs, 3).violation <= 1e-3
 
 
 @pytest.mark.parametrize(("count", "gamma"), [(200, 1), (900, 1), (500, 2000)])
