@@ -64,7 +64,7 @@ def protect(
     for note in release.notes:
         say(note)
     say(f"Guarantee: {release.guarantee}." + ("" if release.guarantee == "none" else f" {release.statement}"))
-    advice = "The key may be shared too." if release.key.covered else "Keep the key."
+    advice = "The key may be shared too." if release.key and release.key.covered else "Keep the key."
     say(
         f"Wrote the release {folder} ({counted(release.manifest.n_rows, 'row')}), and its key {key}. {advice}"
     )
