@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from veilfit.errors import InputError, counted, warn
+from veilfit.errors import InputError, counted, listing, warn
 from veilfit.privacy import tuning
 from veilfit.privacy.axes import Axis, Floats, Grid, Integers, Intervals, Levels, Quantity
 from veilfit.privacy.domain.categories import find_classes
@@ -109,18 +109,24 @@ class PrivatePca(NewRows):
         domains = find_domains(
             queries, quantities, range(len(quantities)), dataset.source.declared, classes, rho
         )
+        self.warn_of_size(dataset, classes, domains)
+        if empty := [domain.column.name for domain in domains if not domain.n_values]:
+            warn(
+                f"The scores leave out {listing(empty)}, since too few rows have a value for it to be found "
+                "privately. Declare types, bounds or categories in --schema, or raise --epsilon."
+            )
+        domains = [domain for domain in domains if domain.n_values] or domains[:1]
         mixture = fit_mixture(
             queries, domains, classes, queries.left, rng, self.threshold, self.max_components
         )
 
         axes = mixture.embedding.axes
         read = [
-            replace(a.column, categories=a.names) if isinstance(a, Levels) else q.column
-            for a, q in zip(axes, quantities, strict=True)
+            replace(a.column, categories=a.names) if isinstance(a, Levels) else d.quantity.column
+            for a, d in zip(axes, domains, strict=True)
         ]
         cuts = [axis.cuts if isinstance(axis, Intervals) else np.empty(0) for axis in axes]
         mapping = CellMap.of(Schema(tuple(read)), cuts, mixture.embedding.table @ mixture.axes)
-        self.warn_of_size(dataset, classes, domains)
         if (
             sum(column.is_category for column in dataset.schema) > len(dataset.schema) / 2
             or len(dataset.schema) == 1

@@ -60,7 +60,9 @@ def test_a_column_that_is_lost_is_named():
     _, table = patients(2_000)
     table["dose"] = np.where(np.arange(2_000) < 3, 5000.0, np.nan)
     with pytest.warns(VeilfitWarning, match='constant or empty: "dose".*bounds'):
-        released(table)
+        release = veilfit.protect(table, label="y", method="synthetic")
+    # Its type may have been misjudged too, and that must not get real rows refused.
+    assert veilfit.train(release).evaluate(table.assign(dose="high"), release.key).auc > 0.7
 
 
 def test_codes_decimals_and_missing_values_stay_as_they_are():

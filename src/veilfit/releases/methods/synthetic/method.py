@@ -1,7 +1,7 @@
 """The `synthetic` method, and what it tells the owner."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from veilfit.releases.methods.new_rows import Counted, NewRows
 from veilfit.releases.methods.synthetic.fitting import fit
 from veilfit.releases.methods.synthetic.rules import check_possible
 from veilfit.tables.dataset import Dataset
+from veilfit.tables.schema import Schema
 
 _ROUGH_RANGE = 0.008
 """The noise in a bin, as a part of a column's values, from which its ends are too rough to pass in silence."""
@@ -38,13 +39,14 @@ class Synthetic(NewRows):
         domains, sizes, order = generator.network.domains, self.class_sizes(classes), dataset.columns.names
         self.warn_of_size(dataset, classes, [domains[place] for place in generator.modelled])
         lost = [d for d in domains if not d.n_values or (d.is_constant and d.quantity.base is None)]
+        empty = {c.name: replace(c, categories=None) for c in generator.columns if c.categories == ()}
         return Protected(
             rows=(frame[order] for frame in generator.batches(sizes, rng)),
             n_rows=int(sizes.sum()),
             schema=generator.columns.without(dataset.target.name),
             label=classes.column,
             guarantee=dataset.accountant.guarantee,
-            key_schema=dataset.schema,
+            key_schema=Schema(tuple(empty.get(column.name, column) for column in dataset.schema)),
             details=dataset.accountant.details() | {"placeholder_columns": [d.column.name for d in lost]},
             notes=_warn_of_columns(domains, lost, classes.n_rows),
         )

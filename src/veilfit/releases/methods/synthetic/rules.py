@@ -57,9 +57,13 @@ def _rounded(column: Column, known: Declared, values: Floats) -> Floats:
 
 
 def released_columns(domains: Sequence[Domain], rules: Mapping[str, Declared]) -> Schema:
-    """Return the domains' columns. One that was made whole by its differences stays so only if its base is whole."""
+    """Return the domains' columns. One that is whole by its differences stays so only if its base is whole."""
     by_name = {domain.column.name: domain for domain in domains}
     columns = {name: domain.column for name, domain in by_name.items()}
+    for name in columns.keys() - set(rule_order(rules)):
+        if not by_name[name].n_values and rules[name].kind is None:
+            # The vote on its type may have been wrong too, and a category column takes any new row.
+            columns[name] = Column(name, "category", (), has_missing=True)
     for name in rule_order(rules):
         if name in columns and (base := by_name[name].quantity.base) and not columns[base.name].is_whole:
             columns[name] = replace(by_name[name].quantity.column, sparse=False)
