@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.seeded_noise"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

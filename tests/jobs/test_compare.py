@@ -143,7 +143,7 @@ def test_the_printed_command_makes_the_recommended_release(tmp_path, monkeypatch
     table = people(300).rename(columns={"y": "-it's $y", "born": "born (day)"})
     table.to_csv("-my table.csv", header=False, index=False, encoding="gb18030")
     reading = {"columns": list(table), "drop": "born (day)", "encoding": "gb18030"}
-    report = compare("-my table.csv", label="-it's $y", method="groups", hide="label", seed=7, **reading)
+    report = compare("-my table.csv", label="-it's $y", method="labels", hide="label", seed=7, **reading)
     command, best = report.to_dict()["command"], report.summary.recommended
     assert command in str(report)
     assert "--seed" not in command

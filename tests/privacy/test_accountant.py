@@ -27,6 +27,11 @@ def assert_share(count, n, chance):
     assert stats.binomtest(int(count), n, chance).pvalue > 1e-7
 
 
+@pytest.fixture(autouse=True, params=[pytest.param("OpenDP", marks=pytest.mark.real_noise), "seeded"])
+def source_of_noise():
+    """Check OpenDP's draws, and by the same rules the seeded ones that stand in for them in other tests."""
+
+
 def test_gaussian_noise_has_the_variance_that_is_charged():
     account, exact = whole(), np.arange(N).reshape(-1, 3) * 1000
     noisy = account.gaussian("counts", exact, 4, 0.005)
