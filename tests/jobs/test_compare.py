@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from veilfit import InputError, compare, load
 from veilfit.cli.main import app
 from veilfit.privacy.guarantee import Guarantee
+from veilfit.privacy.vote import Vote
 from veilfit.releases import forms
 from veilfit.releases.method import Method, Protected
 from veilfit.releases.registry import METHODS, Entry
@@ -108,6 +109,18 @@ def test_every_shape_of_table_gets_a_truthful_report(table, first_trials):
     report = compare(table, label="y", seed=0).to_dict()
     check_truthful(report)
     assert sum(not entry["error"] for entry in report["methods"]) >= 4
+
+
+@pytest.mark.parametrize(("column", "kind"), [("born", "category"), ("born", "number"), ("job", "datetime")])
+def test_a_release_is_attacked_although_the_vote_mistook_a_type(
+    column, kind, first_trials, monkeypatch, tmp_path
+):
+    people(300).to_csv(tmp_path / "people.csv", index=False)
+    kinds = Vote.kinds
+    monkeypatch.setattr(Vote, "kinds", lambda *given: kinds(*given) | {column: kind})
+    report = compare(tmp_path / "people.csv", label="y", method="synthetic", seed=0).to_dict()
+    check_truthful(report)
+    assert report["methods"][0]["attacks"]
 
 
 def test_a_method_that_cannot_run_says_why_and_the_others_go_on():

@@ -207,8 +207,10 @@ def examine(
             notes.append(f"No model could be trained on it. {failure(error)}")
     beliefs = partial(bench.beliefs, model) if model and model.predictor.probabilistic else None
     quasi = tuple(manifest.details.get("quasi_identifiers", ()))
+    # A vote under noise may have typed a column otherwise than the owner does.
+    as_owner = table if form.needs_key else retyped(table, dataset.columns, panel.schema)
     subject = Subject(
-        form, table, release, mapping, quasi, partial(_imitate, release, mapping, panel), beliefs
+        form, as_owner, release, mapping, quasi, partial(_imitate, release, mapping, panel), beliefs
     )
     proof = Proof.from_guarantee(manifest.guarantee, claimed=claimed)
     return Outcome(
