@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from veilfit.leakage.assessment import assess
+from veilfit.leakage.copies import _links_beyond_chance
 from veilfit.leakage.disguises import Precision
 from veilfit.leakage.evidence import Subject
-from veilfit.leakage.linkage import Ranks, link
+from veilfit.leakage.linkage import Linked, Ranks, link
 from veilfit.leakage.people import People, choose_panel
 from veilfit.leakage.verdicts import Proof
 from veilfit.releases.forms import NEW_ROWS
@@ -70,6 +71,17 @@ def test_copies_too_few_for_the_control_to_show_are_found(rng):
     richest = members[np.argsort(-members.values[:, 1])[:8]]
     assert "exposed" not in words(fresh, members, control)
     assert words(People.joined(fresh, richest), members, control) == EXPOSED
+
+
+@pytest.mark.parametrize("copies", [0, 34])
+def test_exact_copies_are_found_where_strangers_are_sometimes_equal_too(copies, rng):
+    """Both the real rows and the released have 200 links of margin 9 by chance, and 20 equal rows of margin 5."""
+    census = choose_panel(SCHEMA, LABEL, people(rng, 2000), people(rng, 20), (), rng).census
+    margins = np.tile(np.repeat([9.0, 5.0, 0.0], [200, 20, 1800]), 2)
+    planted = np.arange(len(margins)) >= len(margins) - copies
+    linked = Linked(np.arange(len(margins)) % 2000, np.where(planted, 9, margins))
+    found = _links_beyond_chance(census, linked, planted | (margins == 5))
+    assert np.array_equal(found, planted) if copies else found is None
 
 
 def test_copies_of_people_who_repeat_are_found(rng):

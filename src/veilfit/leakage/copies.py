@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from veilfit.errors import counted
 from veilfit.leakage.evidence import Check, Disclosure, Evidence, Threat
 from veilfit.leakage.linkage import Linked, Ranks, link
-from veilfit.leakage.people import Census, Integers, Mask, Panel, People, fingerprints
+from veilfit.leakage.people import Census, Integers, Mask, Panel, People
 from veilfit.leakage.statistics import Rates
 
 _LIKELY = 4.0
@@ -16,7 +17,8 @@ _LIKELY = 4.0
 _LEVELS = (4.0, 6.0, 8.0, 11.0, 15.0, 20.0)
 _TYPICAL = 2.0
 """Rows drawn from a model may be more typical than real ones, so they may have this many times the coincidences."""
-_ALPHA = 0.002
+_ALPHA = 0.0035
+"""Shared among all the kinds of link that are tried."""
 _UNHEARD_OF = 2.5
 """A single link is proof if its margin is this many times the largest between any two real people."""
 _FEWEST_STRANGERS = 100
@@ -25,12 +27,12 @@ _FAITHFUL = 0.9
 
 def exact_copies(panel: Panel, released: People) -> Iterator[Evidence]:
     """Look for each row of the original and of the control, by its fingerprint."""
-    census, prints = panel.census, fingerprints(released.values)
+    census = panel.census
     if released.digest() == census.digest:
         for secret in ("attributes", "label", "membership"):
             yield Disclosure(secret, "The release is a copy of the original table.")
     members, control = (
-        np.bincount(np.unique(persons, return_inverse=True)[1], np.isin(own, prints)) > 0
+        np.bincount(np.unique(persons, return_inverse=True)[1], pd.Series(own).isin(released.prints)) > 0
         for own, persons in census.without_doubles
     )
     if len(members) and len(control):
@@ -57,7 +59,7 @@ def near_copies(
     if carries_labels(right[traced & to_member], released.labels[traced & to_member]):
         yield Check(threat, "label", label, "read from a traced row", people_hit(traced & right))
 
-    prints = np.append(fingerprints(real.values), fingerprints(released.values))
+    prints = np.append(real.prints, released.prints)
     if (surest := _links_beyond_chance(census, linked, prints == prints[linked.rows])) is None:
         return
     copies = surest[len(real) :] & to_member
@@ -103,7 +105,8 @@ def _links_beyond_chance(census: Census, linked: Linked, exact: Mask) -> Mask | 
         )
 
     # A tie goes to the higher margin, which has fewer coincidences among its links.
-    kinds = [linked.margins >= level for level in reversed(_LEVELS)] + [exact & (linked.margins >= _LIKELY)]
+    # Among a million rows even strangers are sometimes equal, but not where no third row is near.
+    kinds = [(linked.margins >= level) & among for among in (True, exact) for level in reversed(_LEVELS)]
     surprises = [surprise(kind) for kind in kinds]
     if min(surprises) <= _ALPHA / (len(kinds) * len(samples)):
         return kinds[int(np.argmin(surprises))]

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from veilfit.leakage.people import Integers, Mask
 from veilfit.leakage.statistics import Floats
+from veilfit.tables.threads import map_in_threads
 
 Singles = NDArray[np.float32]
 Indices = NDArray[np.int32]
@@ -79,9 +80,16 @@ def link(
     rows, costs = np.full((n_rows, 2), -1, np.int32), np.full((n_rows, 2), _SURE)
     priority, by_column = rng.random(len(persons)), np.ascontiguousarray(ranks.places.T)
     used = max(round(_COLUMNS_USED * n_columns), 1)
-    for _ in range(trees or (_TREES if n_rows <= _LARGE else _TREES_IF_LARGE)):
-        columns, order = rng.permutation(n_columns)[:used], np.arange(n_rows, dtype=np.int32)
-        ends = _partition(by_column, columns, order, len(persons), int(rng.integers(2**31)))
+    plans = [
+        (rng.permutation(n_columns)[:used], int(rng.integers(2**31)))
+        for _ in range(trees or (_TREES if n_rows <= _LARGE else _TREES_IF_LARGE))
+    ]
+
+    def grow(plan: tuple[Integers, int]) -> tuple[Indices, Integers]:
+        order = np.arange(n_rows, dtype=np.int32)
+        return order, _partition(by_column, plan[0], order, len(persons), plan[1])
+
+    for order, ends in map_in_threads(grow, plans, most=1):
         _compare(ranks.places, ranks.widths, order, ends, persons, units, priority, rows, costs)
     return Linked(rows[:, 0].astype(np.int64), np.where(rows[:, 1] < 0, 0, np.diff(np.log(costs))[:, 0]))
 

@@ -74,9 +74,13 @@ class People:
         """Each row's person, numbered from 0 in the order in which they first appear."""
         return np.arange(len(self)) if self.persons is None else pd.factorize(self.persons)[0]
 
+    @cached_property
+    def prints(self) -> Prints:
+        return fingerprints(self.values)
+
     def digest(self) -> int:
         """Hash the rows with their labels. The digests of batches add up, modulo 2**64, in any order."""
-        return int(fingerprints(np.column_stack([self.values, self.labels])).sum())
+        return int(pd.util.hash_array(self.prints ^ pd.util.hash_array(self.labels.astype(np.int64))).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +93,7 @@ class Original:
 
     @classmethod
     def of(cls, members: People) -> "Original":
-        return cls(fingerprints(members.values), members.owners, members.digest())
+        return cls(members.prints, members.owners, members.digest())
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +137,7 @@ class Census:
         """Number the rows so that one person's share a number. Where people are not named, equal rows do."""
         if self.members.persons is not None:
             return self.persons
-        return pd.factorize(fingerprints(self.everyone.values))[0]
+        return pd.factorize(self.everyone.prints)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,7 +272,7 @@ def choose_panel(
     members, outsiders = members[rng.permutation(len(members))], outsiders[rng.permutation(len(outsiders))]
     pairs = pd.DataFrame({"print": original.prints, "person": original.persons}).drop_duplicates()
     alone = pairs[~pairs["print"].duplicated(keep=False)]
-    prints = fingerprints(outsiders.values)
+    prints = outsiders.prints
     apart = ~pd.Series(prints).isin(original.prints).to_numpy()
     without_doubles = (
         (alone["print"].to_numpy(), alone["person"].to_numpy()),
@@ -279,7 +283,7 @@ def choose_panel(
     # Someone with many rows tends to appear early, so the people are shuffled again.
     inside, outside = rng.permutation(inside)[:_MOST_CANDIDATES], rng.permutation(outside)
     members, outsiders, eligible = members[inside], outsiders[outside], apart[outside]
-    single = pd.Series(fingerprints(members.values)).isin(alone["print"]).to_numpy()
+    single = pd.Series(members.prints).isin(alone["print"]).to_numpy()
     notes, limitations, overlap = [], [], None
     if whole is not None and Rates.of(single, eligible).interval(_UNLIKELY)[0] > 0:
         overlap = (

@@ -36,7 +36,7 @@ def attack_rows(subject: Subject, panel: Panel, rng: np.random.Generator) -> Ite
     rows, release = panel.schema.numbers(subject.table), subject.release
     assert release is not None
     prints = pd.Series(fingerprints(rows)).drop_duplicates()
-    places = pd.Index(prints).get_indexer(fingerprints(panel.targets.values))
+    places = pd.Index(prints).get_indexer(panel.targets.prints)
     is_found = places >= 0
     found = np.where(is_found, prints.index[places], rng.integers(len(rows), size=len(places)))
     if release.groups is None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from veilfit.errors import InputError, counted, listing, warn
-from veilfit.leakage.people import Integers, Original, Panel, People, Prints, choose_panel, fingerprints
+from veilfit.leakage.people import Integers, Original, Panel, People, Prints, choose_panel
 from veilfit.leakage.score_threats import holds
 from veilfit.releases.forms import RowMap
 from veilfit.releases.key import Key, open_key
@@ -84,7 +84,7 @@ def _mismatches(dataset: Dataset, release: Release | None) -> list[str]:
 
 def _summarised(dataset: Dataset, frame: pd.DataFrame) -> tuple[pd.DataFrame, People, Prints, int]:
     people = People.of(dataset.schema, dataset.target, frame)
-    return frame, people, fingerprints(people.values), people.digest()
+    return frame, people, people.prints, people.digest()
 
 
 def _scan(
