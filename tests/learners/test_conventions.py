@@ -8,9 +8,13 @@ import veilfit
 
 PUBLIC = [getattr(veilfit, name) for name in veilfit.__all__]
 ESTIMATORS = [found for found in PUBLIC if isinstance(found, type) and issubclass(found, BaseEstimator)]
+# The checks fit hundreds of times, so the searches are kept short.
 SETTINGS = {
-    "TunedSVC": {"Cs": (1.0, 10.0), "gammas": (0.1, 1.0), "cv": 3},  # The checks fit hundreds of times.
-    "HyperballPerceptron": {"gamma": "scale"},  # FuzzyBallClassifier covers the search that they share.
+    "TunedSVC": {"Cs": (1.0, 10.0), "gammas": (0.1, 1.0), "cv": 3},
+    "CPPPCAClassifier": {"estimator": veilfit.TunedSVC(Cs=(1.0,), gammas=(0.1,), cv=3)},
+    "FuzzyBallClassifier": {"gamma": (0.1, 1.0)},
+    "HyperballPerceptron": {"gamma": "scale"},
+    "ProportionClassifier": {"max_rounds": 5},
     "EnclosingBall": {"nu": 0.1},
 }
 

@@ -116,6 +116,14 @@ def test_spelling_and_order_do_not_matter(clean):
     np.testing.assert_allclose(ill([respelt(table) for table in TABLES[::-1]]), clean, atol=0.02)
 
 
+def test_a_rare_value_finds_its_cell_but_is_not_stored(clean):
+    rows = ROWS.assign(region=ROWS["region"].mask(ROWS.index == 0, "Atlantis"))
+    model = veilfit.train(rows, counts=publish(rows, LABELS), seed=0)
+    assert model.schema["region"].categories == ("East", "North", "South", "West")
+    assert "leaves out 1 value" in model.notes[0]
+    assert np.abs(model.predict_proba(ROWS)[:, 0] - clean).mean() < 0.01
+
+
 def test_out_of(clean):
     tables = [t.assign(displays=t["ill"] + t["well"]).drop(columns="well") for t in TABLES]
     model = veilfit.train(ROWS, counts=tables, out_of="displays", seed=0)

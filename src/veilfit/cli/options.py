@@ -13,7 +13,10 @@ from veilfit.errors import flag
 from veilfit.releases.registry import METHODS
 
 Data = Annotated[
-    Path, typer.Argument(help="A table: CSV, TSV, Parquet, xlsx, svmlight, or a folder of parts.")
+    Path,
+    typer.Argument(
+        help="A table: CSV, TSV, Parquet, Feather, xlsx, Stata, SPSS, SAS, svmlight, or a folder of parts."
+    ),
 ]
 Label = Annotated[str, typer.Option(metavar="COL", help="The column to predict.")]
 Person = Annotated[

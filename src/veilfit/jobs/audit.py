@@ -65,7 +65,7 @@ def audit(
     original : path or table
         The rows that it was made from, and no others.
     control : path or table
-        Other people from the same population. A few thousand are needed to rule a leak out.
+        Other people from the same population. Ruling a leak out takes a thousand or more.
     label : str
         The label's column.
     key : Key or path, optional

@@ -18,6 +18,7 @@ from veilfit.learners.population import Population
 from veilfit.models.from_counts import CountOptions, known_labels, label_for
 from veilfit.models.inputs import CodedInput
 from veilfit.models.model import Model
+from veilfit.models.rare_values import without_rare_categories
 from veilfit.models.table_cells import PlacedTable, place_table
 from veilfit.models.table_checks import refuse_contradictions, refuse_impossible
 from veilfit.models.training import choose_learner
@@ -56,13 +57,18 @@ def train_on_tables(source: Source, label: str | None, counts: Sequence[Any], op
     frame = dataset.collect()
     labels = known_labels(dataset, frame, classes)
     schema, keyed = _attributes(dataset.schema, frame)
+    schema, rare = without_rare_categories(schema, frame)
     X = keyed.numbers(frame)
+    recoded = {place: own.numbers(frame) for place, own in enumerate(schema) if own != keyed[own.name]}
     del frame
 
     placed = [place_table(table, keyed, X) for table in track(tables, "Matching cells to rows")]
     marginals, ratio = _marginals(placed, X, noise, len(schema))
     if (labels >= 0).any():
         marginals.append(_labelled_rows(labels, len(classes), ratio))
+    # Rare categories have found their cells, and the model must not know them by name.
+    for place, codes in recoded.items():
+        X[:, place] = codes
     categorical = np.array([column.is_category for column in schema])
     with threadpool_limits(1, user_api="blas"):
         model, check = fit_tables(
@@ -71,7 +77,7 @@ def train_on_tables(source: Source, label: str | None, counts: Sequence[Any], op
 
     if not check.beats_baseline:
         warn(check.summary())
-    notes = [_describe(placed, ratio), check.summary()]
+    notes = [*rare, _describe(placed, ratio), check.summary()]
     if unkeyed := schema.without(*keys).names:
         notes.append(
             f"No table is keyed by {listing(unkeyed)}. What the model says of those columns rests on differences "

@@ -79,7 +79,7 @@ class Entry:
 _EPSILON = Option(
     "epsilon", float, "The privacy loss; smaller is more private (1; for pca and groups, no guarantee)."
 )
-_DELTA = Option("delta", float, "The slack in the guarantee; keep it well below 1/rows (1e-6).")
+_DELTA = Option("delta", float, "The slack in the guarantee; keep it well below 1/people (1e-6).")
 _ROWS = Option("rows", int, "How many new rows to make (a noisy count of the table's).")
 
 METHODS = {

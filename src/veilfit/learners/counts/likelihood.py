@@ -1,7 +1,7 @@
 """The likelihood of groups' class counts, when each row draws its label independently.
 
 A group's counts c are the sum of its rows' labels, plus noise of variance s on each count. Their exact
-distribution is a convolution over all rows, which `count_exact` computes where that is cheap. Elsewhere it is
+distribution is a convolution over all rows, which `exact.py` computes where that is cheap. Elsewhere it is
 replaced by its saddlepoint approximation. With q_i the rows' probabilities, find the *tilt* t at which
 p_i ∝ q_i exp(t) satisfy Σ p_i + s t = c. Then
 
@@ -62,7 +62,7 @@ class CountedGroups:
 
     @cached_property
     def is_exact(self) -> NDArray[np.bool_]:
-        """Which groups `count_exact` takes."""
+        """Which groups `exact.py` takes."""
         return within_exact_reach(self.counts, self.noise)
 
     def totals(self, values: Floats) -> Floats:
