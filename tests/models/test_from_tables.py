@@ -116,11 +116,13 @@ def test_spelling_and_order_do_not_matter(clean):
     np.testing.assert_allclose(ill([respelt(table) for table in TABLES[::-1]]), clean, atol=0.02)
 
 
-def test_a_rare_value_finds_its_cell_but_is_not_stored(clean):
+def test_a_rare_value_finds_its_cell_but_is_not_stored(clean, tmp_path):
     rows = ROWS.assign(region=ROWS["region"].mask(ROWS.index == 0, "Atlantis"))
     model = veilfit.train(rows, counts=publish(rows, LABELS), seed=0)
-    assert model.schema["region"].categories == ("East", "North", "South", "West")
     assert "leaves out 1 value" in model.notes[0]
+    model.save(tmp_path / "model")
+    model = veilfit.load(tmp_path / "model")
+    assert model.schema["region"].categories == ("East", "North", "South", "West")
     assert np.abs(model.predict_proba(ROWS)[:, 0] - clean).mean() < 0.01
 
 

@@ -75,6 +75,10 @@ def train_on_tables(source: Source, label: str | None, counts: Sequence[Any], op
             X[:, : len(schema)], categorical, Tables(marginals, 1 / ratio), options.seed
         )
 
+    for place in recoded:
+        kept = pd.Index(keyed.columns[place].categories).isin(schema.columns[place].categories)
+        model = replace(model, effects=tuple(own.with_categories(place, kept) for own in model.effects))
+
     if not check.beats_baseline:
         warn(check.summary())
     notes = [*rare, _describe(placed, ratio), check.summary()]

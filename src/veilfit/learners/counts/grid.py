@@ -76,6 +76,20 @@ class CellEffects:
     def logits(self, X: Any) -> Floats:
         return np.vstack([self.values, np.zeros(self.values.shape[1])])[self.grid.locate(X)]
 
+    def with_categories(self, column: int, kept: NDArray[np.bool_]) -> "CellEffects":
+        """Drop the cells of a column's other categories, and number the `kept` ones from 0."""
+        axes, cells, inside = (
+            list(self.grid.axes),
+            self.grid.cells.copy(),
+            np.ones(len(self.grid), dtype=bool),
+        )
+        codes, levels = np.arange(kept.sum(), dtype=np.float64), np.append(kept, True)
+        for place, axis in enumerate(axes):
+            if axis.column == column:
+                axes[place], inside = Axis(column, codes, codes), levels[cells[:, place]]
+                cells[:, place] = levels.cumsum()[cells[:, place]] - 1
+        return CellEffects(Grid(tuple(axes), cells[inside]), self.values[inside])
+
     def to_state(self) -> State:
         axes = [{"column": axis.column, "lows": axis.lows, "highs": axis.highs} for axis in self.grid.axes]
         return {"axes": axes, "cells": self.grid.cells, "values": self.values}
