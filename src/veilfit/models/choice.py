@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from veilfit.errors import InputError, suggestion
 from veilfit.learners import network
@@ -23,6 +24,8 @@ _SVM_ROWS = 10_000
 _FEW_CASES, _MANY_CASES = 30, 5_000
 """Cases are the rows outside the largest class. With fewer, held-out rows cannot tell `linear` from `boost`.
 With more, `boost` was at least as good on every public table."""
+_MANY_NEW_CASES = 20_000
+"""A private model's labels are nearly additive, so `linear` helps for longer."""
 RARE_SHARE = 0.15
 """An outcome is rare if the cases are at most this share of the rows."""
 _FEW_NEW_CASES = 1_000
@@ -115,27 +118,38 @@ def fit_linear_or_svm(
     return machine if lead > _LIKELY else additive
 
 
-def fit_linear_or_boost(features: Features, labels: NDArray[np.int64], seed: int | None) -> Any:
-    """Return `linear`, fitted, unless cases are many or `boost` predicts held-out rows better."""
+def fit_linear_or_boost(
+    features: Features, labels: NDArray[np.int64], seed: int | None, *, new_rows: bool = False
+) -> Any:
+    """Return whichever predicts held-out rows best: `linear`, `boost`, or their mean. With many cases, `boost`."""
     trees = boost.BoostClassifier(seed)
-    cases = _cases(labels)
-    if cases > _MANY_CASES or len(labels) > LEARNERS["linear"].most_rows:
+    cases, is_binary = _cases(labels), np.count_nonzero(np.bincount(labels)) == 2
+    many = _MANY_NEW_CASES if new_rows and is_binary else _MANY_CASES
+    if cases > many or len(labels) > LEARNERS["linear"].most_rows:
         return trees.fit(features, labels)
     additive = linear.LinearClassifier(seed).fit(features, labels)
     if cases < _FEW_CASES:
         return additive
-    codes, gains, lead = additive.classes_.searchsorted(labels), np.zeros(0), 0.0
+    codes, gains, best, lead = additive.classes_.searchsorted(labels), np.zeros((1 + is_binary, 0)), 0, 0.0
     for rows, losses in additive.held_out_:
         rest = np.delete(np.arange(len(labels)), rows)
         fitted = trees.fit(replace(features, values=features.values[rest]), codes[rest]).predictor_
-        likelihoods = fitted.scores(features.values[rows])[np.arange(len(rows)), codes[rows]]
+        rivals = [fitted.scores(features.values[rows])[np.arange(len(rows)), codes[rows]]]
+        if is_binary:
+            both = np.clip([rivals[0], np.exp(-losses)], 1e-12, 1 - 1e-12)
+            rivals.append(special.expit(special.logit(both).mean(axis=0)))
         # Squared error, since log loss would judge trees on a small table by their few confident mistakes.
-        gains = np.append(gains, np.expm1(-losses) ** 2 - (1 - likelihoods) ** 2)
-        lead = gains.mean() * np.sqrt(len(gains)) / (gains.std() or np.inf)
+        gains = np.hstack([gains, np.expm1(-losses) ** 2 - (1 - np.array(rivals)) ** 2])
+        best = int(gains.mean(axis=1).argmax())
+        lead = gains[best].mean() * np.sqrt(gains.shape[1]) / (gains[best].std() or np.inf)
         if abs(lead) > _CLEAR:
             break
-    needed = _LIKELY if cases <= RARE_SHARE * len(labels) else 0.0
-    return trees.fit(features, labels) if lead > needed else additive
+    if lead <= (_LIKELY if cases <= RARE_SHARE * len(labels) else 0.0):
+        return additive
+    trees.fit(features, labels)
+    if best:
+        trees.predictor_ = trees.predictor_.averaged_with(additive.predictor_)
+    return trees
 
 
 def _cases(labels: NDArray[np.int64]) -> int:

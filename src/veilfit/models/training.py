@@ -137,7 +137,7 @@ def fit_model(
         features, matrix = CodedInput(schema).for_fit(frame), prepared.for_fit(frame)
         estimator = fit_randomised(learner, auto, features, matrix, released, seed)
     elif auto and learner.name == "boost":
-        estimator = choice.fit_linear_or_boost(prepared.for_fit(frame), known["y"], seed)
+        estimator = choice.fit_linear_or_boost(prepared.for_fit(frame), known["y"], seed, new_rows=new_rows)
     elif auto and learner.name == "svm":
         features, matrix = CodedInput(schema).for_fit(frame), prepared.for_fit(frame)
         estimator = choice.fit_linear_or_svm(features, matrix, known["y"], seed, new_rows=new_rows)

@@ -1,6 +1,6 @@
 """Gradient-boosted trees that need no tuning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -42,6 +42,13 @@ class BoostPredictor:
         if self.start is not None:
             logits += np.diff(self.start.logits(X)) if logits.shape[1] == 1 else self.start.logits(X)
         return special.expit(logits * [-1, 1]) if logits.shape[1] == 1 else special.softmax(logits, axis=1)
+
+    def averaged_with(self, other: LinearPredictor) -> Self:
+        """Return the model whose logits are the mean of these trees' and an additive model's."""
+        halved = replace(other, effects=other.effects / 2, intercepts=other.intercepts / 2)
+        return replace(
+            self, forest=replace(self.forest, leaf_values=self.forest.leaf_values / 2), start=halved
+        )
 
     def to_state(self) -> State:
         return {"forest": self.forest.to_state()} | ({"start": self.start.to_state()} if self.start else {})
