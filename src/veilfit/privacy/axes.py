@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import sparse, special
 
 from veilfit.tables.schema import SECONDS_A_DAY, Column
 from veilfit.tables.spelling import fold
@@ -251,10 +251,8 @@ class Additive:
     def logits(self, codes: NDArray[Any]) -> Floats:
         return indicators(self.marginals, codes) @ self.weights
 
-
-def softmax(logits: Floats) -> Floats:
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    def probabilities(self, codes: NDArray[Any]) -> Floats:
+        return special.softmax(self.logits(codes), axis=1)
 
 
 def longest_residual(probabilities: Floats) -> Floats:

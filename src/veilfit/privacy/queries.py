@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import special
 
 from veilfit.privacy import mechanisms
 from veilfit.privacy.accountant import Accountant, Noisy
@@ -30,7 +31,6 @@ from veilfit.privacy.axes import (
     count,
     indicators,
     longest_residual,
-    softmax,
 )
 from veilfit.privacy.rows import WeightedRows
 from veilfit.tables.dataset import Dataset
@@ -117,7 +117,9 @@ class Queries:
         for codes, weights in self._rows.coded(grid):
             design = indicators(models[0].marginals, codes).astype(np.float64)
             for place, model in enumerate(models):
-                halves = (_errors(softmax(design @ model.weights), codes) ** 2).sum(axis=1) / 2
+                halves = (_errors(special.softmax(design @ model.weights, axis=1), codes) ** 2).sum(
+                    axis=1
+                ) / 2
                 losses[place] += _whole(np.nan_to_num(halves).clip(0, 1) * SCALE) @ weights
         priors = _whole(log_priors * mechanisms.selection_scale(rho, SCALE * self._rows.whole))
         return self._select("choice of label model", priors - losses, SCALE, rho)
@@ -134,7 +136,7 @@ class Queries:
         squares = np.concatenate([(basis**2).sum(axis=1) for basis in whole])
         sums = np.zeros((len(squares), 1 if grid.n_classes == 2 else grid.n_classes), dtype=np.int64)
         for codes, weights in self._rows.coded(grid):
-            probabilities, design = softmax(model.logits(codes)), indicators(marginals, codes)
+            probabilities, design = model.probabilities(codes), indicators(marginals, codes)
             lengths = (design @ squares).clip(1)
             # Dividing by lengths that do not depend on the row's class keeps the mean at 0 under a true model,
             # which clipping would not.

@@ -70,9 +70,9 @@ class Generator:
                 np.column_stack([3 * ranks, 2 * (np.eye(len(shares)) - shares)[:, common]])[:, int(n < 2) :]
             )
         places = [place for place in self.modelled if tables[place].size]
-        return np.hstack([codes[:, :0], *(tables[place][codes[:, place]] for place in places)])[
-            :, :_MOST_BALANCED
-        ]
+        widths = np.cumsum([tables[place].shape[1] for place in places])
+        places = places[: np.searchsorted(widths, _MOST_BALANCED, side="right")]
+        return np.hstack([codes[:, :0], *(tables[place][codes[:, place]] for place in places)])
 
 
 def _ranked_like(values: Floats, coordinates: Floats) -> Floats:
@@ -102,23 +102,46 @@ def fit(
     strength = np.sort(classes.counts)[-2] * np.sqrt(queries.left)
     by_class_is_clear = strength > tuning.BY_CLASS_STRENGTH * np.sqrt(len(modelled))
     is_numeric = len(numeric) >= max(tuning.MIXTURE_COLUMNS, tuning.MIXTURE_NUMERIC * len(modelled))
-    if is_numeric and (by_class_is_clear or not classes.is_lopsided):
-        domains = find_domains(
-            queries, quantities, modelled, declared, classes, tuning.MIXTURE_DOMAINS * queries.left
-        )
-        others = [place for place in modelled if place not in numeric]
-        margins, _ = margins_by_class(
-            queries, domains, others, classes, len(others) / len(modelled) * queries.left
-        )
-        mixture = fit_mixture(queries, [domains[place] for place in numeric], classes, queries.left, rng)
-        return Generator(
-            Network.of(domains, classes, margins), rules, modelled, mixture=mixture, mixed=numeric
-        )
-
+    with_mixture = is_numeric and (by_class_is_clear or not classes.is_lopsided)
     shares = tuning.COMMON_CLASSES if by_class_is_clear else tuning.RARE_CLASS
     if len(classes.counts) > tuning.MOST_RELABELLED_CLASSES:
         shares = tuning.MANY_CLASSES
-    domains = find_domains(queries, quantities, modelled, declared, classes, shares.domains * queries.left)
+    rho = (tuning.MIXTURE_DOMAINS if with_mixture else shares.domains) * queries.left
+    domains = find_domains(queries, quantities, modelled, declared, classes, rho)
+    if with_mixture:
+        network, mixture = _fit_with_mixture(queries, domains, modelled, numeric, classes, rng)
+        return Generator(network, rules, modelled, mixture=mixture, mixed=numeric)
+    network, labels = _fit_with_links(queries, domains, modelled, classes, shares, strength, rng)
+    return Generator(network, rules, modelled, labels)
+
+
+def _fit_with_mixture(
+    queries: Queries,
+    domains: Sequence[Domain],
+    modelled: Sequence[int],
+    numeric: Sequence[int],
+    classes: Classes,
+    rng: np.random.Generator,
+) -> tuple[Network, Mixture]:
+    """Model the numeric columns together, and each of the others by class."""
+    others = [place for place in modelled if place not in numeric]
+    margins, _ = margins_by_class(
+        queries, domains, others, classes, len(others) / len(modelled) * queries.left
+    )
+    mixture = fit_mixture(queries, [domains[place] for place in numeric], classes, queries.left, rng)
+    return Network.of(domains, classes, margins), mixture
+
+
+def _fit_with_links(
+    queries: Queries,
+    domains: Sequence[Domain],
+    modelled: Sequence[int],
+    classes: Classes,
+    shares: tuning.Shares,
+    strength: float,
+    rng: np.random.Generator,
+) -> tuple[Network, Additive | None]:
+    """Link the columns in a network, and then model the label, unless the classes are too many."""
     varied = [place for place in modelled if len(domains[place].shares) > 1]
     predictors = varied if shares.by_class else _predictors(queries, domains, varied, classes, strength)
     by_class = (
@@ -128,8 +151,8 @@ def fit(
     network = Network.of(domains, classes, margins)
     network = with_links(queries, network, varied, predictors, shares.links * queries.left, rng)
     if shares is tuning.MANY_CLASSES or not predictors:
-        return Generator(network, rules, modelled)
-    return Generator(network, rules, modelled, fit_labels(queries, network, predictors, noise, rng))
+        return network, None
+    return network, fit_labels(queries, network, predictors, noise, rng)
 
 
 def _predictors(

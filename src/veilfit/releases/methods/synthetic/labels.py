@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg, sparse, special
 
 from veilfit import progress
 from veilfit.privacy import tuning
@@ -22,7 +22,6 @@ from veilfit.privacy.axes import (
     Marginal,
     indicators,
     longest_residual,
-    softmax,
 )
 from veilfit.privacy.queries import Queries
 from veilfit.releases.methods.new_rows import apportion, spread_evenly
@@ -45,7 +44,9 @@ def draw_labels(model: Additive, codes: Codes, features: Floats, rng: np.random.
     each class's sums of the `features`. A rare class then shows the model's effects, and few others.
     """
     logits, wanted = model.logits(codes), np.bincount(codes[:, -1], minlength=model.weights.shape[1])
-    probabilities = softmax(logits + _intercepts(logits, np.ones(len(codes)), wanted.astype(float)))
+    probabilities = special.softmax(
+        logits + _intercepts(logits, np.ones(len(codes)), wanted.astype(float)), axis=1
+    )
     classes, rest = np.empty(len(codes), dtype=np.int64), rng.permutation(len(codes))
     features = np.column_stack([np.full(len(codes), 3.0), features])
     curvatures = [features.T @ (features * (own * (1 - own))[:, None]) for own in probabilities.T]
@@ -71,7 +72,7 @@ def draw_labels(model: Additive, codes: Codes, features: Floats, rng: np.random.
 
 def _intercepts(logits: Floats, weights: Floats, totals: Floats) -> Floats:
     """Return what to add to each class's logit so that the rows' probabilities add up to some totals."""
-    odds, factors = softmax(logits) + 1e-30, np.ones(len(totals))
+    odds, factors = special.softmax(logits, axis=1) + 1e-30, np.ones(len(totals))
     for _ in range(40):
         factors = (totals + 1e-9) / ((weights / (odds @ factors)) @ odds)
     return np.log(factors / factors.max())
@@ -150,10 +151,10 @@ def _refined(
     costs = 1.4 ** np.arange(n_rounds)
     for cost in progress.track(costs / costs.sum() * rho, "Fitting the labels"):
         sums = queries.residuals(grid, model, marginals, shapes, min(cost, queries.left) - choosing)
-        asked, proposal, latest = softmax(model.logits(stand_ins.codes)), change.copy(), list(evidence)
+        asked, proposal, latest = model.probabilities(stand_ins.codes), change.copy(), list(evidence)
         # Far from the answer the sums are not linear in the weights, so the step is found in several.
         for damping in (0.5, 0.7, 1, 1) if from_flat else (1,):
-            now = softmax(_changed(start, proposal).logits(stand_ins.codes))
+            now = _changed(start, proposal).probabilities(stand_ins.codes)
             explained, curvatures = features.explained(asked, now)
             for k, curvature in enumerate(curvatures.T):
                 slope, scatter = features.response(curvature)
