@@ -32,10 +32,10 @@ def test_the_order_is_that_of_random_keys_however_rows_are_batched_or_spilled(
 
 
 def test_many_runs_need_neither_large_ranges_nor_their_square_in_pieces(monkeypatch):
-    n_runs, run_rows, pieces, write = 150, 1000, [], pa.ipc.new_stream
+    n_runs, run_rows, pieces, read = 150, 1000, [], pa.ipc.open_stream
     monkeypatch.setattr(shuffle, "RUN_BYTES", 16 * run_rows - 1)
     monkeypatch.setattr(shuffle, "MOST_RANGES", 8)
-    monkeypatch.setattr(pa.ipc, "new_stream", lambda *given: pieces.append(1) or write(*given))
+    monkeypatch.setattr(pa.ipc, "open_stream", lambda *given: pieces.append(1) or read(*given))
     batches = [pa.table({"n": np.arange(run_rows)})] * n_runs
     rows = shuffle.ShuffledRows(batches, n_runs * run_rows, np.random.default_rng(0))
     sizes = [len(cells.column("n")) for cells in rows.batches()]

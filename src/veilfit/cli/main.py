@@ -1,5 +1,7 @@
 """The program: its version, its demo and its list of commands."""
 
+import atexit
+import gc
 import signal
 from pathlib import Path
 from typing import Annotated
@@ -64,4 +66,7 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
+    # Importing the libraries makes a great many objects, which the collector would otherwise visit again and again.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     app(prog_name="veilfit")

@@ -5,9 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from veilfit.errors import InputError, check_seed, warn
-from veilfit.jobs.budget import budget_path
 from veilfit.jobs.cluster import connected
-from veilfit.privacy.budget import charge, check_charge
 from veilfit.releases.making import make_release
 from veilfit.releases.registry import create
 from veilfit.releases.release import Release
@@ -70,6 +68,10 @@ def protect(
     chosen = create(method, options)
     check_seed(seed)
     if budget is not None:
+        # These load OpenDP, which a method with no guarantee starts sooner without.
+        from veilfit.jobs.budget import budget_path
+        from veilfit.privacy.budget import charge, check_charge
+
         keep_out_of_releases(budget := budget_path(budget))
         check_charge(budget, chosen.name, chosen.promise("row" if person is None else "person"))
     reading = {"drop": drop, "columns": columns, "schema": schema, "sheet": sheet, "encoding": encoding}

@@ -4,13 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from veilfit.errors import InputError, flag
-from veilfit.privacy.accountant import Accountant
 from veilfit.privacy.guarantee import Guarantee, Unit
 from veilfit.releases.forms import Form, RowMap
 from veilfit.storage.state import Stored
@@ -18,6 +17,9 @@ from veilfit.tables.dataset import Dataset
 from veilfit.tables.reading import training_rows
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source
+
+if TYPE_CHECKING:  # A method with no guarantee starts sooner without OpenDP.
+    from veilfit.privacy.accountant import Accountant
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,10 @@ class Protected:
 class Metered(Dataset):
     """A table read under a guarantee, with the accountant that `read` spent from and `protect` goes on with."""
 
-    accountant: Accountant
+    accountant: "Accountant"
 
 
-def metered(dataset: Dataset, accountant: Accountant) -> Metered:
+def metered(dataset: Dataset, accountant: "Accountant") -> Metered:
     """Pair a table with its accountant, and warn the owner if delta is too large for a table of its size."""
     accountant.guarantee.warn_of_large_delta(int(dataset.people().max(initial=0)) + 1)
     return Metered(**{f.name: getattr(dataset, f.name) for f in fields(Dataset)}, accountant=accountant)

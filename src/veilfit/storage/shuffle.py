@@ -80,10 +80,9 @@ class SortedByKey:
         offsets = [file.tell()]
         for starts, stops in pairwise(cuts.T):
             if pieces := [table[a:b] for table, a, b in zip(run, starts, stops, strict=True) if b > a]:
-                packed = pa.BufferOutputStream()
-                with pa.ipc.new_stream(packed, pieces[0].schema) as writer:
-                    writer.write_table(pa.concat_tables(pieces).combine_chunks())
-                file.write(packed.getvalue())
+                # A schema and its batches are an Arrow stream. Written so, the rows are copied only once.
+                file.write(pieces[0].schema.serialize())
+                file.writelines(batch.serialize() for piece in pieces for batch in piece.to_batches())
             offsets.append(file.tell())
         self._offsets.append(np.array(offsets))
         self._counts += np.diff(cuts.sum(axis=0))
