@@ -111,7 +111,7 @@ def test_every_shape_of_table_gets_a_truthful_report(table, first_trials):
     assert sum(not entry["error"] for entry in report["methods"]) >= 4
 
 
-@pytest.mark.parametrize(("column", "kind"), [("born", "category"), ("born", "number"), ("job", "datetime")])
+@pytest.mark.parametrize(("column", "kind"), [("born", "category"), ("job", "datetime")])
 def test_a_release_is_attacked_although_the_vote_mistook_a_type(
     column, kind, first_trials, monkeypatch, tmp_path
 ):

@@ -12,9 +12,8 @@ ESTIMATORS = [found for found in PUBLIC if isinstance(found, type) and issubclas
 SETTINGS = {
     "TunedSVC": {"Cs": (1.0, 10.0), "gammas": (0.1, 1.0), "cv": 3},
     "CPPPCAClassifier": {"estimator": veilfit.TunedSVC(Cs=(1.0,), gammas=(0.1,), cv=3)},
-    "FuzzyBallClassifier": {"gamma": (0.1, 1.0)},
+    "FuzzyBallClassifier": {"gamma": "scale"},
     "HyperballPerceptron": {"gamma": "scale"},
-    "ProportionClassifier": {"max_rounds": 5},
     "EnclosingBall": {"nu": 0.1},
 }
 
