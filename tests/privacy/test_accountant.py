@@ -4,6 +4,7 @@ It takes no seed. Each margin is at least five standard errors, so a correct bui
 """
 
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -124,3 +125,17 @@ def test_a_query_that_does_not_fit_is_refused():
     ):
         with pytest.raises(RuntimeError, match="does not cover the second"):
             query()
+
+
+def test_each_side_pays_the_square_of_its_weight():
+    whole, zeros = Accountant(Guarantee("differential privacy", 1.0, 1e-6)), np.zeros(1, np.int64)
+    first, second = whole.divided((Fraction(1), Fraction(0)), (Fraction(1, 4), Fraction(1)))
+    second.gaussian("a", zeros, 1, 0.8 * whole.rho)
+    assert np.array([first.left, second.left, whole.left]) / whole.rho == pytest.approx([0.95, 0.2, 0.2])
+    first.gaussian("b", zeros, 1, 0.94 * whole.rho)
+    assert np.array([first.left, second.left, whole.left]) / whole.rho == pytest.approx([0.01, 0.16, 0.01])
+    with pytest.raises(RuntimeError, match="does not cover"):
+        second.gaussian("c", zeros, 1, 0.17 * whole.rho)
+    for account in (whole, first):
+        with pytest.raises(RuntimeError, match="divided already"):
+            account.divided((Fraction(0), Fraction(1)))

@@ -33,9 +33,10 @@ SCHEMA = {
         "outcome": {"categories": [0, 1, 2]},
     }
 }
+TWO_CLASSES = {"columns": {"outcome": {"categories": [0, 1]}}}
 
 
-def lines(n_rows, n_classes):
+def lines(n_rows, n_classes, rare=False):
     """Invent a table whose people have one to five rows."""
     rng = np.random.default_rng(0)
     age = rng.integers(20, 80, n_rows)
@@ -49,6 +50,8 @@ def lines(n_rows, n_classes):
         rng.random(n_rows) < 0.3,
         (age - 20 + rng.integers(0, 20, n_rows)) * n_classes // 80,
     ]
+    if rare:
+        columns[-1] = (age > 77) * 1
     return [",".join(map(str, cells)) for cells in zip(*columns, strict=True)]
 
 
@@ -60,11 +63,12 @@ class Setting:
     n_classes: int = 2
     person: bool = False
     declared: bool = False
+    rare: bool = False
 
     def __str__(self):
-        return "-".join([self.method, *(name for name in ("person", "declared") if getattr(self, name))]) + (
-            f"-{self.n_rows}"
-        )
+        return "-".join(
+            [self.method, *(name for name in ("person", "declared", "rare") if getattr(self, name))]
+        ) + (f"-{self.n_rows}")
 
     @property
     def hides_only_labels(self):
@@ -72,7 +76,7 @@ class Setting:
 
     @property
     def lines(self):
-        rows = lines(self.n_rows, self.n_classes)
+        rows = lines(self.n_rows, self.n_classes, self.rare)
         if not self.hides_only_labels:
             return rows
         return rows + ["heavy,50,1.5,Bath,2024-02-02,True,0"] * (2_000 if self.person else 1)
@@ -88,6 +92,8 @@ SETTINGS = [
         Setting(method, 2.5, n_rows=150, n_classes=3, declared=True),
     )
 ]
+BY_SIDES = [Setting("synthetic", 2.5, person=person, rare=True) for person in (False, True)]
+"""So few cases that the rows are divided into two sides, each with its own account."""
 
 
 @dataclass(frozen=True)
@@ -171,7 +177,7 @@ def protect(setting, rows, folder, **options):
             label="outcome",
             method=setting.method,
             epsilon=setting.epsilon,
-            schema=SCHEMA if setting.declared else None,
+            schema=SCHEMA if setting.declared else TWO_CLASSES if setting.rare else None,
             **{"person" if setting.person else "drop": "id"} | options,
         )
 
@@ -271,7 +277,28 @@ def test_a_neighbour_moves_each_exact_answer_by_its_sensitivity_at_most(setting)
     assert moved
 
 
-@pytest.mark.parametrize("setting", SETTINGS, ids=str)
+@pytest.mark.parametrize("setting", BY_SIDES, ids=str)
+def test_no_one_pays_more_than_the_whole_budget_where_each_side_has_its_own(setting):
+    """A neighbour's loss is each mechanism's cost, times the square of how far they really moved its input."""
+    original = recorded(setting)
+    rho = json.loads(original.published["release.json"])["details"]["rho"]
+    assert sum(map(cost_by_formula, original.calls)) > 1.5 * rho
+    control, case = "new,79,0,Bath,2024-02-02,True,0", "new,21,3.5,Cork,2024-01-02,False,1"
+    people = [[control, case], [case, control], [control, *[case] * 9]] if setting.person else []
+    losses = []
+    for added in [[control], [case], ["new,21,3.5,Cork,2024-01-02,False,unsure"], *people]:
+        neighbour, loss = run(setting, setting.lines + added, original), 0.0
+        assert_same_release(original, neighbour)
+        for first, second in zip(original.calls, neighbour.calls, strict=True):
+            ratio = np.max(np.divide(DISTANCES[first.kind](moves(first, second), first), first.claimed))
+            assert ratio <= 1
+            loss += cost_by_formula(first) * ratio**2
+        losses.append(loss / rho)
+    assert max(losses) <= 1
+    assert min(losses[:2]) > 0.4
+
+
+@pytest.mark.parametrize("setting", SETTINGS + BY_SIDES, ids=str)
 def test_the_release_rests_on_the_noisy_answers_alone(setting):
     rng = np.random.default_rng(1)
     if setting.hides_only_labels:

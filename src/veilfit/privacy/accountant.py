@@ -3,14 +3,20 @@
 `Accountant` charges in zero-concentrated differential privacy (rho), and `LabelAccountant` in epsilon; both add
 a delta where a threshold is used. Charges add up, also when a query depends on earlier answers. Each comes from
 the privacy map of the OpenDP mechanism that runs, and one that does not fit is refused before any noise is drawn.
+
+The rows may be divided, once, into two sides, and a query may give each side's rows a weight of at most 1. A row
+of weight w moves the answer w times as far, which costs it w² of the query's rho. So each side has its own account,
+and neither may pass the total. A person with the share s of their rows on one side moves the answer by at most
+s·w + (1 − s)·w′, whose square is at most s·w² + (1 − s)·w′². They pay no more than the dearer side does.
 """
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +25,11 @@ from veilfit import progress
 from veilfit.privacy import mechanisms
 from veilfit.privacy.guarantee import Guarantee
 
+Weights = tuple[Fraction, Fraction]
+"""What a query makes of a row on each side."""
+
 _CHUNK = 20_000
+_EVERYONE = Fraction(1), Fraction(1)
 
 
 @dataclass(frozen=True)
@@ -27,8 +37,9 @@ class Charge:
     purpose: str
     mechanism: str
     loss: float
-    """Rho or epsilon, as the account measures it."""
+    """Rho or epsilon, as the account measures it, for a row of weight 1."""
     delta: float
+    weights: Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,24 +67,26 @@ class _Account:
     def __init__(self, guarantee: Guarantee, loss: float) -> None:
         self.guarantee, self.delta = guarantee, threshold_delta(guarantee.delta)
         self.charges: list[Charge] = []
-        self._loss_left, self._delta_left = Fraction(loss), Fraction(self.delta)
+        self._weights = _EVERYONE
+        self._left = [Fraction(loss), Fraction(loss), Fraction(self.delta)]
+        """Each side's loss, and delta. The accountants that `divided` gives share this list, and `charges`."""
 
     @property
     def left(self) -> float:
-        """The privacy loss that is not spent yet."""
-        return float(self._loss_left)
+        """The privacy loss that may still be asked for."""
+        return float(min(left / w**2 for left, w in zip(self._left[:2], self._weights, strict=True) if w))
 
     def _charge(self, purpose: str, mechanism: str, loss: float, delta: float = 0.0) -> None:
-        if not (0 <= loss <= self._loss_left and 0 <= delta <= self._delta_left):
+        due = [*(Fraction(loss) * w**2 for w in self._weights), Fraction(delta)] if loss < math.inf else []
+        if not (due and all(0 <= own <= left for own, left in zip(due, self._left, strict=True))):
             raise RuntimeError(f"The privacy budget does not cover the {purpose}.")
-        self._loss_left -= Fraction(loss)
-        self._delta_left -= Fraction(delta)
-        self.charges.append(Charge(purpose, mechanism, loss, delta))
+        self._left[:] = [left - own for own, left in zip(due, self._left, strict=True)]
+        self.charges.append(Charge(purpose, mechanism, loss, delta, self._weights))
 
     def _summary(self) -> list[dict[str, Any]]:
-        alike: dict[tuple[str, str], list[Charge]] = defaultdict(list)
+        alike: dict[tuple[str, str, Weights], list[Charge]] = defaultdict(list)
         for charge in self.charges:
-            alike[charge.purpose, charge.mechanism].append(charge)
+            alike[charge.purpose, charge.mechanism, charge.weights].append(charge)
         return [
             {
                 "for": purpose,
@@ -82,7 +95,8 @@ class _Account:
                 self._measure: math.fsum(charge.loss for charge in charges),
                 "delta": math.fsum(charge.delta for charge in charges),
             }
-            for (purpose, mechanism), charges in alike.items()
+            | ({} if weights == _EVERYONE else {"weights": list(map(float, weights))})
+            for (purpose, mechanism, weights), charges in alike.items()
         ]
 
 
@@ -94,7 +108,18 @@ class Accountant(_Account):
     def __init__(self, guarantee: Guarantee) -> None:
         assert guarantee.epsilon is not None
         self.rho = total_rho(guarantee.epsilon, guarantee.delta)
+        self._is_divided = False
         super().__init__(guarantee, self.rho)
+
+    def divided(self, *weightings: Weights) -> list[Self]:
+        """Return an accountant for the queries of each weighting. All must divide the rows in the same way."""
+        if self._is_divided:
+            raise RuntimeError("The rows are divided already.")
+        self._is_divided = True
+        accountants = [copy.copy(self) for _ in weightings]
+        for accountant, weights in zip(accountants, weightings, strict=True):
+            accountant._weights = weights
+        return accountants
 
     def gaussian(self, purpose: str, exact: NDArray[np.int64], squared_sensitivity: int, rho: float) -> Noisy:
         """Add discrete Gaussian noise to an array, given the square of its L2 sensitivity."""

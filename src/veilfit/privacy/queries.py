@@ -6,6 +6,7 @@ accountant. Answers are in units, so a person's rows count as 1 together. Whatev
 alone is as private as they are.
 """
 
+import copy
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,13 +20,14 @@ from numpy.typing import NDArray
 from scipy import special
 
 from veilfit.privacy import mechanisms
-from veilfit.privacy.accountant import Accountant, Noisy
+from veilfit.privacy.accountant import Accountant, Noisy, Weights
 from veilfit.privacy.axes import (
     Additive,
     Codes,
     Floats,
     Grid,
     Integers,
+    Levels,
     Marginal,
     Quantity,
     count,
@@ -55,6 +57,15 @@ class Queries:
     def left(self) -> float:
         """The rho that may still be asked for."""
         return self.accountant.left * (1 - 1e-7)
+
+    def divided(self, classes: Levels, first: int, *weightings: Weights) -> list["Queries"]:
+        """Put one class's rows on the first side and all others on the second, and give queries for each weighting."""
+        sides = [cells != first for cells, _ in self._rows.weighted(classes.cells)]
+        second, all_queries = np.concatenate([np.zeros(0, bool), *sides]), []
+        for accountant, weights in zip(self.accountant.divided(*weightings), weightings, strict=True):
+            all_queries.append(queries := copy.copy(self))
+            queries.accountant, queries._rows = accountant, self._rows.reweighted(second, weights)
+        return all_queries
 
     def counts(self, purpose: str, grid: Grid, marginals: Sequence[Marginal], costs: Any) -> list[Noisy]:
         """Count the rows in each cell of some tables, each at its cost. A row adds 1 to one cell of each."""
@@ -95,15 +106,16 @@ class Queries:
         tables = self._tables(
             grid, [Marginal.of(sizes, place, len(grid.axes)) for place in range(len(grid.axes))]
         )
-        scores = {}
+        scores, changes = {}, {}
         for target in set(targets):
             share = int(np.clip(shares[target] * SCALE, 1, SCALE - 1))
+            changes[target] = max(share, SCALE - share)
             scores[target] = np.array(
                 [_best_rule(*own, target, share) for own in zip(tables, n_ordered, strict=True)]
             )
-        rest = list(range(len(tables)))
+        rest, each = list(range(len(tables))), rho / max(len(targets), 1)
         return [
-            rest.pop(self._select("choice of columns", scores[target][rest], SCALE, rho / len(targets)))
+            rest.pop(self._select("choice of columns", scores[target][rest], changes[target], each))
             for target in targets
         ]
 
@@ -183,7 +195,7 @@ class Queries:
         tables = [np.zeros(marginal.shape, dtype=np.int64) for marginal in marginals]
         for codes, weights in self._rows.coded(grid):
             for table, own in zip(
-                tables, count(marginals, codes, None if self._rows.whole == 1 else weights), strict=True
+                tables, count(marginals, codes, None if self._rows.is_even else weights), strict=True
             ):
                 table += own
         return tables

@@ -4,6 +4,8 @@ The unit of privacy is a row, which weighs 1, or a person, whose rows together w
 weight rests on its own person's rows alone. So a unit adds at most `whole` times what one row can add to a sum.
 """
 
+import copy
+import math
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -12,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from veilfit.privacy import units
+from veilfit.privacy.accountant import Weights
 from veilfit.privacy.axes import Codes, Grid, Integers
 from veilfit.privacy.guarantee import Unit
 from veilfit.tables.dataset import Dataset, concatenate
@@ -29,12 +32,29 @@ class WeightedRows:
         )
         self._coded: tuple[Grid, list[tuple[Codes, Integers]]] | None = None
         self.whole = units.WEIGHT if unit == "person" else 1
-        """What all of a unit's rows weigh."""
+        """What all of a unit's rows weigh, at most."""
+        self.is_even = unit == "row"
+        """Whether every row weighs 1."""
         self._weights: Integers = np.broadcast_to(np.int64(1), dataset.n_rows)
         self._first: NDArray[np.bool_] = np.broadcast_to(True, dataset.n_rows)
-        if unit == "person" and dataset.n_rows:
-            people = dataset.people()
-            self._weights, self._first = units.weights(people), units.ranks(people) == 0
+        self._people = dataset.people() if unit == "person" and dataset.n_rows else None
+        if self._people is not None:
+            self._weights, self._first = units.weights(self._people), units.ranks(self._people) == 0
+
+    def reweighted(self, second: NDArray[np.bool_], weights: Weights) -> "WeightedRows":
+        """Return the rows with their weights times the first of two fractions or, where `second`, the other.
+
+        A query that cannot take weights gets only the units that keep all of theirs.
+        """
+        rows, scale = copy.copy(self), math.lcm(*(weight.denominator for weight in weights))
+        factors = np.array([int(weight * scale) for weight in weights], np.int8)[second.astype(np.int8)]
+        rows.whole, rows.is_even, rows._coded = self.whole * scale, False, None
+        rows._weights = factors if self.is_even else self._weights * factors
+        lighter = factors < scale
+        if self._people is not None:
+            lighter = np.bincount(self._people, lighter)[self._people] > 0
+        rows._first = self._first & ~lighter
+        return rows
 
     def weighted(
         self, function: Callable[[pd.DataFrame], NDArray[np.generic]]

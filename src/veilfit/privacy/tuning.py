@@ -5,6 +5,7 @@ rho: about its size over the noise that one question would get from the whole bu
 """
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,17 @@ RARE_CLASS = Shares(domains=0.62, by_class=0.0, links=0.14)
 MANY_CLASSES = Shares(domains=0.25, by_class=0.6, links=1.0)
 BY_CLASS_STRENGTH = 25.0
 """Every column is counted by class if the second largest class has this strength for each root of a column."""
+UNSEEN_STRENGTH = 7.0
+"""With less strength than this for each root of a column, the cases hardly show in a column's histogram.
+
+The domains and links are then asked of the largest class alone, and the cases keep their budget for the label.
+"""
+UNSEEN_DOMAINS = 0.88
+"""What the domains then get of the largest class's budget, beside the links."""
+UNSEEN_PREDICTORS = 1.3
+"""How many times as many columns the label can then rest on."""
+CONTROL_WEIGHT = Fraction(1, 4)
+"""What a row of the largest class then weighs in questions about the label. It pays the square."""
 PREDICTOR_STRENGTH, PREDICTOR_CHOICE = 4.0, 0.33
 """Otherwise the label rests on one column for each so much of that strength, chosen with this share."""
 RARE_EFFECT, EFFECT = 1.5, 3.0

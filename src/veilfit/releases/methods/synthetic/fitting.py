@@ -1,14 +1,15 @@
 """From private queries to a generator of rows. Everything here works on noisy answers, and never on rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from veilfit.privacy import tuning
-from veilfit.privacy.axes import Additive, Codes, Floats, Grid, Integers
+from veilfit.privacy.axes import Additive, Codes, Floats, Grid, Integers, Quantity
 from veilfit.privacy.domain.categories import Classes
 from veilfit.privacy.domain.cells import Domain
 from veilfit.privacy.domain.search import find_domains, modelled_columns, targets
@@ -98,6 +99,9 @@ def fit(
     """Spend the rest of the budget, in the way that suits the columns' types and the classes' noisy sizes."""
     rules, quantities = with_date_orders(queries, schema, declared, classes)
     modelled = modelled_columns(queries, quantities, classes, tuning.MOST_MODELLED)
+    if _are_unseen(classes, queries.left / len(modelled)):
+        network, labels = _fit_by_sides(queries, quantities, modelled, declared, classes, rng)
+        return Generator(network, rules, modelled, labels)
     numeric = [place for place in modelled if quantities[place].column.kind not in ("category", "boolean")]
     strength = np.sort(classes.counts)[-2] * np.sqrt(queries.left)
     by_class_is_clear = strength > tuning.BY_CLASS_STRENGTH * np.sqrt(len(modelled))
@@ -152,7 +156,46 @@ def _fit_with_links(
     network = with_links(queries, network, varied, predictors, shares.links * queries.left, rng)
     if shares is tuning.MANY_CLASSES or not predictors:
         return network, None
-    return network, fit_labels(queries, network, predictors, noise, rng)
+    return network, fit_labels(queries, network, predictors, noise, rng, rare=classes.is_lopsided)
+
+
+def _are_unseen(classes: Classes, rho: float) -> bool:
+    """Tell whether the rows outside the largest class are so few that a histogram at this cost hardly shows them."""
+    cases = classes.n_rows - classes.counts.max()
+    most = min(tuning.RARE * classes.counts.max(), tuning.UNSEEN_STRENGTH / np.sqrt(rho))
+    return bool(cases < most and len(classes.counts) <= tuning.MOST_RELABELLED_CLASSES)
+
+
+def _fit_by_sides(
+    queries: Queries,
+    quantities: Sequence[Quantity],
+    modelled: Sequence[int],
+    declared: Mapping[str, Declared],
+    classes: Classes,
+    rng: np.random.Generator,
+) -> tuple[Network, Additive | None]:
+    """Ask the largest class about the attributes, and ask few cases only how they differ from it.
+
+    As in a case-control study, giving the controls less weight changes only the label model's intercept.
+    """
+    largest, weight, one = int(classes.counts.argmax()), tuning.CONTROL_WEIGHT, Fraction(1)
+    of_controls, of_cases = queries.divided(classes.levels, largest, (one, Fraction(0)), (weight, one))
+    controls = replace(classes, counts=classes.shares * classes.counts[largest])
+    weighted = replace(
+        classes, counts=classes.counts * np.where(np.arange(len(classes.counts)) == largest, float(weight), 1)
+    )
+    rho = of_controls.left - float(weight**2) * of_cases.left
+    domains = find_domains(of_controls, quantities, modelled, declared, controls, tuning.UNSEEN_DOMAINS * rho)
+    varied = [place for place in modelled if len(domains[place].shares) > 1]
+    strength = tuning.UNSEEN_PREDICTORS * np.sort(classes.counts)[-2] * np.sqrt(of_cases.left)
+    predictors = _predictors(of_cases, domains, varied, weighted, strength)
+    network = Network.of(domains, controls, [domain.shares[:, None] for domain in domains])
+    rho = of_controls.left - float(weight**2) * of_cases.left
+    network = with_links(of_controls, network, varied, predictors, rho, rng)
+    labels = None
+    if predictors:
+        labels = fit_labels(of_cases, replace(network, classes=weighted), predictors, None, rng, rare=True)
+    return replace(network, classes=classes), labels
 
 
 def _predictors(

@@ -79,7 +79,13 @@ def _intercepts(logits: Floats, weights: Floats, totals: Floats) -> Floats:
 
 
 def fit_labels(
-    queries: Queries, network: Network, places: Sequence[int], noise: float | None, rng: np.random.Generator
+    queries: Queries,
+    network: Network,
+    places: Sequence[int],
+    noise: float | None,
+    rng: np.random.Generator,
+    *,
+    rare: bool,
 ) -> Additive:
     """Spend the rest of the budget on the columns at some places. `noise` is that of their counts by class, if any."""
     classes, domains = network.classes, network.domains
@@ -87,7 +93,7 @@ def fit_labels(
     sizes, n_logits = [len(domain.shares) for domain in domains], 1 if grid.n_classes == 2 else grid.n_classes
     marginals, stand_ins = [Marginal.of(sizes, place) for place in places], _StandIns.drawn(network, rng)
     if noise is None:
-        size = (tuning.RARE_EFFECT if classes.is_lopsided else tuning.EFFECT) / np.sqrt(len(places))
+        size = (tuning.RARE_EFFECT if rare else tuning.EFFECT) / np.sqrt(len(places))
         effects = [Effect.unmeasured(domains[p].shares, domains[p].n_ordered, n_logits, size) for p in places]
         flat = Additive(tuple(marginals), np.zeros((sum(own.size for own in marginals), grid.n_classes)))
         return _refined(queries, grid, network, effects, stand_ins.calibrated(flat), stand_ins)
