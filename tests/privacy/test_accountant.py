@@ -136,6 +136,6 @@ def test_each_side_pays_the_square_of_its_weight():
     assert np.array([first.left, second.left, whole.left]) / whole.rho == pytest.approx([0.01, 0.16, 0.01])
     with pytest.raises(RuntimeError, match="does not cover"):
         second.gaussian("c", zeros, 1, 0.17 * whole.rho)
-    for account in (whole, first):
-        with pytest.raises(RuntimeError, match="divided already"):
+    for account in (whole, first, Accountant(Guarantee("differential privacy", 1.0, 1e-6, "person"))):
+        with pytest.raises(RuntimeError, match="divided only once"):
             account.divided((Fraction(0), Fraction(1)))

@@ -50,17 +50,14 @@ def table():
     )
 
 
-def test_sides_weigh_their_rows_and_only_units_of_full_weight_name_values():
-    table = pd.DataFrame({"id": [1, 1, 2, 3, 3], "u": [0, 1, 1, 2, 2], "y": ["a", "b", "b", "a", "a"]})
-    queries, grid = opened(table)
+def test_sides_weigh_their_rows_and_only_rows_of_full_weight_name_values():
+    queries, grid = opened(pd.DataFrame({"u": [0, 1, 1, 2, 2], "y": ["a", "b", "b", "a", "a"]}))
     queries.accountant.frequent = lambda _, counts, *cost: dict(counts)
     first, both = queries.divided(grid.classes, 0, (Fraction(1), Fraction(0)), (Fraction(1, 4), Fraction(1)))
-    assert first.histograms("", grid, 1)[0].values.tolist() == [0.5, 0, 1, 0]
-    assert both.histograms("", grid, 1)[0].values.tolist() == [0.125, 1.5, 0.25, 0]
-    assert [side.frequent("", [grid.axes[0].quantity], 1, 1) for side in (first, both)] == [
-        [{2: 1}],
-        [{1: 1}],
-    ]
+    assert first.histograms("", grid, 1)[0].values.tolist() == [1, 0, 2, 0]
+    assert both.histograms("", grid, 1)[0].values.tolist() == [0.25, 2, 0.5, 0]
+    named = [side.frequent("", [grid.axes[0].quantity], 1, 1) for side in (first, both)]
+    assert named == [[{0: 1, 2: 2}], [{1: 2}]]
 
 
 def test_it_cannot_overspend(table):

@@ -82,7 +82,8 @@ def asked(query, unit, added):
 
 
 def test_every_query_is_covered():
-    assert {name for name, value in vars(Queries).items() if callable(value) and name[0] != "_"} == {*QUERIES}
+    public = {name for name, value in vars(Queries).items() if callable(value) and name[0] != "_"}
+    assert public == {*QUERIES, "divided"}  # That one asks nothing itself.
 
 
 @pytest.mark.parametrize("unit", ["row", "person"])

@@ -4,10 +4,9 @@
 a delta where a threshold is used. Charges add up, also when a query depends on earlier answers. Each comes from
 the privacy map of the OpenDP mechanism that runs, and one that does not fit is refused before any noise is drawn.
 
-The rows may be divided, once, into two sides, and a query may give each side's rows a weight of at most 1. A row
-of weight w moves the answer w times as far, which costs it w² of the query's rho. So each side has its own account,
-and neither may pass the total. A person with the share s of their rows on one side moves the answer by at most
-s·w + (1 − s)·w′, whose square is at most s·w² + (1 − s)·w′². They pay no more than the dearer side does.
+Where the unit is a row, the rows may be divided, once, into two sides, and a query may give each side's rows a
+weight of at most 1. A row of weight w moves the answer w times as far, which costs it w² of the query's rho. So
+each side has its own account, and neither may pass the total.
 """
 
 import copy
@@ -113,8 +112,8 @@ class Accountant(_Account):
 
     def divided(self, *weightings: Weights) -> list[Self]:
         """Return an accountant for the queries of each weighting. All must divide the rows in the same way."""
-        if self._is_divided:
-            raise RuntimeError("The rows are divided already.")
+        if self._is_divided or self.guarantee.unit != "row":
+            raise RuntimeError("Rows can be divided only once, and only if each is a unit.")
         self._is_divided = True
         accountants = [copy.copy(self) for _ in weightings]
         for accountant, weights in zip(accountants, weightings, strict=True):

@@ -37,23 +37,19 @@ class WeightedRows:
         """Whether every row weighs 1."""
         self._weights: Integers = np.broadcast_to(np.int64(1), dataset.n_rows)
         self._first: NDArray[np.bool_] = np.broadcast_to(True, dataset.n_rows)
-        self._people = dataset.people() if unit == "person" and dataset.n_rows else None
-        if self._people is not None:
-            self._weights, self._first = units.weights(self._people), units.ranks(self._people) == 0
+        if unit == "person" and dataset.n_rows:
+            people = dataset.people()
+            self._weights, self._first = units.weights(people), units.ranks(people) == 0
 
     def reweighted(self, second: NDArray[np.bool_], weights: Weights) -> "WeightedRows":
-        """Return the rows with their weights times the first of two fractions or, where `second`, the other.
+        """Return rows that each were a unit, weighing the first of two fractions or, where `second`, the other.
 
-        A query that cannot take weights gets only the units that keep all of theirs.
+        A query that cannot take weights gets only the rows that weigh 1.
         """
         rows, scale = copy.copy(self), math.lcm(*(weight.denominator for weight in weights))
-        factors = np.array([int(weight * scale) for weight in weights], np.int8)[second.astype(np.int8)]
-        rows.whole, rows.is_even, rows._coded = self.whole * scale, False, None
-        rows._weights = factors if self.is_even else self._weights * factors
-        lighter = factors < scale
-        if self._people is not None:
-            lighter = np.bincount(self._people, lighter)[self._people] > 0
-        rows._first = self._first & ~lighter
+        rows.whole, rows.is_even, rows._coded = scale, False, None
+        rows._weights = np.array([int(weight * scale) for weight in weights], np.int8)[second.astype(np.int8)]
+        rows._first = rows._weights == scale
         return rows
 
     def weighted(

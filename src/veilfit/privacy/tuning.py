@@ -68,15 +68,17 @@ RARE_CLASS = Shares(domains=0.62, by_class=0.0, links=0.14)
 MANY_CLASSES = Shares(domains=0.25, by_class=0.6, links=1.0)
 BY_CLASS_STRENGTH = 25.0
 """Every column is counted by class if the second largest class has this strength for each root of a column."""
-UNSEEN_STRENGTH = 7.0
-"""With less strength than this for each root of a column, the cases hardly show in a column's histogram.
+FEW_CASES_STRENGTH = 7.0
+"""With less strength than this for each root of a column, cases are too few to shape most columns' histograms.
 
-The domains and links are then asked of the largest class alone, and the cases keep their budget for the label.
+Those and the links are then asked of the largest class alone, and the cases keep their budget for the label.
 """
-UNSEEN_DOMAINS = 0.88
+FEW_CASES_DOMAINS = 0.88
 """What the domains then get of the largest class's budget, beside the links."""
-UNSEEN_PREDICTORS = 1.3
+FEW_CASES_PREDICTORS = 1.3
 """How many times as many columns the label can then rest on."""
+BEST_PREDICTORS, BEST_DOMAINS = 2, Wanted(1 / 6, 0.0, 0.25)
+"""So many of those columns get their domains from all the rows, since the cases may have values of their own."""
 CONTROL_WEIGHT = Fraction(1, 4)
 """What a row of the largest class then weighs in questions about the label. It pays the square."""
 PREDICTOR_STRENGTH, PREDICTOR_CHOICE = 4.0, 0.33

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from veilfit.privacy import tuning
-from veilfit.privacy.axes import Axis, Grid, Hashed, Intervals, Quantity
+from veilfit.privacy.axes import Axis, Grid, Hashed, Intervals, Levels, Quantity
 from veilfit.privacy.domain.categories import Classes, category_domains
 from veilfit.privacy.domain.cells import Domain
 from veilfit.privacy.domain.numbers import number_domains
@@ -29,13 +29,27 @@ def modelled_columns(
     # Each choice gets a part of the budget, and among many columns a thin part chooses at random.
     lead = tuning.COLUMN_LEAD * (classes.n_rows - classes.counts.max()) / np.log(len(quantities))
     affordable = int(np.clip(8 * tuning.COLUMN_CHOICE * queries.left * lead**2, 2, affordable))
+    rho = tuning.COLUMN_CHOICE * queries.left
+    return sorted(predictive_columns(queries, quantities, classes, affordable, rho))
+
+
+def predictive_columns(
+    queries: Queries, quantities: Sequence[Quantity], classes: Classes, count: int, rho: float
+) -> list[int]:
+    """Choose some columns that predict the label, the best first, before their domains are known."""
     steps = 8 if len(quantities) * len(classes.counts) <= 5_000 else 1
     positive = np.outer(2.0 ** np.arange(-24, 40), 1 + np.arange(steps) / steps).ravel()
     cuts = np.unique([*-positive, 0, np.nextafter(0, 1), *positive])
-    axes: list[Axis] = [Hashed(q.column) if q.column.is_category else Intervals(q, cuts) for q in quantities]
+
+    def axis(quantity: Quantity) -> Axis:
+        if not (column := quantity.column).is_category:
+            return Intervals(quantity, cuts)
+        names = column.categories or ()
+        return Levels(column, names) if 0 < len(names) < 100 else Hashed(column)
+
     n_ordered = [0 if q.column.is_category else len(cuts) + 1 for q in quantities]
-    grid, rho = Grid(tuple(axes), classes.levels), tuning.COLUMN_CHOICE * queries.left
-    return sorted(queries.predictive_axes(grid, n_ordered, classes.shares, targets(classes, affordable), rho))
+    grid = Grid(tuple(map(axis, quantities)), classes.levels)
+    return queries.predictive_axes(grid, n_ordered, classes.shares, targets(classes, count), rho)
 
 
 def targets(classes: Classes, count: int) -> list[int]:
@@ -52,8 +66,12 @@ def find_domains(
     declared: Mapping[str, Declared],
     classes: Classes,
     rho: float,
+    part: float = 1.0,
 ) -> list[Domain]:
-    """Find every quantity's domain at a cost of about `rho`, of which the `modelled` ones get the most."""
+    """Find every quantity's domain at a cost of about `rho`, of which the `modelled` ones get the most.
+
+    `part` is their part of the delta that is kept for domains.
+    """
     is_category = np.array([quantity.column.is_category for quantity in quantities])
     costs, chosen = (
         np.where(is_category, tuning.CATEGORY_WEIGHT, 1.0),
@@ -62,7 +80,7 @@ def find_domains(
     if not chosen.all():
         costs[~chosen] *= min(1, tuning.OTHER_COLUMNS * costs[chosen].sum() / costs[~chosen].sum())
     costs *= rho / costs.sum()
-    domains, delta = dict[int, Domain](), queries.accountant.delta
+    domains, delta = dict[int, Domain](), part * queries.accountant.delta
     if places := np.flatnonzero(is_category).tolist():
         columns = [quantities[place].column for place in places]
         found = category_domains(queries, columns, classes, costs[places], _DELTA_OF_CATEGORIES * delta)

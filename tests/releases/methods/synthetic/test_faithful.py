@@ -1,6 +1,6 @@
 """Rare classes, faithful columns and links, and rules, on invented tables.
 
-The noise cannot be seeded, so each test has a generous budget or a wide margin.
+Each test has a generous budget or a wide margin, so that it passes with other seeds of the noise too.
 """
 
 import numpy as np
@@ -159,3 +159,18 @@ def test_nhanes(data_dir):
         (table["stroke"][:3_941] == "yes").sum(), rel=0.5
     )
     assert veilfit.train(release).evaluate(table[3_941:]).auc > 0.7
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_a_value_that_only_a_few_cases_have_still_marks_them(declared):
+    rng, ill = np.random.default_rng(0), np.arange(4_000) < 120
+    table = pd.DataFrame(rng.choice(["no", "yes"], (4_000, 9)), columns=list("abcdefghi"))
+    table = table.assign(test=np.where(ill, "raised", "normal"), y=np.where(ill, "ill", "well"))
+    columns = {
+        "y": {"categories": ["ill", "well"]},
+        "test": {"categories": ["normal", "raised"]} if declared else {},
+    }
+    release = veilfit.protect(table, label="y", method="synthetic", schema={"columns": columns})
+    assert any("weights" in charge for charge in release.manifest.details["charges"])
+    marked = (release.table["test"] != "normal").groupby(release.table["y"], observed=True).mean()
+    assert marked["ill"] > 0.4 > 10 * marked["well"]

@@ -12,7 +12,7 @@ from veilfit.privacy import tuning
 from veilfit.privacy.axes import Additive, Codes, Floats, Grid, Integers, Quantity
 from veilfit.privacy.domain.categories import Classes
 from veilfit.privacy.domain.cells import Domain
-from veilfit.privacy.domain.search import find_domains, modelled_columns, targets
+from veilfit.privacy.domain.search import find_domains, modelled_columns, predictive_columns, targets
 from veilfit.privacy.queries import Queries
 from veilfit.releases.methods.mixture import Mixture, fit_mixture
 from veilfit.releases.methods.new_rows import class_batches, spread_evenly
@@ -99,7 +99,7 @@ def fit(
     """Spend the rest of the budget, in the way that suits the columns' types and the classes' noisy sizes."""
     rules, quantities = with_date_orders(queries, schema, declared, classes)
     modelled = modelled_columns(queries, quantities, classes, tuning.MOST_MODELLED)
-    if _are_unseen(classes, queries.left / len(modelled)):
+    if _has_few_cases(queries, classes, len(modelled)):
         network, labels = _fit_by_sides(queries, quantities, modelled, declared, classes, rng)
         return Generator(network, rules, modelled, labels)
     numeric = [place for place in modelled if quantities[place].column.kind not in ("category", "boolean")]
@@ -159,11 +159,12 @@ def _fit_with_links(
     return network, fit_labels(queries, network, predictors, noise, rng, rare=classes.is_lopsided)
 
 
-def _are_unseen(classes: Classes, rho: float) -> bool:
-    """Tell whether the rows outside the largest class are so few that a histogram at this cost hardly shows them."""
-    cases = classes.n_rows - classes.counts.max()
-    most = min(tuning.RARE * classes.counts.max(), tuning.UNSEEN_STRENGTH / np.sqrt(rho))
-    return bool(cases < most and len(classes.counts) <= tuning.MOST_RELABELLED_CLASSES)
+def _has_few_cases(queries: Queries, classes: Classes, n_columns: int) -> bool:
+    """Tell whether the rows should be divided into sides. People are not, since one may have rows on both."""
+    cases, rho = classes.n_rows - classes.counts.max(), queries.left / n_columns
+    few = cases < min(tuning.RARE * classes.counts.max(), tuning.FEW_CASES_STRENGTH / np.sqrt(rho))
+    by_row = queries.accountant.guarantee.unit == "row"
+    return bool(few and by_row and len(classes.counts) <= tuning.MOST_RELABELLED_CLASSES)
 
 
 def _fit_by_sides(
@@ -181,18 +182,33 @@ def _fit_by_sides(
     largest, weight, one = int(classes.counts.argmax()), tuning.CONTROL_WEIGHT, Fraction(1)
     of_controls, of_cases = queries.divided(classes.levels, largest, (one, Fraction(0)), (weight, one))
     controls = replace(classes, counts=classes.shares * classes.counts[largest])
-    weighted = replace(
-        classes, counts=classes.counts * np.where(np.arange(len(classes.counts)) == largest, float(weight), 1)
-    )
-    rho = of_controls.left - float(weight**2) * of_cases.left
-    domains = find_domains(of_controls, quantities, modelled, declared, controls, tuning.UNSEEN_DOMAINS * rho)
+    factors = np.where(np.arange(len(classes.counts)) == largest, float(weight), 1)
+    weighted, cases = replace(classes, counts=classes.counts * factors), np.sort(classes.counts)[-2]
+
+    def spare() -> float:
+        """Return what the controls can spend, beside their part in the questions about the label."""
+        return of_controls.left - float(weight**2) * of_cases.left
+
+    count = round(tuning.FEW_CASES_PREDICTORS * cases * np.sqrt(queries.left) / tuning.PREDICTOR_STRENGTH)
+    count, rho = min(max(count, 2), len(modelled)), tuning.PREDICTOR_CHOICE * queries.left
+    ranked = predictive_columns(of_cases, [quantities[place] for place in modelled], weighted, count, rho)
+    chosen = [modelled[place] for place in ranked]
+    best = chosen[: tuning.BEST_PREDICTORS]
+    rest, found = [place for place in range(len(quantities)) if place not in best], dict[int, Domain]()
+
+    def find(asked: Queries, places: list[int], rows: Classes, rho: float) -> None:
+        own, part = [quantities[place] for place in places], len(places) / len(quantities)
+        among = [index for index, place in enumerate(places) if place in modelled] or range(len(places))
+        found.update(zip(places, find_domains(asked, own, among, declared, rows, rho, part), strict=True))
+
+    find(queries, best, classes, tuning.BEST_DOMAINS.cost(cases / np.sqrt(len(best)), queries.left))
+    if rest:
+        find(of_controls, rest, controls, tuning.FEW_CASES_DOMAINS * spare())
+    domains = [found[place] for place in range(len(quantities))]
     varied = [place for place in modelled if len(domains[place].shares) > 1]
-    strength = tuning.UNSEEN_PREDICTORS * np.sort(classes.counts)[-2] * np.sqrt(of_cases.left)
-    predictors = _predictors(of_cases, domains, varied, weighted, strength)
+    predictors, labels = sorted(set(chosen) & set(varied)), None
     network = Network.of(domains, controls, [domain.shares[:, None] for domain in domains])
-    rho = of_controls.left - float(weight**2) * of_cases.left
-    network = with_links(of_controls, network, varied, predictors, rho, rng)
-    labels = None
+    network = with_links(of_controls, network, varied, predictors, spare(), rng)
     if predictors:
         labels = fit_labels(of_cases, replace(network, classes=weighted), predictors, None, rng, rare=True)
     return replace(network, classes=classes), labels
