@@ -1,6 +1,6 @@
 """The noise that is drawn is the noise that is charged.
 
-It takes no seed. Each margin is at least five standard errors, so a correct build fails once in a million runs.
+OpenDP takes no seed. Each margin is at least five standard errors, so a correct build fails once in a million runs.
 """
 
 import math

@@ -72,7 +72,7 @@ def test_noise_is_discrete_laplace_for_sensitivity_two(epsilon):
     table = {"x": np.arange(3000) % 7, "outcome": ["ill"] * 3000}
     release = protect(table, group_size=1, epsilon=epsilon, schema=CLASSES)
     assert 2 / epsilon <= release.manifest.details["laplace_scale"] == pytest.approx(2 / epsilon)
-    # The noise takes no seed. By the Dvoretzky-Kiefer-Wolfowitz bound, this fails once in 10^8 runs.
+    # By the Dvoretzky-Kiefer-Wolfowitz bound, this fails once in 10^8 runs.
     points = np.arange(-30, 31)
     found = ((release.groups.to_numpy() - [1, 0]).reshape(-1, 1) <= points).mean(axis=0)
     assert np.abs(found - stats.dlaplace(epsilon / 2).cdf(points)).max() < 0.04

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -148,9 +149,13 @@ def _of_text(cells: Cells, name: str, values: Any, known: Declared) -> Survey:
     kept = np.flatnonzero(~spellings.missing(known.missing, category=False))
     text, weights = spellings.normal().take(kept), counts[kept]
 
+    @cache
+    def first_place(spelling: int) -> str:
+        return cells.where(int((spellings.of_row == spelling).argmax()))
+
     def where(flags: NDArray[np.bool_]) -> str | None:
         # Arrow numbers the distinct texts in order of first appearance.
-        return cells.where(int((spellings.of_row == kept[flags.argmax()]).argmax())) if flags.any() else None
+        return first_place(kept[flags.argmax()]) if flags.any() else None
 
     def matching(pattern: str) -> NDArray[np.bool_]:
         return mask(pc.match_substring_regex(text, pattern))

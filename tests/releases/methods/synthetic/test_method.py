@@ -1,6 +1,6 @@
 """What the new rows look like, and what can be learnt from them.
 
-The noise cannot be seeded, so each test has a generous budget or a wide margin.
+Each test has a generous budget or a wide margin, so that it passes with other seeds of the noise too.
 """
 
 import numpy as np
