@@ -36,6 +36,8 @@ from veilfit.tables.spelling import category_positions, find_name
 
 _BLOCK_CELLS, _FIRST_TARGETS = 2**22, 1_200
 _SVM_WORK, _BOOST_WORK, _FEWEST_ROWS = 2_000**2, 3_500_000, 1_400
+_BOOST_WORK_IF_UNPROVED = 1_000_000
+"""Scores with no guarantee are wide, and are seldom recommended, so a rougher figure will do."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -259,7 +261,8 @@ def trained(release: Release, n_rows: int, seed: int | None, notes: list[str]) -
         shares = release.table[manifest.label.name].value_counts(normalize=True)
         stand_in = "linear" if 1 - shares.max() <= choice.RARE_SHARE else "boost"
         notes.append(f"Its score is that of {stand_in}. `veilfit train` may tune an SVM, and do better.")
-    most = max(_BOOST_WORK // (len(manifest.schema) * trees(manifest.label)), _FEWEST_ROWS)
+    work = _BOOST_WORK if manifest.guarantee.epsilon else _BOOST_WORK_IF_UNPROVED
+    most = max(work // (len(manifest.schema) * trees(manifest.label)), _FEWEST_ROWS)
     if manifest.n_rows <= most:
         return train_on_release(release, stand_in, seed, ())
     notes.append(f"Its model was trained on {most:,} of its rows, to save time. All of them may do better.")
