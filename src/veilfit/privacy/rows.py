@@ -7,7 +7,7 @@ weight rests on its own person's rows alone. So a unit adds at most `whole` time
 import copy
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -35,7 +35,7 @@ class WeightedRows:
         """What all of a unit's rows weigh, at most."""
         self.is_even = unit == "row"
         """Whether every row weighs 1."""
-        self._weights: Integers = np.broadcast_to(np.int64(1), dataset.n_rows)
+        self._weights: NDArray[Any] = np.broadcast_to(np.int64(1), dataset.n_rows)
         self._first: NDArray[np.bool_] = np.broadcast_to(True, dataset.n_rows)
         if unit == "person" and dataset.n_rows:
             people = dataset.people()
