@@ -154,15 +154,16 @@ def sensitive_columns(names: Sequence[str] | str, schema: Schema, label: Column)
     return list(dict.fromkeys(find_name(name, [*schema.names, label.name], "--sensitive") for name in given))
 
 
-def train_on_rows(schema: Schema, label: Column, rows: pd.DataFrame, seed: int | None) -> Model:
+def train_on_rows(
+    schema: Schema, label: Column, rows: pd.DataFrame, seed: int | None, classifier: str = "auto"
+) -> Model:
     """Train on typed rows as `train` would on a table of them."""
     rows = rows[label.codes(rows) >= 0].reset_index(drop=True)
     if len(np.unique(labels := label.codes(rows))) < 2:
         raise InputError(f'The label "{label.name}" has only one class in these rows.')
     with noting([]):
-        return fit_model(
-            choose_learner("auto", len(rows), schema), schema, rows, label, {"y": labels}, seed, auto=True
-        )
+        learner = choose_learner(classifier, len(rows), schema)
+        return fit_model(learner, schema, rows, label, {"y": labels}, seed, auto=classifier == "auto")
 
 
 def baseline(bench: Bench, rows: pd.DataFrame, notes: list[str]) -> Utility | None:
@@ -251,22 +252,23 @@ def trained(release: Release, n_rows: int, seed: int | None, notes: list[str]) -
     manifest = release.manifest
     if manifest.form.named_columns:
         return train_on_release(release, "auto", seed, ())
-    stand_in = "boost"
-    if (
-        choose_learner("auto", min(n_rows, 10**6), Schema(()), preferred=manifest.form.classifier).name
-        == "svm"
-    ):
+    shares = release.table[manifest.label.name].value_counts(normalize=True)
+    is_rare = 1 - shares.max() <= choice.RARE_SHARE
+    stand_in = "auto" if is_rare else "boost"
+    usual = choose_learner("auto", min(n_rows, 10**6), Schema(()), preferred=manifest.form.classifier)
+    if usual.name == "svm":
         if trees(manifest.label) * manifest.n_rows**2 <= _SVM_WORK:
             return train_on_release(release, "auto", seed, ())
-        shares = release.table[manifest.label.name].value_counts(normalize=True)
-        stand_in = "linear" if 1 - shares.max() <= choice.RARE_SHARE else "boost"
+        stand_in = "linear" if is_rare else "boost"
         notes.append(f"Its score is that of {stand_in}. `veilfit train` may tune an SVM, and do better.")
     work = _BOOST_WORK if manifest.guarantee.epsilon else _BOOST_WORK_IF_UNPROVED
     most = max(work // (len(manifest.schema) * trees(manifest.label)), _FEWEST_ROWS)
-    if manifest.n_rows <= most:
-        return train_on_release(release, stand_in, seed, ())
-    notes.append(f"Its model was trained on {most:,} of its rows, to save time. All of them may do better.")
-    return train_on_rows(manifest.schema, manifest.label, release_dataset(release).collect()[:most], seed)
+    if manifest.n_rows > most:
+        notes.append(
+            f"Its model was trained on {most:,} of its rows, to save time. All of them may do better."
+        )
+    rows = release_dataset(release).collect()[:most]
+    return train_on_rows(manifest.schema, manifest.label, rows, seed, stand_in)
 
 
 def method_of(release: Release) -> Method:
