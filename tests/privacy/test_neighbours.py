@@ -285,7 +285,7 @@ def test_no_one_pays_more_than_the_whole_budget_where_each_side_has_its_own(sett
     assert sum(map(cost_by_formula, original.calls)) > 1.3 * rho
     control, case = "new,79,0,Bath,2024-02-02,True,0", "new,21,3.5,Cork,2024-01-02,False,1"
     losses = []
-    for added in (control, case, "new,21,3.5,Cork,2024-01-02,False,unsure"):
+    for added in (control, case):
         neighbour, loss = run(setting, [*setting.lines, added], original), 0.0
         assert_same_release(original, neighbour)
         for first, second in zip(original.calls, neighbour.calls, strict=True):
@@ -294,7 +294,7 @@ def test_no_one_pays_more_than_the_whole_budget_where_each_side_has_its_own(sett
             loss += cost_by_formula(first) * ratio**2
         losses.append(loss / rho)
     assert max(losses) <= 1
-    assert min(losses[:2]) > 0.4
+    assert min(losses) > 0.4
 
 
 @pytest.mark.parametrize("setting", SETTINGS + BY_SIDES, ids=str)
@@ -327,7 +327,7 @@ def epsilon_by_formula(rho, delta):
     return (order * rho + np.log1p(-1 / order) - np.log(order * delta) / (order - 1)).min()
 
 
-@pytest.mark.parametrize("setting", SETTINGS, ids=str)
+@pytest.mark.parametrize("setting", SETTINGS + BY_SIDES, ids=str)
 def test_what_ran_adds_up_to_the_stated_guarantee(setting):
     calls, manifest = recorded(setting).calls, json.loads(recorded(setting).published["release.json"])
     charges, loss = manifest["details"]["charges"], sum(map(cost_by_formula, calls))
@@ -338,6 +338,8 @@ def test_what_ran_adds_up_to_the_stated_guarantee(setting):
     assert delta <= manifest["delta"] / 2
     measure = "epsilon" if setting.hides_only_labels else "rho"
     assert sum(charge[measure] for charge in charges) == pytest.approx(loss)
+    weights = np.array([charge.get("weights", [1, 1]) for charge in charges])
+    loss = ([charge[measure] for charge in charges] @ weights**2).max()
     epsilon = loss if setting.hides_only_labels else epsilon_by_formula(loss, manifest["delta"] / 2)
     assert 0.95 * setting.epsilon < epsilon <= setting.epsilon == manifest["epsilon"]
     assert manifest["unit"] == ("person" if setting.person else "row")

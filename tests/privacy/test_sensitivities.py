@@ -1,6 +1,7 @@
 """Each query, asked as greedily as a caller can, on neighbours that are chosen to move it most."""
 
 import itertools
+from fractions import Fraction
 from functools import cache
 
 import numpy as np
@@ -50,6 +51,9 @@ class Recorder:
     def __init__(self, unit):
         self.guarantee, self.asked = Guarantee("differential privacy", 1, 1e-6, unit), []
 
+    def divided(self, *weightings):
+        return [self for _ in weightings]
+
     def gaussian(self, purpose, exact, squared_sensitivity, rho):
         self.asked.append((exact.ravel(), 2, squared_sensitivity**0.5, False))
         return Noisy(exact.astype(float), 1.0)
@@ -74,8 +78,10 @@ def opened(unit, added):
     return Queries(Dataset(source, Schema((U, V)), Y, len(rows)), Recorder(unit))
 
 
-def asked(query, unit, added):
+def asked(query, unit, added, weights=None):
     queries = opened(unit, added)
+    if weights:
+        (queries,) = queries.divided(Levels(Y, ("a",)), 0, weights)
     queries.accountant.asked = []
     QUERIES[query](queries)
     return queries.accountant.asked
@@ -100,3 +106,17 @@ def test_the_worst_neighbour_comes_near_the_stated_sensitivity_and_never_passes_
             assert not monotonic or moved.min() >= 0 or moved.max() <= 0
             worst = max(worst, np.linalg.norm(moved, norm) / claimed)
     assert 0.9 < worst <= 1
+
+
+@pytest.mark.parametrize("query", QUERIES)
+def test_a_row_moves_an_answer_only_as_far_as_the_weight_of_its_side(query):
+    """The division knows only the class "a", so a row of "b" is of an unnamed class."""
+    moved = 0
+    for weights, kind in itertools.product([(1, 0), (Fraction(1, 4), 1)], KINDS):
+        before, after = (asked(query, "row", added, weights) for added in ((), (kind,)))
+        weight = weights[kind[-1] != "a"]
+        for (first, norm, claimed, _), (second, *_) in zip(before, after, strict=True):
+            distance = np.linalg.norm((second - first).astype(float), norm)
+            assert distance <= weight * claimed
+            moved += distance
+    assert moved

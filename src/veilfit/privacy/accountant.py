@@ -1,8 +1,9 @@
 """The one place where a release's budget is split and spent.
 
 `Accountant` charges in zero-concentrated differential privacy (rho), and `LabelAccountant` in epsilon; both add
-a delta where a threshold is used. Charges add up, also when a query depends on earlier answers. Each comes from
-the privacy map of the OpenDP mechanism that runs, and one that does not fit is refused before any noise is drawn.
+a delta where a threshold is used. Each charge comes from the privacy map of the OpenDP mechanism that runs, and
+one that does not fit is refused before any noise is drawn. The account is thus a privacy filter: its total holds
+even though each query and its cost depend on earlier answers.
 
 Where the unit is a row, the rows may be divided, once, into two sides, and a query may give each side's rows a
 weight of at most 1. A row of weight w moves the answer w times as far, which costs it w² of the query's rho. So
