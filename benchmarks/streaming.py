@@ -9,8 +9,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from harness import baseline_python, data_path, measured
+
+ROUNDS = 5
+"""The two programs take turns, so that a busy spell slows both."""
 
 
 def write_kdd(path: Path, copies: int) -> int:
@@ -39,11 +43,16 @@ def beside_baseline(table: Path) -> None:
     # -E keeps PYTHONPATH from handing the peer these sources.
     peer = [baseline_python(), "-E"]
     write_kdd(table, 1)
-    heading("Format", "Program", "Seconds", "Peak MB", "Written MB", "Times as fast", "Memory ratio")
+    heading("Format", "Program", "Seconds", "Peak MB", "Written MB", "Times as fast (least)", "Memory ratio")
     for format in ("csv", "parquet"):
-        runs = {"df52c56": protect(peer, table, format), "veilfit": protect([sys.executable], table, format)}
-        for program, (seconds, memory, written) in runs.items():
-            ratios = f"{runs['df52c56'][0] / seconds:.2f} | {memory / runs['df52c56'][1]:.2f}"
+        rounds = [
+            [protect(python, table, format) for python in (peer, [sys.executable])] for _ in range(ROUNDS)
+        ]
+        theirs, ours = np.array(rounds).swapaxes(0, 1)
+        for program, runs in {"df52c56": theirs, "veilfit": ours}.items():
+            seconds, memory, written = np.median(runs, axis=0)
+            speed = theirs[:, 0] / runs[:, 0]
+            ratios = f"{np.median(speed):.2f} ({speed.min():.2f}) | {memory / np.median(theirs[:, 1]):.2f}"
             print(
                 f"| {format} | {program} | {seconds:.1f} | {memory:.0f} | {written:.0f} | {ratios} |",
                 flush=True,

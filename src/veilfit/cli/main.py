@@ -69,4 +69,6 @@ def main() -> None:
     # Importing the libraries makes a great many objects, which the collector would otherwise visit again and again.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # Once glibc has freed a block this large, it reuses smaller ones instead of asking the system for each batch's.
+    bytes(30_000_000)
     app(prog_name="veilfit")
