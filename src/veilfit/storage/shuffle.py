@@ -106,7 +106,7 @@ class SortedByKey:
 
 
 def _order(table: pa.Table) -> NDArray[np.intp]:
-    return np.argsort(table.columns[-1].to_numpy(), kind="stable")
+    return np.argsort(table.columns[-1].to_numpy())
 
 
 def _sorted(tables: list[pa.Table]) -> Iterator[pa.Table]:

@@ -205,7 +205,8 @@ def _blocked_sums(X: NDArray[Any], origin: Floats) -> tuple[Floats, Floats, Floa
     if len(doubtful):
         step = max(_BLOCK_CELLS // len(doubtful), 1)
         for start in range(0, len(X), step):
-            reach = np.abs(X[start : start + step, doubtful] - origin[doubtful]).max(axis=0)
+            block = X[start : start + step, doubtful]
+            reach = np.abs([block.min(axis=0), block.max(axis=0)] - origin[doubtful]).max(axis=0)
             largest[doubtful] = np.maximum(largest[doubtful], reach)
     unit = divisor(largest)
     return (unit, *_accumulate(X, origin, unit)) if largest.any() else (unit, sums, products)
