@@ -252,7 +252,8 @@ def trained(release: Release, n_rows: int, seed: int | None, notes: list[str]) -
     manifest = release.manifest
     if manifest.form.named_columns:
         return train_on_release(release, "auto", seed, ())
-    shares = release.table[manifest.label.name].value_counts(normalize=True)
+    rows = release_dataset(release).collect()
+    shares = rows[manifest.label.name].value_counts(normalize=True)
     is_rare = 1 - shares.max() <= choice.RARE_SHARE
     stand_in = "auto" if is_rare else "boost"
     usual = choose_learner("auto", min(n_rows, 10**6), Schema(()), preferred=manifest.form.classifier)
@@ -267,8 +268,7 @@ def trained(release: Release, n_rows: int, seed: int | None, notes: list[str]) -
         notes.append(
             f"Its model was trained on {most:,} of its rows, to save time. All of them may do better."
         )
-    rows = release_dataset(release).collect()[:most]
-    return train_on_rows(manifest.schema, manifest.label, rows, seed, stand_in)
+    return train_on_rows(manifest.schema, manifest.label, rows[:most], seed, stand_in)
 
 
 def method_of(release: Release) -> Method:
