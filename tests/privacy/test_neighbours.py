@@ -285,7 +285,7 @@ def test_no_one_pays_more_than_the_whole_budget_where_each_side_has_its_own(sett
     assert sum(map(cost_by_formula, original.calls)) > 1.3 * rho
     control, case = "new,79,0,Bath,2024-02-02,True,0", "new,21,3.5,Cork,2024-01-02,False,1"
     losses = []
-    for added in (control, case):
+    for added in (control, case, "new,21,3.5,Cork,2024-01-02,False,unsure"):
         neighbour, loss = run(setting, [*setting.lines, added], original), 0.0
         assert_same_release(original, neighbour)
         for first, second in zip(original.calls, neighbour.calls, strict=True):
@@ -294,7 +294,7 @@ def test_no_one_pays_more_than_the_whole_budget_where_each_side_has_its_own(sett
             loss += cost_by_formula(first) * ratio**2
         losses.append(loss / rho)
     assert max(losses) <= 1
-    assert min(losses) > 0.4
+    assert min(losses[:2]) > 0.4
 
 
 @pytest.mark.parametrize("setting", SETTINGS + BY_SIDES, ids=str)
