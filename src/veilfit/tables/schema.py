@@ -44,6 +44,15 @@ class Declared:
     """Columns, each with its allowed values. This column is missing unless all of them hold."""
     implied: Kind | None = None
     """With no `kind`, the widest type of the family that bounds or a notation imply: "number" or "datetime"."""
+    cuts: tuple[float, ...] = ()
+    """Rising thresholds, in the units of `Column.numbers`. A value equal to one belongs above it.
+
+    They turn a label into classes. No bin of a released attribute straddles one.
+    """
+    step: float | None = None
+    """Every value of a column of numbers is a multiple of this."""
+    identifier: bool = False
+    """Whether the column names or numbers people, so that it is never released or trained on."""
 
     @property
     def depends_on(self) -> tuple[str, ...]:

@@ -2,12 +2,16 @@
 
 import datetime
 import math
+import sys
 import tomllib
 from collections.abc import Mapping
+from fractions import Fraction
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from veilfit.errors import InputError, suggestion
@@ -21,8 +25,14 @@ SchemaLike = str | PathLike[str] | Mapping[str, Any]
 _KEYS = (
     *("type", "bounds", "categories", "ordered", "decimals"),
     *("decimal", "day_first", "missing", "at_least", "only_if"),
+    *("cuts", "step", "identifier"),
 )
 _MOST_DECIMALS = 15
+_NUMBER = int | float | np.integer | np.floating
+_VALUE = _NUMBER | str | datetime.date | datetime.time
+_YEARS = range(1000, 10_000)
+_LAST_MOMENT = 1 - 1 / (1000 * SECONDS_A_DAY)
+"""Of a day. Times are held to the millisecond."""
 _TYPES: dict[str, Kind] = {kind: kind for kind in KINDS}
 _TYPES.update(numeric="number", float="number", int="integer", categorical="category", bool="boolean")
 
@@ -75,28 +85,23 @@ def _declared(entry: Any, where: str) -> Declared:
             raise InputError(f"{where}: decimals must be a whole number from 0 to {_MOST_DECIMALS}.")
         if kind != "number" and (kind, entry["decimals"]) != ("integer", 0):
             raise InputError(f'{where}: only a column of type "number" takes decimals.')
-    for key in ("bounds", "at_least"):
+    for key in ("bounds", "cuts", "at_least"):
         if key in entry and kind in ("category", "boolean"):
             raise InputError(f"{where}: only numbers, dates and times take {key}.")
     if not isinstance(entry.get("at_least", ""), str):
         raise InputError(f'{where}: at_least must be the name of a column, such as "admitted".')
     if entry.get("decimal") not in (None, ".", ","):
         raise InputError(f'{where}: decimal must be "." or ",".')
-    for key in ("day_first", "ordered"):
+    for key in ("day_first", "ordered", "identifier"):
         if not isinstance(entry.get(key, False), bool):
             raise InputError(f"{where}: {key} must be true or false.")
     if entry.get("ordered") and categories is None:
         raise InputError(f"{where}: ordered needs the categories, listed from least to most.")
-    bounds = None
-    implied: Kind | None = None
-    if "bounds" in entry:
-        kind, bounds = _bounds(entry["bounds"], kind, where)
-        implied = "datetime" if _bound(entry["bounds"][0])[0] == "dates" else "number"
-    elif "day_first" in entry or "decimal" in entry:
-        implied = "datetime" if "day_first" in entry else "number"
+    kind, implied = _family(entry, kind)
+    bounds = _bounds(entry["bounds"], kind or implied, where) if "bounds" in entry else None
     return Declared(
         kind=kind,
-        implied=None if kind else implied,
+        implied=implied,
         categories=categories,
         bounds=bounds,
         decimal=entry.get("decimal"),
@@ -106,6 +111,9 @@ def _declared(entry: Any, where: str) -> Declared:
         decimals=entry.get("decimals"),
         at_least=entry.get("at_least"),
         only_if=_conditions(entry["only_if"], where) if "only_if" in entry else (),
+        cuts=_cuts(entry["cuts"], kind or implied, bounds, where) if "cuts" in entry else (),
+        step=_step(entry, kind or implied, bounds, where) if "step" in entry else None,
+        identifier=entry.get("identifier", False),
     )
 
 
@@ -120,36 +128,114 @@ def _texts(entry: Mapping[str, Any], key: str, where: str) -> tuple[str, ...] | 
     if key not in entry:
         return None
     values = entry[key]
-    if not isinstance(values, list | tuple) or not all(isinstance(v, str | int | float) for v in values):
-        raise InputError(f"{where}: {key} must be a list of texts or numbers.")
+    if not isinstance(values, list | tuple) or not all(isinstance(v, _VALUE) for v in values):
+        raise InputError(f"{where}: {key} must be a list of texts, numbers or dates.")
     return tuple(spell(value).strip() for value in values)
 
 
-def _bounds(pair: Any, kind: Kind | None, where: str) -> tuple[Kind | None, tuple[float, float]]:
-    """Return the column's type, which bounds that are times imply, and the bounds in the units of its numbers."""
-    try:
-        if kind in ("date", "datetime"):
-            pair = [str(end) if isinstance(end, int) and end >= 10**7 else end for end in pair]
-        (scale, low), (other_scale, high) = map(_bound, pair)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{where}: bounds must be two numbers, dates or times, as [low, high].") from None
-    if scale == "times":
-        kind = kind or "time"
-    if scale != other_scale or (kind is not None and scale not in (SCALES[kind], "numbers")):
-        raise InputError(f"{where}: both bounds must be of the column's own type.")
+def _family(entry: Mapping[str, Any], kind: Kind | None) -> tuple[Kind | None, Kind | None]:
+    """Return a column's type, or else the widest type of the family that its other keys imply."""
+    if kind is not None:
+        return kind, None
+    for key in ("bounds", "cuts"):
+        if isinstance(values := entry.get(key), list | tuple) and values:
+            if isinstance(values[0], datetime.time) or _is_clock(values[0]):
+                return "time", None
+            if isinstance(values[0], str | datetime.date):
+                return None, "datetime"
+    if "day_first" in entry:
+        return None, "datetime"
+    return None, "number" if entry.keys() & {"bounds", "cuts", "step", "decimal"} else None
+
+
+def _bounds(pair: Any, kind: Kind | None, where: str) -> tuple[float, float]:
+    """Return bounds in the units of the column's numbers. The upper one takes in all of its day or year."""
+    if not isinstance(pair, list | tuple) or len(pair) != 2:
+        raise InputError(f"{where}: bounds must be two numbers, dates or times, as [low, high].")
+    low, high = _span(pair[0], kind, where, "bounds")[0], _span(pair[1], kind, where, "bounds")[1]
     if not (math.isfinite(low) and math.isfinite(high) and low <= high):
         raise InputError(f"{where}: bounds must be finite, with the lower one first.")
     if kind in ("integer", "date", "time") and math.ceil(low) > math.floor(high):
         raise InputError(f"{where}: no whole value lies within the bounds.")
-    return kind, (low, high)
+    return low, high
 
 
-def _bound(value: Any) -> tuple[str, float]:
-    if isinstance(value, str) and value[2:3] == ":":
-        value = datetime.time.fromisoformat(value)
+def _cuts(
+    values: Any, kind: Kind | None, bounds: tuple[float, float] | None, where: str
+) -> tuple[float, ...]:
+    if not isinstance(values, list | tuple) or not values:
+        raise InputError(f"{where}: cuts must be a list of thresholds, such as [15, 65].")
+    limits.check(len(values), limits.CLASSES - 1, where, "cuts")
+    cuts = tuple(_span(value, kind, where, "cuts")[0] for value in values)
+    if not all(map(math.isfinite, cuts)) or any(low >= high for low, high in pairwise(cuts)):
+        raise InputError(f"{where}: cuts must be finite, each above the one before.")
+    if bounds is not None and not (bounds[0] < cuts[0] and cuts[-1] <= bounds[1]):
+        raise InputError(f"{where}: each of the cuts must have values on both sides, within the bounds.")
+    return cuts
+
+
+def _step(
+    entry: Mapping[str, Any], kind: Kind | None, bounds: tuple[float, float] | None, where: str
+) -> float:
+    step = entry["step"]
+    if kind not in ("number", "integer"):
+        raise InputError(f"{where}: only a column of numbers takes step.")
+    if isinstance(step, bool) or not isinstance(step, _NUMBER) or not 0 < step <= sys.float_info.max:
+        raise InputError(f"{where}: step must be a number above 0.")
+    places = 0 if kind == "integer" else entry.get("decimals")
+    if places is not None and round(step, places) != step:
+        raise InputError(f"{where}: step has more decimal places than the column's values may have.")
+    if bounds is not None:
+        low, high = (Fraction(str(end)) / Fraction(str(step)) for end in bounds)
+        if math.ceil(low) > high:
+            raise InputError(f"{where}: no multiple of step lies within the bounds.")
+    return float(step)
+
+
+def _is_clock(value: Any) -> bool:
+    return isinstance(value, str) and ":" in value[1:3]
+
+
+def _span(value: Any, kind: Kind | None, where: str, key: str) -> tuple[float, float]:
+    """Return the least and greatest of a column's numbers that a value covers, as a year covers its days."""
+    scale = SCALES[kind or "number"]
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        if scale == "dates":
+            return _days(value, whole=kind == "date")
+        if scale == "numbers" and isinstance(value, str):
+            raise TypeError
+        number = _seconds(value) if scale == "times" else float(value)
+    except (TypeError, ValueError, OverflowError):
+        example = {"dates": "2024-12-31, or years", "times": "09:30:00, or hours", "numbers": "120"}[scale]
+        raise InputError(
+            f"{where}: {key} must be of the column's own type: {scale} such as {example}."
+        ) from None
+    return number, number
+
+
+def _seconds(value: Any) -> float:
+    if isinstance(value, str):
+        value = 24 if value in ("24:00", "24:00:00") else datetime.time.fromisoformat(value.zfill(5))
     if isinstance(value, datetime.time):
-        return "times", float(value.hour * 3600 + value.minute * 60 + value.second)
-    if not isinstance(value, str | datetime.date):
-        return "numbers", float(value)
-    moment = datetime.datetime.fromisoformat(value) if isinstance(value, str) else value
-    return "dates", pd.Timestamp(moment).timestamp() / SECONDS_A_DAY
+        return float(value.hour * 3600 + value.minute * 60 + value.second)
+    if not 0 <= value <= 24:
+        raise ValueError
+    return float(min(round(value * 3600), SECONDS_A_DAY - 1))
+
+
+def _days(value: Any, whole: bool) -> tuple[float, float]:
+    if isinstance(value, _NUMBER):
+        value = spell(float(value))
+    if isinstance(value, str) and value.isdecimal() and int(value) in _YEARS:
+        first, last = datetime.date(int(value), 1, 1), datetime.date(int(value), 12, 31)
+    elif isinstance(value, str):
+        reader = datetime.date if len(value) <= len("2024-12-31") else datetime.datetime
+        first = last = reader.fromisoformat(value)
+    elif isinstance(value, datetime.date):
+        first = last = value
+    else:
+        raise TypeError
+    low, high = (pd.Timestamp(end).timestamp() / SECONDS_A_DAY for end in (first, last))
+    return low, high if whole or isinstance(last, datetime.datetime) else high + _LAST_MOMENT

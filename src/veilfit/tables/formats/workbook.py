@@ -57,7 +57,9 @@ def read_workbook(path: Path, options: ReadOptions) -> SheetPart:
                 raise InputError(f"{path.name} is a zip archive, and not a workbook. Unpack it first.")
             check_size(archive, path.name)
             workbook = CalamineWorkbook.from_filelike(stream)
-            sheet = workbook.get_sheet_by_name(_choose(workbook, options.sheet, path.name))
+            is_excel = "content.xml" not in archive.namelist()
+            name = _choose(workbook, options.sheet, path.name)
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=is_excel)
             warn_of_unseen(archive, sheet.name, path.name)
         grid = [[*map(_text, row)] for row in sheet.to_python(skip_empty_area=False)]
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError):
@@ -67,7 +69,7 @@ def read_workbook(path: Path, options: ReadOptions) -> SheetPart:
     filled = [index for index, row in enumerate(grid) if any(row)]
     header = find_header([grid[index] for index in filled[:HEAD_RECORDS]], options, path.name)
     start = filled[header.records_before_data - 1] + 1 if header.records_before_data else filled[0]
-    for merged in sheet.merged_cell_ranges or ():
+    for merged in sheet.merged_cell_ranges if is_excel else ():
         _fill_merged(grid, merged, start, header, path.name)
     arrays = [pa.array(column, pa.string()) for column in zip(*grid[start : filled[-1] + 1], strict=True)]
     return SheetPart(path.name, header, arrays, start + 1)
@@ -101,7 +103,7 @@ def _choose(workbook: CalamineWorkbook, sheet: str | None, origin: str) -> str:
             raise InputError(f'{origin} has no sheet "{sheet}". {suggestion(sheet, names)}')
         return names[position]
     sheets = [entry for entry in workbook.sheets_metadata if entry.typ == SheetTypeEnum.WorkSheet]
-    widths = {entry.name: workbook.get_sheet_by_name(entry.name).width for entry in sheets}
+    widths = {e.name: workbook.get_sheet_by_name(e.name, load_merged_cells=False).width for e in sheets}
     filled = [name for name, width in widths.items() if width]
     hidden = [e.name for e in sheets if e.name in filled and e.visible != SheetVisibleEnum.Visible]
     shown = [name for name in filled if name not in hidden]
