@@ -150,7 +150,7 @@ METHODS = {
         (_EPSILON, _DELTA),
     ),
     "synthetic": Entry(
-        "synthetic.method:Synthetic",
+        "synthetic:Synthetic",
         "new rows in the original columns; differential privacy",
         (_EPSILON, _DELTA, _ROWS),
     ),

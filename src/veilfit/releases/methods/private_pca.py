@@ -8,17 +8,18 @@ import numpy as np
 import pandas as pd
 
 from veilfit.errors import InputError, counted, listing, warn
-from veilfit.privacy import tuning
 from veilfit.privacy.axes import Axis, Floats, Grid, Integers, Intervals, Levels, Quantity
-from veilfit.privacy.domain.categories import find_classes
-from veilfit.privacy.domain.search import find_domains, modelled_columns
 from veilfit.privacy.queries import Queries
 from veilfit.releases import forms
 from veilfit.releases.method import Protected, check_option
-from veilfit.releases.methods.embedding import embed
-from veilfit.releases.methods.mixture import Mixture, fit_mixture
-from veilfit.releases.methods.new_rows import Counted, NewRows, class_batches
+from veilfit.releases.methods.new_rows import Counted, NewRows
 from veilfit.storage.state import State, Stored
+from veilfit.synthesis import tuning
+from veilfit.synthesis.domain.categories import find_classes
+from veilfit.synthesis.domain.search import find_domains, modelled_columns
+from veilfit.synthesis.embedding import embed
+from veilfit.synthesis.mixture import Mixture, fit_mixture
+from veilfit.synthesis.sampling import class_batches
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Column, Schema

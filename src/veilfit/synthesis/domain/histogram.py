@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilfit.privacy.axes import Floats
-from veilfit.privacy.estimates import combined, log_odds_of_rows
+from veilfit.synthesis.estimates import combined, log_odds_of_rows
 
 Flags = NDArray[np.bool_]
 _SMALL_CODE = 16

@@ -11,8 +11,8 @@ import pandas as pd
 
 from veilfit.errors import InputError
 from veilfit.privacy.axes import Floats, unit_ratio
-from veilfit.privacy.domain.cells import Domain
-from veilfit.privacy.domain.numbers import limits
+from veilfit.synthesis.domain.cells import Domain
+from veilfit.synthesis.domain.numbers import limits
 from veilfit.tables.rules import SCALES, is_among, rule_order
 from veilfit.tables.schema import SECONDS_A_DAY, Column, Declared, Schema
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilfit.privacy.axes import Floats, Intervals, Levels, Pooled, Quantity
-from veilfit.privacy.domain.histogram import Histogram, cumulative
-from veilfit.privacy.estimates import with_total
+from veilfit.synthesis.domain.histogram import Histogram, cumulative
+from veilfit.synthesis.estimates import with_total
 from veilfit.tables.schema import Column
 from veilfit.tables.spelling import fold
 

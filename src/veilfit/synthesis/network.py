@@ -9,14 +9,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from veilfit.privacy import tuning
 from veilfit.privacy.axes import Codes, Floats, Grid, Integers, Marginal
-from veilfit.privacy.domain.categories import Classes
-from veilfit.privacy.domain.cells import Domain
-from veilfit.privacy.estimates import combined, denoised, raked
 from veilfit.privacy.mechanisms import deviation
 from veilfit.privacy.queries import Queries
-from veilfit.releases.methods.synthetic.graph import Factor, GraphicalModel, draw
+from veilfit.synthesis import tuning
+from veilfit.synthesis.domain.categories import Classes
+from veilfit.synthesis.domain.cells import Domain
+from veilfit.synthesis.estimates import combined, denoised, raked
+from veilfit.synthesis.graph import Factor, GraphicalModel, draw
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from veilfit.privacy import tuning
 from veilfit.privacy.axes import Axis, Grid, Hashed, Intervals, Levels, Quantity
-from veilfit.privacy.domain.categories import Classes, category_domains
-from veilfit.privacy.domain.cells import Domain
-from veilfit.privacy.domain.numbers import number_domains
 from veilfit.privacy.queries import Queries
+from veilfit.synthesis import tuning
+from veilfit.synthesis.domain.categories import Classes, category_domains
+from veilfit.synthesis.domain.cells import Domain
+from veilfit.synthesis.domain.numbers import number_domains
 from veilfit.tables.schema import Declared
 
 _DELTA_OF_CATEGORIES, _DELTA_OF_NUMBERS = 0.55, 0.24

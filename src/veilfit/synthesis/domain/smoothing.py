@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 
 from veilfit.privacy.axes import Floats
-from veilfit.privacy.domain.histogram import Histogram
-from veilfit.privacy.estimates import matern, surprise
+from veilfit.synthesis.domain.histogram import Histogram
+from veilfit.synthesis.estimates import matern, surprise
 
 _SMOOTH, _ROUGH = (0.3, 1.2), (0.05, 0.25, 0.7, 2.0)
 """The standard deviations that are tried for the two parts of the log density."""

@@ -7,10 +7,10 @@ from itertools import combinations
 import numpy as np
 
 from veilfit.errors import listing, warn
-from veilfit.privacy import tuning
 from veilfit.privacy.axes import Grid, Order, Quantity
-from veilfit.privacy.domain.categories import Classes
 from veilfit.privacy.queries import Queries
+from veilfit.synthesis import tuning
+from veilfit.synthesis.domain.categories import Classes
 from veilfit.tables.rules import SCALES
 from veilfit.tables.schema import Declared, Schema
 

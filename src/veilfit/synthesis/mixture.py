@@ -14,13 +14,13 @@ import numpy as np
 from scipy import special
 from scipy.spatial import distance
 
-from veilfit.privacy import tuning
 from veilfit.privacy.axes import Codes, Floats, Grid, Integers
-from veilfit.privacy.domain.categories import Classes
-from veilfit.privacy.domain.cells import Domain
 from veilfit.privacy.queries import Queries
-from veilfit.releases.methods.embedding import Embedding, embed
-from veilfit.releases.methods.new_rows import apportion, spread_evenly
+from veilfit.synthesis import tuning
+from veilfit.synthesis.domain.categories import Classes
+from veilfit.synthesis.domain.cells import Domain
+from veilfit.synthesis.embedding import Embedding, embed
+from veilfit.synthesis.sampling import apportion, spread_evenly
 
 _COUNTING = 0.3
 """The part of a vector's length that counts its row, when clusters are measured."""

@@ -11,15 +11,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import special
 
-from veilfit.privacy import tuning
 from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Floats, Grid, Intervals, Levels, Precision, Quantity
-from veilfit.privacy.domain.cells import Domain
-from veilfit.privacy.domain.histogram import Flags, Histogram, occupied
-from veilfit.privacy.domain.smoothing import Measured, smoothed
-from veilfit.privacy.estimates import combined, log_odds_of_rows
 from veilfit.privacy.mechanisms import deviation
 from veilfit.privacy.queries import Queries
+from veilfit.synthesis import tuning
+from veilfit.synthesis.domain.cells import Domain
+from veilfit.synthesis.domain.histogram import Flags, Histogram, occupied
+from veilfit.synthesis.domain.smoothing import Measured, smoothed
+from veilfit.synthesis.estimates import combined, log_odds_of_rows
 from veilfit.tables.schema import SECONDS_A_DAY, Column, Declared
 
 _DECIMALS = (60.0, 30.0, 10.0, 5.0, 1.0, 0.5, *(10.0**-places for places in range(1, 7)))

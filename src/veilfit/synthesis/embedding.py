@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from veilfit.privacy import tuning
 from veilfit.privacy.axes import Axis, Codes, Floats, Intervals, Marginal, indicators
-from veilfit.privacy.domain.cells import Domain
+from veilfit.synthesis import tuning
+from veilfit.synthesis.domain.cells import Domain
 
 _LEVELS = 48
 """A number is placed on this many levels, beside those that its cells' edges give."""

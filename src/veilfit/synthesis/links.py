@@ -11,15 +11,15 @@ from itertools import combinations
 import numpy as np
 
 from veilfit import progress
-from veilfit.privacy import tuning
 from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Floats, Grid, Marginal, Pooled, count
-from veilfit.privacy.estimates import combined, denoised, raked
 from veilfit.privacy.mechanisms import deviation
 from veilfit.privacy.queries import Candidates, Queries
-from veilfit.releases.methods.new_rows import apportion, spread_evenly
-from veilfit.releases.methods.synthetic.graph import Factor, model_cells
-from veilfit.releases.methods.synthetic.network import Network, grouped, summed
+from veilfit.synthesis import tuning
+from veilfit.synthesis.estimates import combined, denoised, raked
+from veilfit.synthesis.graph import Factor, model_cells
+from veilfit.synthesis.network import Network, grouped, summed
+from veilfit.synthesis.sampling import apportion, spread_evenly
 
 _SWEEPS_A_ROUND, _LAST_SWEEPS = 2, 10
 _LEAST_DRAWN, _MOST_DRAWN, _MOST_WORK = 4_096, 16_384, 2e7

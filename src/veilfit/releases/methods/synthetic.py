@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from veilfit.errors import listing, warn
-from veilfit.privacy import tuning
-from veilfit.privacy.domain.categories import find_classes
-from veilfit.privacy.domain.cells import Domain
 from veilfit.privacy.queries import Queries
 from veilfit.releases import forms
 from veilfit.releases.method import Protected
 from veilfit.releases.methods.new_rows import Counted, NewRows
-from veilfit.releases.methods.synthetic.fitting import fit
-from veilfit.releases.methods.synthetic.rules import check_possible
+from veilfit.synthesis import tuning
+from veilfit.synthesis.domain.categories import find_classes
+from veilfit.synthesis.domain.cells import Domain
+from veilfit.synthesis.fitting import fit
+from veilfit.synthesis.rules import check_possible
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Schema
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from veilfit.privacy.axes import Floats
-from veilfit.privacy.estimates import matern, surprise
+from veilfit.synthesis.estimates import matern, surprise
 
 _SMOOTH, _ROUGH = (0.3, 1.0, 3.0), (0.05, 0.3, 0.8, 2.0)
 """The standard deviations, in logits, that are tried for the two parts of an effect."""

@@ -12,7 +12,6 @@ import numpy as np
 from scipy import linalg, sparse, special
 
 from veilfit import progress
-from veilfit.privacy import tuning
 from veilfit.privacy.axes import (
     Additive,
     Codes,
@@ -24,10 +23,11 @@ from veilfit.privacy.axes import (
     longest_residual,
 )
 from veilfit.privacy.queries import Queries
-from veilfit.releases.methods.new_rows import apportion, spread_evenly
-from veilfit.releases.methods.synthetic.effects import Effect, bases
-from veilfit.releases.methods.synthetic.graph import draw
-from veilfit.releases.methods.synthetic.network import Network
+from veilfit.synthesis import tuning
+from veilfit.synthesis.effects import Effect, bases
+from veilfit.synthesis.graph import draw
+from veilfit.synthesis.network import Network
+from veilfit.synthesis.sampling import apportion, spread_evenly
 
 _MOST_ROUNDS, _MOST_WORK, _STAND_INS = 4, 1_200_000, 12_000
 _TRUSTS = (1.0, 0.7, 0.45, 0.25)

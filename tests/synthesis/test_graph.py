@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from veilfit.privacy.axes import Marginal, count
-from veilfit.releases.methods.new_rows import apportion, spread_evenly
-from veilfit.releases.methods.synthetic.graph import Factor, GraphicalModel
+from veilfit.synthesis.graph import Factor, GraphicalModel
+from veilfit.synthesis.sampling import apportion, spread_evenly
 
 SIZES = (3, 2, 4, 2, 2)
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import integrate, optimize, stats
 
-from veilfit.privacy.domain.histogram import occupied
-from veilfit.privacy.estimates import denoised, log_odds_of_rows, with_total
+from veilfit.synthesis.domain.histogram import occupied
+from veilfit.synthesis.estimates import denoised, log_odds_of_rows, with_total
 
 
 @pytest.mark.parametrize("noisy", [-20.0, 0.0, 15.0, 60.0])

@@ -11,14 +11,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from veilfit.errors import InputError
-from veilfit.privacy import tuning
 from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Floats, Grid, Levels, Quantity
-from veilfit.privacy.domain.cells import Domain
-from veilfit.privacy.domain.numbers import believed_missing
-from veilfit.privacy.estimates import combined, denoised, with_total
 from veilfit.privacy.mechanisms import deviation
 from veilfit.privacy.queries import Queries
+from veilfit.synthesis import tuning
+from veilfit.synthesis.domain.cells import Domain
+from veilfit.synthesis.domain.numbers import believed_missing
+from veilfit.synthesis.estimates import combined, denoised, with_total
 from veilfit.tables.schema import Column, class_column
 from veilfit.tables.spelling import fold
 

@@ -8,19 +8,19 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from veilfit.privacy import tuning
 from veilfit.privacy.axes import Additive, Codes, Floats, Grid, Integers, Quantity
-from veilfit.privacy.domain.categories import Classes
-from veilfit.privacy.domain.cells import Domain
-from veilfit.privacy.domain.search import find_domains, modelled_columns, predictive_columns, targets
 from veilfit.privacy.queries import Queries
-from veilfit.releases.methods.mixture import Mixture, fit_mixture
-from veilfit.releases.methods.new_rows import class_batches, spread_evenly
-from veilfit.releases.methods.synthetic.dates import with_date_orders
-from veilfit.releases.methods.synthetic.labels import draw_labels, fit_labels
-from veilfit.releases.methods.synthetic.links import link_count, with_links
-from veilfit.releases.methods.synthetic.network import Network, margins_by_class
-from veilfit.releases.methods.synthetic.rules import assemble, released_columns
+from veilfit.synthesis import tuning
+from veilfit.synthesis.dates import with_date_orders
+from veilfit.synthesis.domain.categories import Classes
+from veilfit.synthesis.domain.cells import Domain
+from veilfit.synthesis.domain.search import find_domains, modelled_columns, predictive_columns, targets
+from veilfit.synthesis.labels import draw_labels, fit_labels
+from veilfit.synthesis.links import link_count, with_links
+from veilfit.synthesis.mixture import Mixture, fit_mixture
+from veilfit.synthesis.network import Network, margins_by_class
+from veilfit.synthesis.rules import assemble, released_columns
+from veilfit.synthesis.sampling import class_batches, spread_evenly
 from veilfit.tables.schema import Declared, Schema
 
 _MOST_BALANCED = 200

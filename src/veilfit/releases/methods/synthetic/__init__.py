@@ -1,1 +1,0 @@
-"""The `synthetic` release: new rows, made from private answers alone."""
