@@ -15,7 +15,7 @@ from veilfit.errors import InputError
 from veilfit.storage.state import State, Stored
 from veilfit.tables import limits
 
-FORMAT = 2
+FORMAT = 3
 """The version of the release, key and model formats. A reader opens its own and every earlier one."""
 
 DOCUMENT_BYTES = 64_000_000
