@@ -14,9 +14,11 @@ from veilfit.models.model import Model
 from veilfit.models.training import train_on_release, train_on_table
 from veilfit.releases.release import Release, read_release
 from veilfit.storage.recognition import MANIFEST
+from veilfit.tables.people import warn_of_repeated_ids
 from veilfit.tables.reading import training_rows
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import open_labelled
+from veilfit.tables.spelling import name_positions
 
 
 def train(
@@ -24,6 +26,7 @@ def train(
     *,
     classifier: str = "auto",
     label: Any = None,
+    person: str | None = None,
     group_by: str | None = None,
     counts: Any = None,
     noise_sd: float = 0.0,
@@ -41,11 +44,14 @@ def train(
     ----------
     data : Release, path or table
         A release or its folder, or anything that `read_table` takes.
-    classifier : {"auto", "linear", "boost", "svm", "c45", "bp", "ball", "proportion"}
+    classifier : {"auto", "linear", "logistic", "boost", "svm", "c45", "bp", "ball", "proportion"}
         "auto" is `proportion` for counts, `svm` for up to 10,000 rows of scores, and otherwise `boost`.
         With few cases, `linear` takes the place of those two unless they predict held-out rows better.
     label : str or array, optional
         A table's label. Beside `counts`, it may be filled in for some rows only.
+    person : str, optional
+        Rows with one value in this column are one person. It is not trained on, and the intervals of
+        `logistic` allow for it.
     group_by : str, optional
         The column that holds each row's group.
     counts : path, table or list of them, optional
@@ -78,6 +84,7 @@ def train(
         own = isinstance(label, str) and label == data.manifest.label.name
         given = {
             "label": None if own else label,
+            "person": person,
             "group_by": group_by,
             "counts": counts,
             "noise_sd": noise_sd or None,
@@ -91,9 +98,13 @@ def train(
         return train_on_release(data, classifier, seed, [drop] if isinstance(drop, str) else drop)
     tables = _tables_of_counts(counts, group_by, noise_sd, out_of)
     source, name = open_labelled(
-        data, label, drop=drop, columns=columns, schema=schema, sheet=sheet, encoding=encoding
+        data, label, person=person, drop=drop, columns=columns, schema=schema, sheet=sheet, encoding=encoding
     )
+    if name is not None and source.person is not None and name_positions([name], [source.person]) == [0]:
+        raise InputError("--person cannot be the label. Name the column that tells whose row each is.")
     if not tables:
+        if classifier == "logistic":
+            warn_of_repeated_ids(source)
         return train_on_table(training_rows(source, name), classifier, seed)
     options = CountOptions(classifier, float(noise_sd or 0), out_of, seed, encoding)
     if group_by is None:

@@ -15,6 +15,8 @@ from veilfit.learners.counts import estimator as proportion
 from veilfit.learners.kernel.ball import fuzzy_ball, fuzzy_rule
 from veilfit.learners.kernel.svm import estimator as svc
 from veilfit.learners.linear import estimator as linear
+from veilfit.learners.logistic.fitting import LogisticClassifier
+from veilfit.learners.logistic.predictor import LogisticPredictor
 from veilfit.learners.predictor import Predictor
 from veilfit.tables.features.mixed import Features
 
@@ -63,6 +65,7 @@ LEARNERS = {
         Learner(network.NetworkClassifier, network.NetworkPredictor, "scaled", 20_000_000),
         Learner(c45.C45Classifier, c45.C45Predictor, "coded", 5_000_000),
         Learner(fuzzy_ball.FuzzyBallClassifier, fuzzy_rule.BallPredictor, "scaled", 2_000_000, True),
+        Learner(LogisticClassifier, LogisticPredictor, "coded", 20_000_000),
         Learner(svc.TunedSVC, svc.SVMPredictor, "scaled", 100_000),
     )
 }

@@ -21,6 +21,8 @@ def fit_randomised(
     """Return a fitted estimator of the true label. `matrix` is the rows as `learner` takes them."""
     if learner.name == "ball":
         return CloudClassifier().fit_released(matrix, labels)
+    if learner.name == "logistic":
+        return learner.create().fit(features, labels.codes, flip_rate=labels.flip_rate)
     if learner.name in ("boost", "linear"):
         return RandomisedLabelClassifier("auto" if auto else learner.name, seed).fit(features, labels)
     return learner.create(random_state=seed).fit(matrix, imputed_labels(features, labels, seed))

@@ -10,12 +10,14 @@ import pandas as pd
 
 from veilfit.errors import InputError, listing, warn
 from veilfit.learners.linear.estimator import LinearPredictor
+from veilfit.learners.logistic.predictor import LogisticPredictor
 from veilfit.learners.randomised.likelihood import ReleasedLabels
 from veilfit.models import choice
 from veilfit.models.choice import Learner
 from veilfit.models.from_randomised import fit_randomised, read_flip_rate
 from veilfit.models.inputs import CodedInput, Input, ScaledInput
 from veilfit.models.model import Model
+from veilfit.models.odds import why_no_intervals
 from veilfit.models.rare_values import without_rare_categories
 from veilfit.releases.forms import Decoder
 from veilfit.releases.release import Release, release_dataset
@@ -31,6 +33,8 @@ def train_on_table(dataset: Dataset, classifier: str, seed: int | None) -> Model
     learner = choose_learner(classifier, dataset.n_rows, dataset.schema)
     frame = dataset.collect()
     known = {"y": dataset.target.codes(frame)}
+    if learner.name == "logistic" and dataset.source.person is not None:
+        known["people"] = dataset.people()
     return fit_model(learner, dataset.schema, frame, dataset.target, known, seed, auto=classifier == "auto")
 
 
@@ -87,6 +91,8 @@ def train_on_release(release: Release, classifier: str, seed: int | None, drop: 
         model = fit_model(
             learner, schema.without(manifest.group_column), frame, manifest.label, known, seed, noise=noise
         )
+    if isinstance(model.predictor, LogisticPredictor) and (reason := why_no_intervals(manifest)):
+        model = replace(model, predictor=model.predictor.withheld(reason))
     return replace(model, method=manifest.method, release_id=manifest.release_id)
 
 

@@ -8,6 +8,7 @@ import typer
 from veilfit.cli.options import (
     READING,
     Force,
+    Person,
     Seed,
     command,
 )
@@ -19,11 +20,12 @@ def train(
     data: Annotated[Path, typer.Argument(help="A release's folder, or a table.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model's file.")],
     classifier: Annotated[
-        str, typer.Option(help="auto, linear, boost, svm, c45, bp, ball or proportion.")
+        str, typer.Option(help="auto, linear, logistic, boost, svm, c45, bp, ball or proportion.")
     ] = "auto",
     label: Annotated[
         str | None, typer.Option(metavar="COL", help="A table's label; with --counts, may have gaps.")
     ] = None,
+    person: Person = None,
     group_by: Annotated[
         str | None, typer.Option(metavar="COL", help="The column of each row's group.")
     ] = None,
@@ -52,6 +54,7 @@ def train(
         data,
         classifier=classifier,
         label=label,
+        person=person,
         group_by=group_by,
         counts=counts or None,
         noise_sd=noise_sd,

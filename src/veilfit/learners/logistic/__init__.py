@@ -1,0 +1,1 @@
+"""Plain logistic regression, with the covariance that its intervals need."""

@@ -1,0 +1,75 @@
+"""A logistic model's coefficients as odds ratios, and when their intervals can be trusted."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from veilfit.learners.logistic.predictor import LogisticPredictor
+from veilfit.learners.logistic.terms import MISSING, NUMBER, Term
+from veilfit.releases.manifest import Manifest
+from veilfit.tables.schema import Schema
+
+Z95 = float(special.ndtri(0.975))
+MISSING_LEVEL = "(missing)"
+_LARGEST_LOG = 690.0
+"""Keeps every ratio and limit a finite, positive float."""
+
+
+@dataclass(frozen=True)
+class OddsRatio:
+    """How the odds change with one term, the other columns held fixed."""
+
+    column: str
+    level: str | None
+    """A category, or "(missing)". None for one unit of a number."""
+    reference: str | None
+    """What `level` is compared with."""
+    odds_ratio: float
+    interval: tuple[float, float] | None
+    """The 95% interval, or None where the model can give no honest one."""
+
+
+def odds_ratios(predictor: LogisticPredictor, schema: Schema, positive: int, against: int) -> list[OddsRatio]:
+    """Return the ratio of each term, for the odds of one class against another."""
+    effects, errors = predictor.contrast(positive, against)
+    return [
+        OddsRatio(
+            *term_names(term, schema),
+            ratio(effect),
+            None if errors is None else (ratio(effect - Z95 * errors[at]), ratio(effect + Z95 * errors[at])),
+        )
+        for at, (term, effect) in enumerate(zip(predictor.terms, effects, strict=True))
+    ]
+
+
+def ratio(log_odds: float) -> float:
+    return math.exp(np.clip(log_odds, -_LARGEST_LOG, _LARGEST_LOG))
+
+
+def term_names(term: Term, schema: Schema) -> tuple[str, str | None, str | None]:
+    """Return a term's column, level and reference."""
+    column = schema.columns[term.column]
+    names = dict(enumerate(column.categories or ()))
+    if term.level == MISSING:
+        return column.name, MISSING_LEVEL, names.get(term.reference, "(the mean)")
+    if term.level != NUMBER:
+        return column.name, names.get(term.level), names.get(term.reference)
+    return (column.name, "true", "false") if column.kind == "boolean" else (column.name, None, None)
+
+
+def why_no_intervals(manifest: Manifest) -> str | None:
+    """Say why a fit to this release's rows would give intervals that are too narrow, if it would."""
+    if not manifest.form.one_row_each:
+        reason = "the rows are synthetic, and an interval would miss the error of making them"
+    elif manifest.form.decoder:
+        reason = "generalising the values biases the odds ratios by an unknown amount"
+    elif manifest.guarantee.unit == "person":
+        reason = "a person has several rows, and the release does not say which"
+    else:
+        return None
+    return (
+        f"There are no intervals, since {reason}. For intervals that hold, the owner can run "
+        "`veilfit train --classifier logistic --epsilon 1` on the table."
+    )
