@@ -40,18 +40,6 @@ def test_a_rare_outcome_in_scores_gets_the_svm_only_if_it_needs_one(logit, expec
     assert model.predict_proba(X, release.key)[:, 1].mean() == pytest.approx(y.mean(), rel=0.25)
 
 
-def test_the_mean_of_two_models_has_the_mean_of_their_logits(people, tmp_path):
-    trees, additive = (
-        veilfit.train(people, label="outcome", classifier=name) for name in ("boost", "linear")
-    )
-    replace(trees, predictor=trees.predictor.averaged_with(additive.predictor)).save(tmp_path / "mean")
-    logits = [
-        special.logit(np.asarray(model.predict_proba(people))[:, 1])
-        for model in (veilfit.load(tmp_path / "mean"), trees, additive)
-    ]
-    np.testing.assert_allclose(logits[0], np.mean(logits[1:], axis=0), atol=1e-6)
-
-
 def test_a_release_may_name_its_classifier(people):
     release = veilfit.protect(people, label="outcome", method="pca", seed=0)
     release.manifest.details["classifier"] = "c45"

@@ -15,10 +15,12 @@ class Predictor(Protocol):
     and one that was not run the same code.
     """
 
-    kind: ClassVar[str]
-    """The name stored in model files. It never changes."""
     embeds_rows: ClassVar[bool]
     """Whether the state holds training rows, as a kernel model's does."""
+
+    @property
+    def kind(self) -> str:
+        """The classifier's name, which model files store. It never changes."""
 
     @property
     def probabilistic(self) -> bool:

@@ -17,6 +17,7 @@ from veilfit.learners.kernel.svm import estimator as svc
 from veilfit.learners.linear import estimator as linear
 from veilfit.learners.logistic.fitting import LogisticClassifier
 from veilfit.learners.logistic.predictor import LogisticPredictor
+from veilfit.learners.logits import LogitModel
 from veilfit.learners.predictor import Predictor
 from veilfit.tables.features.mixed import Features
 
@@ -38,6 +39,7 @@ _LIKELY, _CLEAR = 1.0, 3.0
 
 @dataclass(frozen=True)
 class Learner:
+    name: str
     estimator: Any
     predictor: type[Predictor]
     input: str
@@ -45,10 +47,6 @@ class Learner:
     most_rows: int
     """Past this, training would take hours."""
     takes_counts: bool = False
-
-    @property
-    def name(self) -> str:
-        return self.predictor.kind
 
     def create(self, **settings: Any) -> Any:
         """Make the estimator, with those of the settings that it has."""
@@ -59,14 +57,14 @@ class Learner:
 LEARNERS = {
     learner.name: learner
     for learner in (
-        Learner(boost.BoostClassifier, boost.BoostPredictor, "coded", 100_000_000),
-        Learner(linear.LinearClassifier, linear.LinearPredictor, "coded", 2_000_000),
-        Learner(proportion.ProportionClassifier, proportion.ProportionPredictor, "coded", 20_000_000, True),
-        Learner(network.NetworkClassifier, network.NetworkPredictor, "scaled", 20_000_000),
-        Learner(c45.C45Classifier, c45.C45Predictor, "coded", 5_000_000),
-        Learner(fuzzy_ball.FuzzyBallClassifier, fuzzy_rule.BallPredictor, "scaled", 2_000_000, True),
-        Learner(LogisticClassifier, LogisticPredictor, "coded", 20_000_000),
-        Learner(svc.TunedSVC, svc.SVMPredictor, "scaled", 100_000),
+        Learner("boost", boost.BoostClassifier, LogitModel, "coded", 100_000_000),
+        Learner("linear", linear.LinearClassifier, LogitModel, "coded", 2_000_000),
+        Learner("proportion", proportion.ProportionClassifier, LogitModel, "coded", 20_000_000, True),
+        Learner("bp", network.NetworkClassifier, network.NetworkPredictor, "scaled", 20_000_000),
+        Learner("c45", c45.C45Classifier, c45.C45Predictor, "coded", 5_000_000),
+        Learner("ball", fuzzy_ball.FuzzyBallClassifier, fuzzy_rule.BallPredictor, "scaled", 2_000_000, True),
+        Learner("logistic", LogisticClassifier, LogisticPredictor, "coded", 20_000_000),
+        Learner("svm", svc.TunedSVC, svc.SVMPredictor, "scaled", 100_000),
     )
 }
 

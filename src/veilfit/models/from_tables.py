@@ -14,6 +14,7 @@ from veilfit.learners.counts.estimator import ProportionPredictor, check_class_c
 from veilfit.learners.counts.overlapping.fitting import fit_tables
 from veilfit.learners.counts.overlapping.loss import Floats, Marginal, Tables
 from veilfit.learners.counts.overlapping.scaling import counted_population, scale_to_rows
+from veilfit.learners.logits import LogitModel
 from veilfit.learners.population import Population
 from veilfit.models.from_counts import CountOptions, known_labels, label_for
 from veilfit.models.inputs import CodedInput
@@ -23,6 +24,7 @@ from veilfit.models.table_cells import PlacedTable, place_table
 from veilfit.models.table_checks import refuse_contradictions, refuse_impossible
 from veilfit.models.training import choose_learner
 from veilfit.progress import track
+from veilfit.storage.state import Stored
 from veilfit.tables import limits
 from veilfit.tables.counts import look_like_shares, refuse_total_as_class
 from veilfit.tables.marginals import CountTable, read_count_table
@@ -89,7 +91,10 @@ def train_on_tables(source: Source, label: str | None, counts: Sequence[Any], op
         )
     name = label or next((table.class_column for table in tables if table.class_column), None)
     target = label_for(name, schema, classes)
-    return Model(schema, target, None, CodedInput(schema), ProportionPredictor(model), notes=tuple(notes))
+    predictor = LogitModel.from_state(
+        Stored(ProportionPredictor(model).to_state()), len(schema), len(classes)
+    )
+    return Model(schema, target, None, CodedInput(schema), predictor, notes=tuple(notes))
 
 
 def _with_one_set_of_classes(tables: list[CountTable]) -> list[CountTable]:

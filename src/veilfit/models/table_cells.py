@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from veilfit.errors import InputError, counted, listing, warn
-from veilfit.learners.counts.grid import Axis, Grid
+from veilfit.learners.additive.cells import Axis, Grid
 from veilfit.tables.bands import Band, fit_together, parse_bands
 from veilfit.tables.marginals import CountTable
 from veilfit.tables.reading import conform

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from veilfit.errors import InputError, listing, warn
-from veilfit.learners.linear.estimator import LinearPredictor
 from veilfit.learners.logistic.predictor import LogisticPredictor
+from veilfit.learners.logits import LogitModel, logits_of
 from veilfit.learners.randomised.likelihood import ReleasedLabels
 from veilfit.models import choice
 from veilfit.models.choice import Learner
@@ -160,7 +160,11 @@ def fit_model(
         label=Column(label.name, "category", classes, coded_as=label.coded_as, missing=label.missing),
         decoder=decoder,
         input=prepared,
-        predictor=estimator.predictor_,
+        predictor=choice.LEARNERS[estimator.predictor_.kind].predictor.from_state(
+            Stored(estimator.predictor_.to_state()), prepared.width, len(classes)
+        )
+        if estimator.predictor_.kind in ("linear", "boost", "proportion")
+        else estimator.predictor_,
         notes=notes if validation is None else (validation.summary(), *notes),
     )
 
@@ -179,5 +183,5 @@ def _model_of_one_class(schema: Schema, label: Column, codes: Any, decoder: Deco
         label,
         decoder,
         prepared,
-        LinearPredictor.constant(prepared.width, counts / counts.sum()),
+        LogitModel.flat("linear", prepared.width, logits_of(counts / counts.sum())),
     )

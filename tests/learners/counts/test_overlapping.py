@@ -4,7 +4,7 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
 from veilfit import InputError
-from veilfit.learners.counts.grid import Axis, CellEffects, Grid
+from veilfit.learners.additive.cells import Axis, CellEffects, Grid
 from veilfit.learners.counts.overlapping.fitting import fit_tables
 from veilfit.learners.counts.overlapping.loss import GapLoss, Marginal, Tables, censored
 from veilfit.storage.state import Stored

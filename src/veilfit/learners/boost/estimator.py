@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from veilfit import progress
-from veilfit.learners.boost.forest import Forest
 from veilfit.learners.labelled import read_labels, sample_by_class
 from veilfit.learners.linear.estimator import LinearPredictor
 from veilfit.learners.threads import thread_count
+from veilfit.learners.trees.forest import Forest
 from veilfit.machine import import_lightgbm
 from veilfit.storage.state import State, Stored
 from veilfit.tables.features.mixed import Features, fit_features, read_features

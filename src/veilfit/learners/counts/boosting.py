@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from veilfit.learners.boost.forest import Forest
 from veilfit.learners.counts.likelihood import CountedGroups, Floats, count_loss, label_variances
+from veilfit.learners.trees.forest import Forest
 from veilfit.machine import import_lightgbm
 
 if TYPE_CHECKING:

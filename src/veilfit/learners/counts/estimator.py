@@ -13,9 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from veilfit.errors import InputError, warn
-from veilfit.learners.boost.forest import Forest
+from veilfit.learners.additive.cells import CellEffects
 from veilfit.learners.counts.basis import Basis
-from veilfit.learners.counts.grid import CellEffects
 from veilfit.learners.counts.likelihood import probabilities
 from veilfit.learners.counts.model import CountModel, fit_counts
 from veilfit.learners.counts.own_rates import GroupColumns
@@ -23,6 +22,7 @@ from veilfit.learners.counts.rows import arrange_rows
 from veilfit.learners.counts.selection import Tallies, count_error, noise_variance
 from veilfit.learners.counts.validation import CountValidation, ecological_caveat
 from veilfit.learners.supervision import read_supervision
+from veilfit.learners.trees.forest import Forest
 from veilfit.storage.state import State, Stored
 from veilfit.tables.features.mixed import fit_features, read_features
 

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from scipy import optimize
 from sklearn.exceptions import ConvergenceWarning
 
-from veilfit.learners.boost.forest import Forest
+from veilfit.learners.additive.cells import CellEffects
 from veilfit.learners.counts.additive import MANY_CLASSES, AdditiveFit, AdditiveProblem
 from veilfit.learners.counts.basis import Basis, choose_basis
 from veilfit.learners.counts.boosting import CountBooster, bin_rows
-from veilfit.learners.counts.grid import CellEffects
 from veilfit.learners.counts.likelihood import CountedGroups, Floats, count_loss, probabilities
+from veilfit.learners.trees.forest import Forest
 from veilfit.progress import task
 
 N_FOLDS = 5

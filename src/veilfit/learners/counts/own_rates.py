@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from veilfit.learners.counts.grid import Axis, CellEffects, Grid
+from veilfit.learners.additive.cells import Axis, CellEffects, Grid
 from veilfit.learners.counts.lbfgs import minimise
 from veilfit.learners.counts.likelihood import CountedGroups, Floats, count_loss, label_variances
 from veilfit.learners.counts.model import CountModel

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from veilfit import progress
-from veilfit.learners.boost.forest import Forest
 from veilfit.learners.randomised.likelihood import Floats, ReleasedLabels
 from veilfit.learners.threads import thread_count
+from veilfit.learners.trees.forest import Forest
 from veilfit.machine import import_lightgbm
 from veilfit.tables.features.mixed import Features
 

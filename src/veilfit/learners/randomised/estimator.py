@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from veilfit.errors import warn
 from veilfit.learners.boost.estimator import BoostPredictor
-from veilfit.learners.boost.forest import Forest
 from veilfit.learners.kernel.ball.bandwidths import Roster
 from veilfit.learners.kernel.ball.fuzzy_ball import PURE_ENOUGH, FuzzyBallClassifier
 from veilfit.learners.linear.estimator import LinearPredictor
@@ -15,6 +14,7 @@ from veilfit.learners.randomised.additive import AdditivePath
 from veilfit.learners.randomised.boosting import fit_trees
 from veilfit.learners.randomised.likelihood import ReleasedLabels
 from veilfit.learners.threads import one_blas_thread
+from veilfit.learners.trees.forest import Forest
 from veilfit.tables.features.mixed import Features
 
 _FOLDS = 5

@@ -19,7 +19,7 @@ from numba import njit
 from numpy.typing import NDArray
 from scipy import special
 
-from veilfit.learners.counts.grid import Grid
+from veilfit.learners.additive.cells import Grid
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]

@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from veilfit.learners.additive.cells import CellEffects, Grid
 from veilfit.learners.counts.basis import choose_basis
-from veilfit.learners.counts.grid import CellEffects, Grid
 from veilfit.learners.counts.model import CountModel
 from veilfit.learners.counts.overlapping.loss import Codes, Floats, GapLoss, Partitions, Tables
 

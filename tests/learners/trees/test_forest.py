@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from veilfit.errors import InputError
-from veilfit.learners.boost.forest import Forest
+from veilfit.learners.trees.forest import Forest
 from veilfit.storage.state import Stored
 
 

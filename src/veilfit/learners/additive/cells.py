@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from veilfit.learners.counts.basis import dense_columns
+from veilfit.arrays import Floats, Integers
+from veilfit.learners.additive.curves import dense_columns
 from veilfit.storage.state import State, Stored
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True, eq=False)
