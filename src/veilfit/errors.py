@@ -66,6 +66,17 @@ def suggestion(name: str, choices: Iterable[str], otherwise: str | None = None) 
     return otherwise or f"The choices are {listing(by_lower_case.values())}."
 
 
+def one_or_more(value: Any) -> list[Any]:
+    """Return the values of an option that takes one or several. A column's name may be a number.
+
+    >>> one_or_more("age"), one_or_more(20), one_or_more((1, 2)), one_or_more(None)
+    (['age'], [20], [1, 2], [])
+    """
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
 def check_seed(seed: Any) -> None:
     if seed is not None and not (hasattr(seed, "__index__") and 0 <= seed < 2**32):
         raise InputError(f"--seed must be a whole number from 0 to {2**32 - 1}.")

@@ -162,7 +162,7 @@ def test_an_inconsistent_release_trains_or_is_refused(tmp_path_factory, method, 
 
 
 def test_parquet_with_other_rows_than_stated_is_refused_on_opening(tmp_path):
-    path = shutil.copytree(CURRENT / "noise", tmp_path / "release") / "data.parquet"
+    path = shutil.copytree(HERE / "2" / "noise", tmp_path / "release") / "data.parquet"
     pd.read_parquet(path).sample(1000, replace=True).to_parquet(path, index=False)
     with pytest.raises(InputError, match="1,000 rows instead of 60"):
         veilfit.load(tmp_path / "release")
@@ -179,7 +179,8 @@ def test_parquet_with_other_rows_than_stated_is_refused_on_opening(tmp_path):
     ],
 )
 def test_a_damaged_release(tmp_path, file, change, cause):
-    path = shutil.copytree(CURRENT / "groups", tmp_path / "release") / file
+    """Format 2 has no checksums, which would catch most of these first."""
+    path = shutil.copytree(HERE / "2" / "groups", tmp_path / "release") / file
     path.write_text(change(path.read_text(encoding="utf-8")), encoding="utf-8")
     with pytest.raises(InputError, match=cause):
         veilfit.train(tmp_path / "release")

@@ -1,11 +1,18 @@
 """No verb and no `save` destroys a user's file, writes into a release, or widens a mode."""
 
+import errno
+import hashlib
+import json
 import os
 import shlex
 import stat
+import subprocess
+import sys
 import time
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -102,9 +109,64 @@ def test_no_output_replaces_its_input(run):
     assert contents() == before
 
 
-def test_a_file_added_to_a_release_is_not_lost(run):
-    Path("release/README.md").write_text("# What I did with it\n")
-    assert '"README.md", which would be lost' in run(WRITERS["release"], "release", status=2).stderr
+@pytest.mark.parametrize("name", ["README.md", "data.csv", "groups.csv"])
+def test_a_file_changed_in_a_release_is_neither_lost_nor_used(run, name):
+    listed = json.loads(Path("release/release.json").read_text(encoding="utf-8"))["sha256"]
+    files = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in Path("release").iterdir()}
+    assert listed == {file: files[file] for file in ("README.md", "data.csv")}
+    with Path("release", name).open("a") as stream:
+        stream.write("\n")
+    assert f'"{name}", which would be lost' in run(WRITERS["release"], "release", status=2).stderr
+    assert f'SHA-256 of "{name}"' in run("train release -o {}", "other", status=2).stderr
+
+
+@pytest.mark.parametrize("attributes", [True, False], ids=["attributes", "no attributes"])
+@pytest.mark.parametrize("command", [WRITERS["predictions"], WRITERS["scores"], "schema people.csv -o {}"])
+def test_force_spares_what_only_looks_like_output(run, command, attributes, monkeypatch):
+    if not attributes:
+        monkeypatch.setattr(os, "setxattr", Mock(side_effect=OSError), raising=False)
+    Path("before").mkdir()
+    run(command, "before/out")
+    Path("before").rename("after")
+    run(command, "after/out")
+    text = Path("after/out").read_bytes()
+    Path("typed").write_bytes(text)
+    Path("after/out").write_bytes(text + text.splitlines(True)[-1])
+    before = contents()
+    for place in ("typed", "after/out"):
+        assert "delete it yourself" in run(command, place, status=2).stderr
+    assert contents() == before
+
+
+def test_force_spares_output_of_another_kind_and_a_zip_that_holds_a_model(run):
+    run(WRITERS["predictions"], "out")
+    run(WRITERS["scores"], "out", status=2)
+    with zipfile.ZipFile("backup", "w") as archive:
+        archive.write("model")
+    run(WRITERS["model"], "backup", status=2)
+
+
+def test_a_failure_after_a_charge_says_that_it_stands(run, monkeypatch):
+    veilfit.budget("book", epsilon=100)
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=[OSError(errno.ENOSPC, "") for _ in range(2)]))
+    told = run(PROTECT.replace("noise", "labels --epsilon 5 --budget book -o {}"), "out", status=1).stderr
+    assert "The budget book was charged" in told
+    assert len(veilfit.budget("book").releases) == 1
+    assert "budget" not in run(WRITERS["release"], "out", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ("noise --label age", "--label is given 2 times"),
+        ("noise --output=other", "--output is given 2 times"),
+        ("synthetic --epsilon 1 --epsilon 9", "--epsilon is given 2 times"),
+        ("synthetic --rows 100000000000", "at most 100,000,000"),
+    ],
+)
+def test_a_slip_in_the_options_writes_nothing(run, more, cause):
+    assert cause in run(PROTECT.replace("noise", more + " -o {}"), "out", status=2).stderr
+    assert not Path("out").exists()
 
 
 @posix
@@ -136,11 +198,20 @@ def test_saves_at_once_leave_one_release_with_its_own_key(made, tmp_path, monkey
         assert sorted(os.listdir(folder.parent)) == ["release", "release.key"]
 
 
-def test_a_lock_that_is_never_freed_is_named(made, tmp_path, monkeypatch):
+def test_the_lock_of_a_killed_run_stops_no_one(made, tmp_path, monkeypatch):
+    monkeypatch.setattr(atomic, "_LOCK_SECONDS", 0.05)
+    program = f"import filelock, os; (lock := filelock.FileLock({atomic.LOCK!r})).acquire(); os._exit(9)"
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=False)
+    assert os.listdir(tmp_path) == [atomic.LOCK]
+    made[2].save(tmp_path / "model")
+    assert os.listdir(tmp_path) == ["model"]
+
+
+def test_a_lock_that_is_held_is_not_passed(made, tmp_path, monkeypatch):
     monkeypatch.setattr(atomic, "_LOCK_SECONDS", 0.05)
     with (
         atomic.locked([tmp_path]),
         ThreadPoolExecutor(1) as pool,
-        pytest.raises(InputError, match=atomic.LOCK),
+        pytest.raises(InputError, match="Another run"),
     ):
         pool.submit(made[2].save, tmp_path / "model").result()

@@ -75,7 +75,7 @@ def write_inputs(folder: Path, force: bool = False) -> tuple[Path, Path, Path]:
     patients, new_patients, schema = (
         folder / name for name in ("patients.csv", "new-patients.csv", "schema.toml")
     )
-    tables = (Output(path, "table", force, columns=list(table)) for path in (patients, new_patients))
+    tables = (Output(path, "demo table", force) for path in (patients, new_patients))
     with writing(*tables, Output(schema, "schema", force)) as drafts:
         table[_HELD_OUT:].to_csv(drafts[0], index=False)
         table[:_HELD_OUT].to_csv(drafts[1], index=False)

@@ -3,10 +3,12 @@
 import atexit
 import gc
 import signal
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from veilfit.cli.commands import audit, budget, check, compare, predict, protect, reproduce, schema, train
 from veilfit.cli.options import (
@@ -22,6 +24,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+
+
+class _Command(TyperCommand):
+    """Refuses an option that is given twice, where the parser would let the last one win in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and not option.multiple:
+                ctx.fail(f"{option.opts[0]} is given {times} times. Give it once.")
+        return super().parse_args(ctx, args)
 
 
 def _print_version(wanted: bool) -> None:
@@ -58,7 +71,7 @@ for function in (
     *(demo, schema.schema, compare.compare, protect.protect, budget.budget, train.train),
     *(predict.transform, predict.predict, predict.evaluate, audit.audit, check.check, reproduce.reproduce),
 ):
-    app.command()(function)
+    app.command(cls=_Command)(function)
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -15,6 +16,7 @@ from veilfit import progress
 from veilfit.errors import InputError, VeilfitWarning
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CHARGE = "veilfit_charge"
 
 
 def say(text: object = "", *, err: bool = False) -> None:
@@ -51,13 +53,31 @@ def reporting() -> Iterator[None]:
     except typer.Exit:
         raise
     except InputError as error:
-        say(f"error: {error}", err=True)
+        say(_message(str(error), error), err=True)
         raise typer.Exit(2) from None
     except (Exception, KeyboardInterrupt) as error:
         if os.environ.get("VEILFIT_DEBUG"):
             raise
-        say(f"error: {_failure(error)}", err=True)
+        say(_message(_failure(error), error), err=True)
         raise typer.Exit(1) from None
+
+
+@contextmanager
+def after_charging(budget: Path | None) -> Iterator[None]:
+    """Save what a budget has just paid for. If that fails, the message says that the charge stands."""
+    try:
+        yield
+    except BaseException as error:
+        if budget is not None:
+            vars(error)[_CHARGE] = (
+                f"The budget {budget} was charged before this failure, and a charge is never taken back. Running "
+                f"again spends as much once more; `veilfit budget {budget}` shows the account."
+            )
+        raise
+
+
+def _message(cause: str, error: BaseException) -> str:
+    return f"error: {cause} {vars(error).get(_CHARGE, '')}".rstrip()
 
 
 def _failure(error: BaseException) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from veilfit.errors import InputError, warn
+from veilfit.errors import InputError, one_or_more, warn
 from veilfit.releases.manifest import Manifest
 from veilfit.releases.methods.anonymize.anonymity import Anonymity, Sensitive, classes_of, measure
 from veilfit.releases.release import Release, read_release
@@ -58,9 +58,7 @@ def check(
     manifest = table.manifest if isinstance(table, Release) else None
     source = open_source(table.table if manifest else table, person=person, **reading)
     warn_of_repeated_ids(source)
-    known = [
-        find_name(name, source.names, "--quasi") for name in ([quasi] if isinstance(quasi, str) else quasi)
-    ]
+    known = [find_name(name, source.names, "--quasi") for name in one_or_more(quasi)]
     if not known:
         raise InputError("Name at least one quasi-identifier with --quasi.")
     hidden = None if sensitive is None else find_name(sensitive, source.names, "--sensitive")

@@ -24,7 +24,7 @@ def transform_file(
     """Write the rows in the release's columns, and return how many there are."""
     opened = open_key(key)
     with connected(open_source(data, **reading).with_blank_rows(), scheduler) as source:
-        file = Output(output, "table", force, (*source.paths, key), (opened.mapping or opened).schema.names)
+        file = Output(output, "table of transformed rows", force, (*source.paths, key))
         return _write(map(to_arrow, transformed(opened, source)), file)
 
 
@@ -47,7 +47,9 @@ def predict_file(
     opened = open_model(model)
     decision = decide(opened, positive, threshold)
     with connected(open_source(data, **reading).with_blank_rows(), scheduler) as source:
-        file = Output(output, "table", force, (*source.paths, *input_paths(model, key, counts)))
+        file = Output(
+            output, "table of predictions", force, (*source.paths, *input_paths(model, key, counts))
+        )
         check(file)
         batches = predictions(opened, source, key, decision, group_by, counts, reading.get("encoding"))
         tables = (_prediction_table(opened, *batch) for batch in batches)

@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast, get_args
 
-from veilfit.errors import InputError
+from veilfit.errors import InputError, listing
 from veilfit.privacy.guarantee import Guarantee, GuaranteeKind, Unit
 from veilfit.releases.forms import Form
 from veilfit.releases.registry import METHODS
 from veilfit.storage.archive import DOCUMENT_BYTES, FORMAT, parse_document
 from veilfit.storage.columns import column_state, read_column, read_columns, schema_state
-from veilfit.storage.recognition import MANIFEST
+from veilfit.storage.recognition import COUNTS, MANIFEST, SHEET, sha256
 from veilfit.storage.state import State, Stored
 from veilfit.tables import limits
+from veilfit.tables.formats.writing import FORMATS
 from veilfit.tables.schema import Column, Schema
+
+_FIRST_WITH_CHECKSUMS = 3
 
 
 @dataclass(frozen=True)
@@ -68,10 +71,10 @@ class Manifest:
             "columns": schema_state(self.schema),
         }
 
-    def to_json(self) -> str:
-        text = json.dumps(
-            self.to_state(), indent=1, ensure_ascii=False, allow_nan=False, default=lambda v: v.tolist()
-        )
+    def to_json(self, checksums: Mapping[str, str] | None = None) -> str:
+        """Return the text of release.json, with the SHA-256 of the release's other files."""
+        state = self.to_state() | {"sha256": checksums}
+        text = json.dumps(state, indent=1, ensure_ascii=False, allow_nan=False, default=lambda v: v.tolist())
         return text + "\n"
 
 
@@ -85,12 +88,26 @@ def _read_guarantee(kind: GuaranteeKind, stored: Stored) -> Guarantee:
     return Guarantee(kind, budget.number("epsilon", low=0), delta, unit)
 
 
+def _refuse_changed_files(folder: Path, written: Mapping[str, Any]) -> None:
+    files = [folder / name for name in (*(f"data.{format}" for format in FORMATS), COUNTS, SHEET)]
+    if changed := [file.name for file in files if file.is_file() and sha256(file) != written.get(file.name)]:
+        raise InputError(
+            f"The release {folder} was changed after it was made: the SHA-256 of {listing(changed)} is not the one "
+            f"in {MANIFEST}. Saving from a spreadsheet does that, and so does a transfer that converts line endings. "
+            "Ask the owner for a new copy, in a zip file. To use rows that you changed on purpose, copy their file "
+            "out of the release, and give it as an ordinary table."
+        )
+
+
 def read_manifest(folder: Path) -> Manifest:
+    """Read release.json, and refuse a release whose files are not those that it lists."""
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} is not a release: it has no {MANIFEST}.")
     limits.check(path.stat().st_size, DOCUMENT_BYTES, str(path), "bytes")
     stored = parse_document(path.read_bytes(), str(path), ("release",))
+    if stored.integer("format") >= _FIRST_WITH_CHECKSUMS:
+        _refuse_changed_files(folder, stored.child("sha256").values)
     schema, label = read_columns(stored), read_column(stored.child("label"))
     group_column = stored.text("group_column") if stored.has("group_column") else None
     stored.require(label.is_category and label.categories, "its label has no classes")

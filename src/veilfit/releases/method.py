@@ -71,7 +71,7 @@ def check_option(name: str, value: Any, low: float, high: float = np.inf, *, who
     numeric = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
     if not (numeric and (low <= value if whole else low < value) and value <= high and value < np.inf):
         wanted = f"a whole number of at least {low:g}" if whole else f"a number above {low:g}"
-        most = f" and at most {high:g}" if high < np.inf else ""
+        most = f" and at most {high:,.12g}" if high < np.inf else ""
         raise InputError(f"{flag(name)} must be {wanted}{most}, not {value!r}.")
 
 

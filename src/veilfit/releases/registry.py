@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from veilfit.errors import InputError, flag, listing, suggestion
+from veilfit.errors import InputError, flag, listing, one_or_more, suggestion
 
 if TYPE_CHECKING:
     from veilfit.releases.method import Method
@@ -37,9 +37,9 @@ class Option:
         """Bring a value from Python or the command line to the one shape that the method takes."""
         if self.metavar is None:
             return value
-        values = (value,) if isinstance(value, str) else value
         if self.type is list:
-            return tuple(values)
+            return tuple(map(str, one_or_more(value)))
+        values = value if isinstance(value, Mapping) else one_or_more(value)
         try:
             pairs = list(values.items()) if isinstance(values, Mapping) else [v.split("=", 1) for v in values]
             files = {str(column): os.fspath(file) for column, file in pairs}

@@ -15,7 +15,7 @@ from veilfit.releases.manifest import Manifest, read_manifest
 from veilfit.releases.sheet import sheet
 from veilfit.storage.atomic import PathName
 from veilfit.storage.outputs import Output, check, writing
-from veilfit.storage.recognition import COUNTS, MANIFEST, SHEET
+from veilfit.storage.recognition import COUNTS, MANIFEST, SHEET, checksums
 from veilfit.storage.state import Stored
 from veilfit.tables.cells import Part
 from veilfit.tables.dataset import Dataset
@@ -102,8 +102,8 @@ class Release:
                 write_table(draft / f"data.{format}", batches, format, advance)
             if self.groups is not None:
                 write_table(draft / COUNTS, [to_arrow(self.groups.reset_index(allow_duplicates=True))], "csv")
-            (draft / MANIFEST).write_text(self.manifest.to_json(), encoding="utf-8")
             (draft / SHEET).write_text(sheet(self.manifest, format), encoding="utf-8")
+            (draft / MANIFEST).write_text(self.manifest.to_json(checksums(draft)), encoding="utf-8")
 
 
 def _outputs(

@@ -5,7 +5,7 @@ import secrets
 import shutil
 import stat
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 
@@ -27,15 +27,20 @@ def locked(folders: Iterable[Path]) -> Iterator[None]:
         # Every run takes its locks in one order, so two cannot wait for each other.
         for folder in sorted({folder for folder in folders if folder.is_dir()}):
             try:
-                # This kind of lock leaves no file behind, and holds across machines that share the folder.
-                stack.enter_context(filelock.SoftFileLock(folder / LOCK, timeout=_LOCK_SECONDS))
+                # The system frees this kind of lock when its process ends, however it ends.
+                stack.enter_context(filelock.FileLock(folder / LOCK, timeout=_LOCK_SECONDS))
             except filelock.Timeout:
-                raise InputError(
-                    f"Another run is writing in {folder}. If none is, delete {folder / LOCK} and try again."
-                ) from None
+                raise InputError(f"Another run is writing in {folder}. Try again when it ends.") from None
             except OSError as error:
                 raise InputError(f"Cannot write in {folder}: {error.strerror}.") from None
+            stack.callback(_remove_lock, folder / LOCK)
         yield
+
+
+def _remove_lock(path: Path) -> None:
+    """Leave no file behind. It goes while it is held; a run that had opened it notices, and makes another."""
+    with suppress(OSError):
+        path.unlink()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 
 from veilfit.errors import InputError, listing
 from veilfit.storage.atomic import PathName, commit, locked, scratch
-from veilfit.storage.recognition import Kind, foreign_entries, is_earlier_output, is_release
+from veilfit.storage.recognition import foreign_entries, is_earlier_output, is_release, keep_receipt, receipt
 
 
 def input_paths(*inputs: Any) -> tuple[Path, ...]:
@@ -28,13 +28,12 @@ class Output:
     """A file, or a release's folder, that is to be written."""
 
     path: PathName
-    kind: Kind
+    kind: str
+    """What it is, as a message would call it: "report", "table of predictions". Any noun will do."""
     force: bool
     """Whether to replace an earlier output of this kind, or an empty file. Nothing else is ever replaced."""
     inputs: Collection[Path] = ()
     """The files and folders that it is made from."""
-    columns: Collection[str] = ()
-    """For a table with the user's own column names: those names, by which an earlier one is known."""
 
     @property
     def target(self) -> Path:
@@ -59,10 +58,10 @@ class Output:
                 raise InputError(f"{path} is a folder. Name a file to write.")
             if not target.is_file():
                 raise InputError(f"{path} exists and is not an ordinary file.")
-            if target.stat().st_size and not is_earlier_output(target, self.kind, self.columns):
+            if target.stat().st_size and not is_earlier_output(target, self.kind):
                 raise InputError(
-                    f"{path} exists already, and is not an earlier veilfit {self.kind}, so even --force does not "
-                    "replace it. Choose another name, or delete it yourself."
+                    f"{path} exists already, and is not an earlier veilfit {self.kind} as it was written, so even "
+                    "--force does not replace it. Choose another name, or delete it yourself."
                 )
         elif not target.is_dir():
             raise InputError(f"{path} exists and is not a folder.")
@@ -70,7 +69,8 @@ class Output:
             raise InputError(f"The folder {path} is not writable. Choose another.")
         elif foreign := foreign_entries(target):
             raise InputError(
-                f"The folder {path} holds {listing(foreign)}, which would be lost. Choose another."
+                f"The folder {path} holds {listing(foreign)}, which would be lost, and which veilfit cannot prove "
+                "that it wrote. Choose another folder, or delete this one yourself."
             )
         elif not is_release(target):
             return
@@ -125,8 +125,15 @@ def writing(*outputs: Output) -> Iterator[list[Path]]:
         _publish(drafts, outputs)
 
 
+def write_text(output: Output, text: str, *, private: bool = False) -> None:
+    """Write one file of text. Only its owner can read a `private` one."""
+    with writing(output) as (draft,):
+        draft.touch(0o600 if private else 0o666)
+        draft.write_text(text, encoding="utf-8", errors="replace")
+
+
 @contextmanager
-def writing_files(folder: Path, kind: Kind, force: bool) -> Iterator[Path]:
+def writing_files(folder: Path, kind: str, force: bool) -> Iterator[Path]:
     """Like `writing`, for files whose names are not known yet. Other files in `folder` stay."""
     with scratch(folder.resolve()) as (place,):
         yield place
@@ -141,6 +148,10 @@ def _publish(drafts: list[Path], outputs: Collection[Output]) -> None:
                 os.fsync(stream.fileno())
     for output in outputs:
         output.target.parent.mkdir(parents=True, exist_ok=True)
+    receipts = [receipt(draft, output.kind) for draft, output in zip(drafts, outputs, strict=True)]
     # Another run may have written there since the first check.
     with _allowed(outputs):
         commit(drafts, [output.target for output in outputs])
+        for output, text in zip(outputs, receipts, strict=True):
+            if text:
+                keep_receipt(output.target, text)

@@ -1,32 +1,37 @@
-"""Telling veilfit's earlier outputs from a user's own files, by what they hold and not by their names."""
+"""Proving that veilfit wrote a file, and that no one has changed it since.
 
+A key or a model says what it is, and a release lists its files' checksums. Any other output, such as a CSV file,
+looks like a user's own, so it gets a receipt: its kind and its SHA-256, kept outside its bytes.
+"""
+
+import hashlib
 import json
+import os
 import re
-import warnings
-from collections.abc import Collection
+import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from veilfit.errors import InputError
 from veilfit.storage.archive import DOCUMENT_BYTES
-from veilfit.tables.formats.writing import FORMATS
-from veilfit.tables.source import open_source
-
-Kind = Literal["budget", "release", "key", "model", "table", "report", "results", "schema"]
 
 MANIFEST, COUNTS, SHEET = "release.json", "groups.csv", "README.md"
 SHEET_TITLE = "# A veilfit release"
 
-_HEAD_BYTES = 2048
-_BEGINNINGS = {
-    "budget": rb"SQLite format 3\0.{52}veil",
-    "key": rb'PK\x03\x04.*contents\.json\{"veilfit": "key"',
-    "model": rb'PK\x03\x04.*contents\.json\{"veilfit": "model"',
-    "report": rb'\s*<!doctype html>.*<title>veilfit |\{\s*"format": \d+,.*"(baseline|majority_accuracy)"',
-    "results": rb'\[\s*\{\s*"experiment": ',
-    "schema": rb"#[^\n]*veilfit",
-}
-"""How each kind of file starts. The start is enough, so that a file that was cut off can be replaced."""
+_ARCHIVES = ("key", "model")
+_SELF_DESCRIBING = (*_ARCHIVES, "release", "budget")
+_HEAD_BYTES = 256
+_ATTRIBUTE = "user.veilfit"
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    """Return the SHA-256 of each file in a folder, by name."""
+    return {path.name: sha256(path) for path in sorted(folder.iterdir()) if path.is_file()}
 
 
 def _manifest(folder: Path) -> dict[str, Any] | None:
@@ -47,46 +52,61 @@ def is_release(folder: Path) -> bool:
 
 
 def foreign_entries(folder: Path) -> list[str]:
-    """Name what a folder holds besides a release."""
-    own = {".DS_Store"}
-    if manifest := _manifest(folder):
-        tables = [name for format in FORMATS if (folder / (name := f"data.{format}")).exists()]
-        # A release has one table, so of two, one is the user's.
-        own |= {MANIFEST, *(tables if len(tables) == 1 else [])}
-        if manifest.get("group_column") is not None:
-            own.add(COUNTS)
-        if _head(folder / SHEET).startswith(SHEET_TITLE.encode()):
-            own.add(SHEET)
-    return sorted(entry.name for entry in folder.iterdir() if entry.name not in own or not entry.is_file())
+    """Name what a folder holds besides a release's files as they were written."""
+    manifest = _manifest(folder)
+    written = manifest["sha256"] if manifest and isinstance(manifest.get("sha256"), dict) else {}
+    known = (".DS_Store", MANIFEST) if manifest else (".DS_Store",)
+
+    def is_ours(entry: Path) -> bool:
+        return entry.name in known or (entry.name in written and written[entry.name] == sha256(entry))
+
+    return sorted(entry.name for entry in folder.iterdir() if not (entry.is_file() and is_ours(entry)))
 
 
-def is_earlier_output(path: Path, kind: Kind, columns: Collection[str] = ()) -> bool:
-    """Tell whether veilfit wrote a file as this kind. A table may also be known by the `columns` to come."""
-    if kind == "table":
-        return _is_earlier_table(path, columns)
-    # The pages and figures of `reproduce` are known by the results beside them.
-    head = _head(path.with_name("results.json") if kind == "results" else path)
-    return re.match(_BEGINNINGS[kind], head, re.DOTALL) is not None
+def is_earlier_output(path: Path, kind: str) -> bool:
+    """Tell whether veilfit wrote a file as this kind."""
+    if not path.is_file():
+        return False
+    if kind in _ARCHIVES:
+        # The first member's name follows a header of 30 bytes. So a file that was cut off is known too.
+        start = rb'PK\x03\x04.{26}contents\.json\{"veilfit": "%b"' % kind.encode()
+        return re.match(start, _head(path), re.DOTALL) is not None
+    receipts = _receipts(path)
+    return bool(receipts) and receipt(path, kind) in receipts
+
+
+def receipt(path: Path, kind: str) -> bytes | None:
+    """Return what will prove that a file is as it was written, or None for a kind that proves this itself."""
+    return None if kind in _SELF_DESCRIBING else f"{kind} {sha256(path)}\n".encode()
+
+
+def keep_receipt(path: Path, text: bytes) -> None:
+    """Attach a receipt to its file. Where the system has no extended attributes, hide it beside the file."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return os.setxattr(path, _ATTRIBUTE, text)
+    # The output is whole by now. Without a receipt, it merely cannot be replaced.
+    with suppress(OSError):
+        _beside(path).unlink(missing_ok=True)
+        with open(_beside(path), "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
+            stream.write(text)
+    return None
+
+
+def _receipts(path: Path) -> list[bytes]:
+    found = []
+    with suppress(OSError):
+        found += [_head(_beside(path))] if _beside(path).is_file() else []
+    if sys.platform == "linux":
+        with suppress(OSError):
+            found.append(os.getxattr(path, _ATTRIBUTE))
+    return found
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.receipt")
 
 
 def _head(path: Path) -> bytes:
-    if not path.is_file():
-        return b""
     with path.open("rb") as stream:
         return stream.read(_HEAD_BYTES)
-
-
-def _is_earlier_table(path: Path, columns: Collection[str]) -> bool:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            names = open_source(path).names
-    except InputError:
-        return False
-    # Predictions may follow an id, and scores may be followed by a label.
-    predictions = "prediction" in names[:2] and all(
-        name.startswith("p_") for name in names[names.index("prediction") + 1 :]
-    )
-    numbered = names[:-1] or names
-    scores = any(numbered == [f"{stem}{n + 1}" for n in range(len(numbered))] for stem in ("pc", "z", "w"))
-    same = bool(columns) and set(columns) in (set(names), set(names[:-1]))
-    return predictions or scores or same

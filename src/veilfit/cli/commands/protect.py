@@ -16,7 +16,7 @@ from veilfit.cli.options import (
     Seed,
     command,
 )
-from veilfit.cli.terminal import say
+from veilfit.cli.terminal import after_charging, say
 from veilfit.errors import counted
 from veilfit.releases.registry import METHODS
 
@@ -60,7 +60,8 @@ def protect(
         scheduler=scheduler,
         **options,
     )
-    release.save(folder, key=key, format=format, force=force)
+    with after_charging(budget):
+        release.save(folder, key=key, format=format, force=force)
     for note in release.notes:
         say(note)
     say(f"Guarantee: {release.guarantee}." + ("" if release.guarantee == "none" else f" {release.statement}"))

@@ -19,6 +19,7 @@ from veilfit.synthesis.sampling import whole_shares
 from veilfit.tables import limits
 from veilfit.tables.source import Source
 
+_MOST_ROWS = 100_000_000
 _ROUGH_COUNT = 0.2
 """The noise in a class's count, as a part of it, from which the owner is warned."""
 _THIN = 100.0
@@ -45,7 +46,7 @@ class NewRows(Method):
         check_option("epsilon", self.epsilon, 0.001, 1000)
         check_option("delta", self.delta, 1e-12, 0.01)
         if self.rows is not None:
-            check_option("rows", self.rows, 1, whole=True)
+            check_option("rows", self.rows, 1, _MOST_ROWS, whole=True)
 
     def promise(self, unit: Unit) -> Guarantee:
         one = (
