@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import numpy as np
@@ -153,13 +154,21 @@ def test_unchanged_columns_of_a_generalised_release_are_exposed():
     assert max(a["success"] for a in result["attacks"] if a["column"] == "pay") == 1
 
 
+def forge(folder, rows):
+    """Replace a release's rows, and its checksum too: a release is not signed."""
+    rows.to_csv(folder / "data.csv", index=False)
+    manifest = json.loads((folder / "release.json").read_text(encoding="utf-8"))
+    manifest["sha256"]["data.csv"] = hashlib.sha256((folder / "data.csv").read_bytes()).hexdigest()
+    (folder / "release.json").write_text(json.dumps(manifest))
+
+
 def test_a_file_only_claims_its_guarantee(tmp_path):
     folder = tmp_path / "release"
     assert "claim" not in str(audited(released("synthetic", folder, rows=900)))
     report = audited(folder)
     assert set(report.to_dict()["methods"][0]["verdicts"].values()) == {"guaranteed"}
     assert "claim in release.json" in " ".join(str(report).split())
-    pd.concat([ORIGINAL[:200], FRESH[200:]]).to_csv(folder / "data.csv", index=False)
+    forge(folder, pd.concat([ORIGINAL[:200], FRESH[200:]]))
     forged = found(folder)
     assert list(forged["verdicts"].values()) == EXPOSED
     assert "void" in forged["notes"][0]
@@ -240,7 +249,7 @@ def test_randomised_labels_are_held_to_their_epsilon(tmp_path):
     schema, folder = {"columns": {"ill": {"categories": ["no", "yes"]}}}, tmp_path / "release"
     protect(ORIGINAL, label="ill", method="labels", epsilon=1, schema=schema).save(folder)
     assert words(folder) == ["exposed", "guaranteed", "exposed"]
-    ORIGINAL.to_csv(folder / "data.csv", index=False)
+    forge(folder, ORIGINAL)
     assert "100% of its labels are true" in " ".join(str(audited(folder)).split())
 
 
@@ -261,5 +270,5 @@ def test_new_scores_pass_until_peoples_own_are_among_them(tmp_path):
     assert {attack["threat"] for attack in found(release)["attacks"]} == {"key", "known_rows", "population"}
     assert words(folder) == UNSURE
     own = release.key.transform(ORIGINAL[:300]).assign(ill=ORIGINAL["ill"][:300])
-    pd.concat([own, release.table[300:]]).to_csv(folder / "data.csv", index=False)
+    forge(folder, pd.concat([own, release.table[300:]]))
     assert words(folder, key=key)[::2] == ["exposed", "exposed"]
