@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from veilfit.jobs.loading import load as load
     from veilfit.jobs.protect import protect as protect
     from veilfit.jobs.schema import schema as schema
+    from veilfit.jobs.split import split as split
     from veilfit.jobs.train import train as train
     from veilfit.learners.c45.estimator import C45Classifier as C45Classifier
     from veilfit.learners.counts.estimator import ProportionClassifier as ProportionClassifier
@@ -65,6 +66,7 @@ _HOMES = {
     "protect": "jobs.protect",
     "read_table": "tables.reading",
     "schema": "jobs.schema",
+    "split": "jobs.split",
     "train": "jobs.train",
 }
 

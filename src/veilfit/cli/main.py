@@ -10,7 +10,18 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from veilfit.cli.commands import audit, budget, check, compare, predict, protect, reproduce, schema, train
+from veilfit.cli.commands import (
+    audit,
+    budget,
+    check,
+    compare,
+    predict,
+    protect,
+    reproduce,
+    schema,
+    split,
+    train,
+)
 from veilfit.cli.options import (
     Force,
     command,
@@ -68,7 +79,7 @@ def demo(
 
 
 for function in (
-    *(demo, schema.schema, compare.compare, protect.protect, budget.budget, train.train),
+    *(demo, split.split, schema.schema, compare.compare, protect.protect, budget.budget, train.train),
     *(predict.transform, predict.predict, predict.evaluate, audit.audit, check.check, reproduce.reproduce),
 ):
     app.command(cls=_Command)(function)

@@ -1,26 +1,15 @@
-"""The draft as TOML. Names, types and notation are in force; whatever quotes a value is commented out."""
+"""Schema files as TOML. In a draft, names, types and notation are in force; what quotes a value is commented out."""
 
 import datetime
 import json
-import math
 import re
 import textwrap
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from veilfit.errors import InputError, counted
-from veilfit.tables.dataset import Dataset
-from veilfit.tables.draft.suggestions import Range, suggest
-from veilfit.tables.people import repeated_ids
-from veilfit.tables.reading import survey_table
-from veilfit.tables.schema import Column, Declared, Schema
+from veilfit.errors import counted
+from veilfit.tables.draft.facts import Facts, draft_facts
 from veilfit.tables.source import Source
-from veilfit.tables.spelling import category_positions
-from veilfit.tables.types.identifiers import why_identifier
-from veilfit.tables.types.inference import category_counts, infer_column
-from veilfit.tables.types.notation import Habits
-from veilfit.tables.types.survey import Survey
 
 _HEAD = """\
 # A draft by veilfit schema. Edit it, then pass it with --schema.
@@ -35,122 +24,81 @@ _HEAD = """\
 
 [columns]
 """
-_FEWEST_ROWS = 10
-"""A rarer category is not suggested: it may point to one person."""
-_MOST_CATEGORIES = 500
-_MOST_CODES = 10
+_LINE_LENGTH = 98
 
 
 def draft(source: Source) -> str:
     """Return a schema file for a table. A column that cannot be typed, or names people, gets only a remark."""
-    source = source.without_indexes()
-    surveys, n_rows = survey_table(source, dict.fromkeys(source.names, Declared()))
-    habits, people = Habits.of(surveys.values(), source.separator), repeated_ids(source)
-    columns, remarks = {}, {}
-    for name, found in surveys.items():
-        try:
-            column = infer_column(name, found, Declared(), habits)
-        except InputError as error:
-            remarks[name] = str(error)
-            continue
+    sections = ("".join(f"{line}\n" for line in _section(facts)) for facts in draft_facts(source)[0])
+    return "\n".join([_HEAD, *sections])
+
+
+def schema_text(columns: Mapping[str, Mapping[str, Any]], heading: str) -> str:
+    """Write each column's keys as a schema file, under a comment.
+
+    >>> print(schema_text({"body mass": {"bounds": [10, 80.5], "only_if": {"seen": ["yes"]}}}, "Ours."), end="")
+    # Ours.
+    [columns]
+    <BLANKLINE>
+    [columns."body mass"]
+    bounds = [10, 80.5]
+    only_if = { seen = ["yes"] }
+    """
+    lines = [*_remark(heading), "[columns]"]
+    for name, keys in columns.items():
+        lines += ["", f"[columns.{_key(name)}]", *_assignments(keys)]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _section(facts: Facts) -> Iterator[str]:
+    header, remark = f"[columns.{_key(facts.name)}]", facts.error
+    if facts.repeated_id:
+        remark = "This looks like an id that several rows share. If they are one person, use --person."
+    elif facts.identifier:
+        remark = f"This looks like an identifier: {facts.identifier}. Leave it out with --drop."
+    if remark:
         # A section would count as the owner's word that the column is no identifier.
-        if name in people:
-            remarks[name] = (
-                "This looks like an id that several rows share. If they are one person, use --person."
-            )
-        elif reason := why_identifier(column, found):
-            remarks[name] = f"This looks like an identifier: {reason}. Leave it out with --drop."
-        else:
-            columns[name] = column
-    ranges, rules = (
-        suggest(Dataset(source, Schema(tuple(columns.values())), None, n_rows)) if columns else ({}, {})
-    )
-    sections = [_HEAD]
-    for name in surveys:
-        lines = [f"[columns.{_key(name)}]"]
-        if name in remarks:
-            lines = [*_remark(remarks[name]), f"# {lines[0]}"]
-        else:
-            lines += _facts(columns[name], surveys[name])
-            lines += _values(columns[name], surveys[name], ranges.get(name))
-            lines += _rules(rules.get(name, Declared()))
-        sections.append("".join(f"{line}\n" for line in lines))
-    return "\n".join(sections)
-
-
-def _facts(column: Column, found: Survey) -> Iterator[str]:
-    if not found.present and not column.is_category:
-        yield from _remark("This column is empty.")
+        yield from (*_remark(remark), f"# {header}")
         return
-    yield f'type = "{column.kind}"'
-    if column.decimal and found.signs.keys() & {"comma", "either mark"}:
-        yield f'decimal = "{column.decimal}"'
-    if column.day_first is not None:
-        yield f"day_first = {str(column.day_first).lower()}"
-
-
-def _values(column: Column, found: Survey, extent: Range | None) -> Iterator[str]:
-    if column.is_category:
-        yield from _categories(column, found)
-    if extent is None or column.kind == "time":
-        return
-    if column.kind in ("date", "datetime"):
-        first, last = (_year(days) for days in (extent.low, extent.high))
-        yield f"# bounds = [{first:04d}-01-01, {last:04d}-12-31{'T23:59:59' * (column.kind == 'datetime')}]"
-        return
-    low, high = extent.round_bounds()
-    if column.kind == "integer":
-        low, high = math.floor(low), math.ceil(high)
-    yield f"# bounds = [{low:.15g}, {high:.15g}]"
-    if column.kind == "number" and extent.decimals < math.inf:
-        yield f"# decimals = {extent.decimals}"
-    if column.kind == "integer" and extent.high - extent.low < _MOST_CODES:
-        codes = list(range(int(extent.low), int(extent.high) + 1))
-        yield f"# If these are codes or classes, write in place of type and bounds: categories = {codes}"
-
-
-def _year(days: float) -> int:
-    day = math.floor(days) + datetime.date(1970, 1, 1).toordinal()
-    return datetime.date.fromordinal(min(max(day, 1), datetime.date.max.toordinal())).year
-
-
-def _categories(column: Column, found: Survey) -> Iterator[str]:
-    names, spelled = column.categories or (), category_counts(replace(column, categories=None), found)
-    counts: Counter[int] = Counter()
-    for place, count in zip(category_positions(list(spelled), names), spelled.values(), strict=True):
-        counts[place] += count
-    common = {place for place, count in counts.most_common(_MOST_CATEGORIES) if count >= _FEWEST_ROWS}
-    listed = [name for place, name in enumerate(names) if place in common]
-    if len(line := f"# categories = {_list(listed)}") > 100:
-        yield from ("# categories = [", *(f"#   {_string(name)}," for name in listed), "# ]")
-    elif listed:
-        yield line
-    if rare := len(names) - len(listed):
+    yield header
+    yield from _assignments(facts.notation) if facts.notation else _remark("This column is empty.")
+    yield from (f"# {line}" for line in _assignments(facts.values))
+    if facts.codes:
+        yield f"# If these are codes or classes, write in place of type and bounds: categories = {facts.codes}"
+    if facts.n_rare:
         yield from _remark(
-            f"Left out as rare: {counted(rare, 'value')}. A value that is not listed counts as missing, so complete "
-            "the list from a codebook."
+            f"Left out as rare: {counted(facts.n_rare, 'value')}. A value that is not listed counts as missing, so "
+            "complete the list from a codebook."
         )
+    yield from (f"# {line}" for line in _assignments(facts.rules))
 
 
-def _rules(rule: Declared) -> Iterator[str]:
-    if rule.at_least is not None:
-        yield f"# at_least = {_string(rule.at_least)}"
-    for name, values in rule.only_if:
-        yield f"# only_if = {{ {_key(name)} = {_list(values)} }}"
+def _assignments(keys: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in keys.items():
+        if len(line := f"{_key(key)} = {_value(value)}") > _LINE_LENGTH and isinstance(value, list | tuple):
+            yield from (f"{_key(key)} = [", *(f"  {_value(each)}," for each in value), "]")
+        else:
+            yield line
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(f'{_key(key)} = {_value(each)}' for key, each in value.items())} }}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str):
+        # JSON's strings are TOML's too, but for the character DEL.
+        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return str(value) if isinstance(value, int) and abs(value) < 2**63 else f"{value:.15g}"
 
 
 def _remark(text: str) -> list[str]:
-    return [f"# {line}" for line in textwrap.wrap(re.sub(r"[\x00-\x1f\x7f]", " ", text), 98)]
-
-
-def _string(text: str) -> str:
-    """JSON's strings are TOML's too, but for the character DEL."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return [f"# {line}" for line in textwrap.wrap(re.sub(r"[\x00-\x1f\x7f]", " ", text), _LINE_LENGTH)]
 
 
 def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _string(name)
-
-
-def _list(texts: Iterable[str]) -> str:
-    return f"[{', '.join(map(_string, texts))}]"
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)

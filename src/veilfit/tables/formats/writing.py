@@ -173,7 +173,7 @@ def _lines(separator: str, batch: pa.Table) -> list[Any]:
 
 
 def _any_lines(separator: str, batch: pa.Table) -> pa.Buffer:
-    shown = pa.table([_for_csv(column) for column in batch.columns], names=batch.column_names)
+    shown = pa.table([for_csv(column) for column in batch.columns], names=batch.column_names)
     text = pa.BufferOutputStream()
     pyarrow.csv.write_csv(shown, text, pyarrow.csv.WriteOptions(include_header=False, delimiter=separator))
     return text.getvalue()
@@ -208,7 +208,7 @@ def _lines_of_scores(separator: str, batch: pa.Table) -> list[Any] | None:
     return pieces
 
 
-def _for_csv(values: pa.ChunkedArray) -> pa.ChunkedArray:
+def for_csv(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_string(values.type):
         return escape(values)
     if pa.types.is_timestamp(values.type) and values.type.tz:
