@@ -111,8 +111,7 @@ def split(
     if label is not None and (label := find_name(label, names, "--label")) == source.person:
         raise InputError("--person cannot be the label. Name the column that tells whose row each is.")
     files = [
-        Output(Path(output, f"{side}.{format}"), "table", force, source.paths, names)
-        for side in ("train", "test")
+        Output(Path(output, f"{side}.{format}"), "split", force, source.paths) for side in ("train", "test")
     ]
     check(*files)
     warn_of_repeated_ids(source)
