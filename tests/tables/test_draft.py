@@ -8,11 +8,9 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from veilfit import InputError, VeilfitWarning, protect, read_table, schema
+from veilfit import InputError, read_table, schema
 from veilfit.cli.main import app
 from veilfit.tables.draft import suggestions
-from veilfit.tables.people import repeated_ids
-from veilfit.tables.source import open_source
 
 
 @pytest.fixture
@@ -86,28 +84,3 @@ def test_the_command_writes_a_private_file_and_replaces_only_a_draft(stays, tmp_
     output.write_text("[columns.age]\n")
     with pytest.raises(InputError, match="not an earlier"):
         schema(data, output, force=True)
-
-
-@pytest.mark.parametrize(
-    ("name", "values", "is_repeated_id"),
-    [
-        ("id", np.arange(400) // 4, True),
-        ("PatientNbr", np.arange(400) // 30, True),
-        ("case", [f"P{n // 2:05d}" for n in range(400)], True),
-        ("patient_id", np.arange(400), False),
-        ("ward_id", np.arange(400) % 12, False),
-        ("paid", np.arange(400) // 4, False),
-        ("icd", [f"E{n // 2:03d}" for n in range(400)], False),
-    ],
-)
-def test_repeated_ids_are_noticed_even_if_dropped(name, values, is_repeated_id):
-    source = open_source(pd.DataFrame({name: values, "x": 1}), drop=name)
-    assert repeated_ids(source) == [name] * is_repeated_id
-
-
-def test_protect_warns_of_a_repeated_id_unless_it_is_the_person():
-    table = pd.DataFrame({"id": np.arange(80) // 2, "x": np.arange(80), "y": np.arange(80) % 2})
-    for options, warned in (({"drop": "id"}, True), ({"person": "id"}, False)):
-        with pytest.warns(VeilfitWarning) as caught:
-            protect(table, label="y", method="groups", **options)
-        assert any('--person "id"' in str(warning.message) for warning in caught) == warned

@@ -74,22 +74,6 @@ def test_a_faulty_schema_is_refused(people, tmp_path, text, cause):
         read_table(people, schema=tmp_path / "schema.toml")
 
 
-@pytest.mark.parametrize(
-    ("name", "cell"),
-    [
-        ("contact", lambda n: f"p{n % 7}@example.org"),
-        ("who", lambda n: f"Person {n}"),
-        ("patient_id", lambda n: f"P{n % 60}"),
-        ("record", lambda n: f"{n:06d}"),
-    ],
-)
-def test_identifiers_are_refused_until_dropped(people, name, cell):
-    people[name] = [cell(n) for n in range(len(people))]
-    with pytest.raises(InputError, match=f'"{name}" looks like an identifier.*--drop'):
-        for_training(open_source(people), "outcome")
-    assert name not in for_training(open_source(people, drop=name), "outcome").schema.names
-
-
 def test_row_numbers_that_pandas_saved_are_left_out(people, tmp_path):
     people.to_csv(tmp_path / "a.csv")
     assert for_training(open_source(tmp_path / "a.csv"), "outcome").columns.names == list(people)

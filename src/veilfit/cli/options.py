@@ -59,6 +59,10 @@ READING = (
     _parameter("encoding", str, "The text encoding (UTF-8)."),
 )
 
+KEEP = _parameter(
+    "keep", list[str], "A column that only looks like an identifier or the label; repeat for more.", "COL"
+)
+
 METHOD_OPTIONS = tuple(
     _parameter(
         option.name,

@@ -34,7 +34,7 @@ from veilfit.study.bench import (
 from veilfit.study.model_audit import examine_model, key_of_model, model_columns
 from veilfit.study.outside_tables import examine_table, open_alike, open_foreign
 from veilfit.study.summary import Summary
-from veilfit.tables.people import warn_of_repeated_ids
+from veilfit.tables.identifiers.gate import warn_of_repeated_ids
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import open_source
 from veilfit.tables.spelling import find_name

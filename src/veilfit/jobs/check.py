@@ -14,7 +14,7 @@ from veilfit.releases.methods.anonymize.anonymity import Anonymity, Sensitive, c
 from veilfit.releases.release import Release, read_release
 from veilfit.storage.recognition import MANIFEST
 from veilfit.tables.dataset import Dataset
-from veilfit.tables.people import warn_of_repeated_ids
+from veilfit.tables.identifiers.gate import warn_of_repeated_ids
 from veilfit.tables.reading import infer
 from veilfit.tables.schema import Column, Declared, Schema
 from veilfit.tables.source import Source, open_source

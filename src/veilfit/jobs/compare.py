@@ -15,7 +15,7 @@ from veilfit.study.commands import python_call, shell_command
 from veilfit.study.splits import Sample
 from veilfit.study.trials import Study
 from veilfit.tables import limits
-from veilfit.tables.people import warn_of_repeated_ids
+from veilfit.tables.identifiers.gate import admit, screen, warn_of_repeated_ids
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import open_labelled
 
@@ -31,6 +31,7 @@ def compare(
     hide: Sequence[str] | str = SECRETS,
     person: str | None = None,
     seed: int | None = None,
+    keep: Sequence[str] | str = (),
     drop: Sequence[str] | str = (),
     columns: Sequence[str] | str | None = None,
     schema: SchemaLike | None = None,
@@ -58,6 +59,8 @@ def compare(
     person : str, optional
         Rows with one value in this column are one person, who is never both trained on and tested on. The methods
         protect that person as a whole.
+    keep : list of str, optional
+        Columns to use although they look like identifiers, or like a copy of the label.
     seed : int, optional
         Makes the run repeatable, except for noise that a guarantee rests on.
     drop, columns, schema, sheet, encoding
@@ -86,9 +89,10 @@ def compare(
     source, label_name = open_labelled(table, label, **reading)
     remedy = "Compare on fewer columns, or make one release and check it with `veilfit audit`."
     limits.check(len(source.names), MOST_COLUMNS, "For compare, the table", "columns", remedy)
+    source = screen(admit(source, label_name, keep), label_name)
     rng, doubts = np.random.default_rng(seed), list[str]()
     with noting(doubts):
-        warn_of_repeated_ids(source)
+        warn_of_repeated_ids(source, left_out_only=True)
     for doubt in doubts:
         warn(doubt)
 
@@ -103,7 +107,7 @@ def compare(
 
     outcomes = []
     for outcome in summary.outcomes:
-        options = {**(outcome.chosen or {}), **reading}
+        options = {**(outcome.chosen or {}), **reading, "keep": keep}
         command = shell_command(table, target.name, outcome.method, options)
         call = python_call(table, label, outcome.method, options)
         outcomes.append(replace(outcome, command=command, call=call))

@@ -11,7 +11,7 @@ from veilfit.releases.registry import create
 from veilfit.releases.release import Release
 from veilfit.storage.atomic import PathName
 from veilfit.storage.outputs import keep_out_of_releases
-from veilfit.tables.people import warn_of_repeated_ids
+from veilfit.tables.identifiers.gate import admit, screen, warn_of_repeated_ids
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import open_labelled
 from veilfit.tables.spelling import name_positions
@@ -25,6 +25,7 @@ def protect(
     person: str | None = None,
     budget: PathName | None = None,
     seed: int | None = None,
+    keep: Sequence[str] | str = (),
     drop: Sequence[str] | str = (),
     columns: Sequence[str] | str | None = None,
     schema: SchemaLike | None = None,
@@ -47,6 +48,8 @@ def protect(
         column is never released.
     budget : path, optional
         A file that `veilfit.budget` started. The release is charged to it before it is returned, or refused.
+    keep : list of str, optional
+        Columns to use although they look like identifiers, or like a copy of the label.
     seed : int, optional
         Makes the run repeatable, except for noise that a guarantee rests on.
     drop, columns, schema, sheet, encoding
@@ -78,7 +81,11 @@ def protect(
     source, name = open_labelled(table, label, person=person, **reading, **chosen.strictness())
     if name is not None and source.person is not None and name_positions([name], [source.person]) == [0]:
         raise InputError("--person cannot be the label. Name the column that tells whose row each is.")
-    warn_of_repeated_ids(source)
+    source = admit(source, name, keep)
+    # Under differential privacy no one row may decide a refusal, so opening the private table is the gate.
+    if (promised := chosen.promise("row")) is None or promised.kind != "differential privacy":
+        source = screen(source, name, chosen.codes(), glance=not chosen.form.named_columns)
+    warn_of_repeated_ids(source, left_out_only=True)
     with connected(source, scheduler) as source:
         release = make_release(source, name, chosen, seed)
     if budget is not None:

@@ -14,7 +14,7 @@ from veilfit.models.model import Model
 from veilfit.models.training import train_on_release, train_on_table
 from veilfit.releases.release import Release, read_release
 from veilfit.storage.recognition import MANIFEST
-from veilfit.tables.people import warn_of_repeated_ids
+from veilfit.tables.identifiers.gate import admit, screen, warn_of_repeated_ids
 from veilfit.tables.reading import training_rows
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import open_labelled
@@ -32,6 +32,7 @@ def train(
     noise_sd: float = 0.0,
     out_of: str | None = None,
     seed: int | None = None,
+    keep: Sequence[str] | str = (),
     drop: Sequence[str] | str = (),
     columns: Sequence[str] | str | None = None,
     schema: SchemaLike | None = None,
@@ -63,6 +64,8 @@ def train(
     out_of : str, optional
         The column of the counts that counts everyone, such as displays beside clicks. Those in no other
         column are the class "other".
+    keep : list of str, optional
+        Columns to use although they look like identifiers, or like a copy of the label.
     seed : int, optional
         Makes the run repeatable.
     drop, columns, schema, sheet, encoding
@@ -85,6 +88,7 @@ def train(
         given = {
             "label": None if own else label,
             "person": person,
+            "keep": keep or None,
             "group_by": group_by,
             "counts": counts,
             "noise_sd": noise_sd or None,
@@ -102,9 +106,12 @@ def train(
     )
     if name is not None and source.person is not None and name_positions([name], [source.person]) == [0]:
         raise InputError("--person cannot be the label. Name the column that tells whose row each is.")
+    source = admit(source, name, keep, group_by)
+    # Any column may be a key of overlapping tables.
+    source = screen(source, name, source.names if tables and group_by is None else (), glance=True)
     if not tables:
         if classifier == "logistic":
-            warn_of_repeated_ids(source)
+            warn_of_repeated_ids(source, left_out_only=True)
         return train_on_table(training_rows(source, name), classifier, seed)
     options = CountOptions(classifier, float(noise_sd or 0), out_of, seed, encoding)
     if group_by is None:

@@ -121,6 +121,10 @@ class Method(ABC):
         """Name the columns that the method uses as ids rather than as attributes."""
         return ()
 
+    def codes(self) -> tuple[str, ...]:
+        """Name the columns that the options call groups or codes, which may have a value for each row."""
+        return self.identifiers()
+
     @classmethod
     def read_mapping(cls, stored: Stored, key_schema: Schema) -> RowMap:
         """Rebuild `Protected.mapping` from a key file."""

@@ -21,7 +21,7 @@ from veilfit.tables.dataset import Dataset
 from veilfit.tables.reading import conform, infer
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source, open_source
-from veilfit.tables.spelling import category_positions, fold, name_positions
+from veilfit.tables.spelling import category_positions, name_positions
 
 _NUMBER = re.compile(r"(?<![\d.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 _BAND = re.compile(r"\*+|[\[(<>≤≥].*|.*\d\s*(\+|\*+|(-|–|to)\s*-?[\d.]+)")
@@ -52,8 +52,8 @@ def read_control(source: Source, original: Dataset) -> tuple[pd.DataFrame, Integ
     frame, persons = _read(source, original, "the control"), None
     kept = frame[original.target.name].notna().to_numpy()
     if source.person is not None:
-        ids = _ids(Dataset(source, Schema(()), None, len(frame)))
-        shared = (ids.isin(_ids(original)) & (ids != "")).to_numpy()
+        ids = Dataset(source, Schema(()), None, len(frame)).person_ids()
+        shared = (ids.isin(original.person_ids()) & (ids != "")).to_numpy()
         if not (kept := kept & ~shared).any():
             raise InputError(
                 f'Every "{source.person}" of the control is also in the original. The control must hold other '
@@ -76,14 +76,6 @@ def read_control(source: Source, original: Dataset) -> tuple[pd.DataFrame, Integ
 
     schema = Schema(tuple(map(widened, original.schema)))
     return _recoded(frame, schema), persons, schema
-
-
-def _ids(dataset: Dataset) -> pd.Series:
-    """Return each row's person, spelled so that two tables can be compared."""
-    name = dataset.source.person
-    assert name is not None
-    ids = replace(dataset, schema=Schema((Column(name, "category"),))).collect()[name].array
-    return pd.Series(np.array([*map(fold, ids.categories), ""], dtype=object)[ids.codes])
 
 
 def count_unlabelled(dataset: Dataset) -> int:

@@ -13,10 +13,8 @@ from veilfit import progress
 from veilfit.tables.cells import Cells, batch_rows
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.formats.memory import LoadedPart
-from veilfit.tables.schema import Column
+from veilfit.tables.people import person_ids
 from veilfit.tables.source import Source, run_here
-from veilfit.tables.spelling import fold
-from veilfit.tables.types.conversion import typed
 
 
 def draw(source: Source, most: int, rng: np.random.Generator) -> tuple[list[Cells], int]:
@@ -54,9 +52,8 @@ def draw(source: Source, most: int, rng: np.random.Generator) -> tuple[list[Cell
 
 def _person_keys(cells: Cells, person: str, salt: str) -> NDArray[np.float64]:
     """Hash each row's id to a whole number, which a float holds with room for a fraction."""
-    ids = typed(cells.column(person), Column(person, "category"))
-    spellings = np.array([*map(fold, ids.categories), ""], dtype=object)
-    return (pd.util.hash_array(spellings, hash_key=salt) >> np.uint64(32)).astype(np.float64)[ids.codes]
+    ids = person_ids(cells.column(person)).fill_null("").to_numpy(zero_copy_only=False)
+    return (pd.util.hash_array(ids, hash_key=salt) >> np.uint64(32)).astype(np.float64)
 
 
 def standing_in(source: Source, batches: Sequence[Cells]) -> Source:

@@ -20,8 +20,6 @@ HELD_OUT = 0.3
 FEWEST_PEOPLE, SMALLEST_SAMPLE = 10, 1_000
 _MOST_CELLS, _MOST_WORK = 1_000_000, 7_000_000
 """Limits on a sample's cells: as they are, and times the trees in a round of boosting."""
-_MANY_CATEGORIES = 0.25
-"""As a share of the rows."""
 
 
 @dataclass(frozen=True)
@@ -108,10 +106,8 @@ class Sample:
         declared = dict(source.declared)
         for column in self.dataset.schema:
             known = declared.get(column.name, Declared())
-            # Fewer rows, away from their file, could pass for identifiers or leave their notation in doubt.
-            if len(column.categories or ()) > _MANY_CATEGORIES * kept.sum():
-                declared[column.name] = replace(known, kind="category")
-            elif column.decimal == "," or column.day_first:
+            # Fewer rows, away from their file, could leave their notation in doubt.
+            if column.decimal == "," or column.day_first:
                 declared[column.name] = replace(known, decimal=column.decimal, day_first=column.day_first)
         return replace(source, declared=declared)
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from veilfit import progress
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells, batch_rows
-from veilfit.tables.schema import Column, Schema
+from veilfit.tables.people import person_ids
+from veilfit.tables.schema import Column, Declared, Schema
 from veilfit.tables.source import Source, run_here
-from veilfit.tables.spelling import fold
 from veilfit.tables.types.conversion import as_written, typed
 
 T = TypeVar("T")
@@ -138,15 +138,20 @@ class Dataset:
     def people(self) -> NDArray[np.int64]:
         """Number each row's person from 0, in the order of the batches. With no person column, each row is one.
 
-        Ids that differ only in letter case or spacing are one person, and so are all the rows with no id.
+        The spellings of an id are one person, and so are all the rows with no id.
         """
         if self.source.person is None:
             return np.arange(self.n_rows)
-        ids = replace(self, schema=Schema((Column(self.source.person, "category"),)))
-        batches = ids.map(partial(_folded_ids, self.source.person), "Finding the people")
-        return pd.factorize(pd.Series(pd.arrays.ArrowExtensionArray(pa.chunked_array(batches, pa.string()))))[
-            0
-        ]
+        return pd.factorize(self.person_ids())[0]
+
+    def person_ids(self) -> pd.Series:
+        """Return each row's id in one spelling, or "" for none."""
+        name = self.source.person
+        assert name is not None
+        missing = self.source.declared.get(name, Declared()).missing
+        ids = replace(self, schema=Schema((Column(name, "category", missing=missing),)))
+        batches = pa.chunked_array(ids.map(partial(_ids, name), "Finding the people"), pa.string())
+        return pd.Series(pd.arrays.ArrowExtensionArray(batches))
 
 
 def _read(values: Any, column: Column) -> Any:
@@ -157,11 +162,10 @@ def _read(values: Any, column: Column) -> Any:
     )
 
 
-def _folded_ids(name: str, frame: pd.DataFrame) -> pa.Array:
+def _ids(name: str, frame: pd.DataFrame) -> pa.Array:
     ids = frame[name].array
-    return pa.array([*map(fold, ids.categories), ""]).take(
-        ids.codes.astype(np.int64) % (len(ids.categories) + 1)
-    )
+    spelled = person_ids(pa.array([*ids.categories, ""], pa.string())).fill_null("")
+    return spelled.take(ids.codes.astype(np.int64) % len(spelled))
 
 
 def _unchanged(frame: pd.DataFrame) -> Any:

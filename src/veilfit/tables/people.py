@@ -1,82 +1,62 @@
-"""Noticing that a table has several rows for a person, when no one has said which column tells."""
+"""Telling which rows are one person's, however their id is written."""
 
-import re
-from collections import Counter
-from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from veilfit.errors import InputError, warn
-from veilfit.tables.source import Source, run_here
-from veilfit.tables.types.conversion import Spellings, stored_kind
+from veilfit.tables.cells import mask
+from veilfit.tables.spelling import fold
+from veilfit.tables.types.conversion import Spellings
 
-_PERSON = r"patient|pat|pt|subject|subj|person|participant|respondent|individual|member|customer|client|user"
-_PERSON += r"|employee|student|donor|beneficiary"
-_NUMBER = r"id|identifier|key|no|nr|nbr|num|number|code"
-_NAMES_A_PERSON = re.compile(
-    rf"(.* )?((({_PERSON}) ?({_NUMBER}|name))|mrn|ssn|pid|usubjid|seqn|e ?mail|passport|full ?name)|{_PERSON}|id|name"
-    "|姓名|身份证号?"
+_SCIENTIFIC = r"^\d(\.\d{1,30})?e[+-]?\d\d?$"
+_REWRITES = (
+    (
+        r"^['\"=#+]+|['\"]+$|\pM|\p{Cf}",
+        "",
+    ),  # A spreadsheet's marks for text, accents and invisible characters.
+    (r"^(\d{1,3}),(\d{3})$", r"\1\2"),
+    (r"^([\d ,]+)\.0*$|^([\d .]+),0{1,2}$", r"\1\2"),
+    (r"\s", ""),
+    # Household 1, member 12 is not household 11, member 2. Any other punctuation only groups digits.
+    (r"^(\d{1,4})[^\pL\pN]+(\d{1,2})$", "\\1\u01c0\\2"),
+    (r"[^\pL\pN]", ""),
+    (r"(^|\D)0+(\d)", r"\1\2"),
 )
-_NAMES_AN_ID = re.compile(r"(.* )?(id|uuid|guid|identifier)")
-_SERIAL = r"^([A-Za-z]{1,4}[-_]?\d{4,}|[0-9a-fA-F-]{32,64})$"
-_SAMPLE_ROWS = 200_000
-_FEWEST_PEOPLE = 10
-_MOST_ROWS_EACH = 20
-"""On average. An id that is shared more widely is taken for a ward's or a doctor's, unless its name says otherwise."""
+"""In order. Each turns more spellings into one."""
 
 
-def repeated_ids(source: Source) -> list[str]:
-    """Name the columns that look like a person's id with repeats, judging by the first rows.
+def person_ids(values: Any, missing: tuple[str, ...] = ()) -> pa.Array:
+    """Spell each cell's id in one way, from that cell alone. A cell with no id gives null.
 
-    Dropped columns count too: dropping an id hides it, but its rows are still one person's.
+    Someone who counts as two people would spend the whole epsilon twice, so doubtful spellings are merged.
+
+    >>> person_ids(pa.array(["7", "7.0", "007", "9 000-015", "9.000015E+06", "P-007", "p7", "1-12", ""])).to_pylist()
+    ['7', '7', '7', '9000015', '9000015', 'p7', 'p7', '1ǀ12', None]
     """
-    tallies: dict[str, Counter[str]] | None = None
-    n_rows = 0
-    for cells in run_here(lambda cells: cells, source.parts):
-        found = {}
-        for name in source.parts[0].names if tallies is None else tallies:
-            # A dropped column may have a type that cannot be read.
-            with suppress(InputError):
-                values = cells.column(name)
-                if tallies is not None or _may_be_id(name, values):
-                    found[name] = _tally(Spellings.of(values))
-        tallies = found if tallies is None else {name: tallies[name] + found[name] for name in found}
-        n_rows += len(cells.lines)
-        if n_rows >= _SAMPLE_ROWS or not tallies:
-            break
-    return [name for name, tally in (tallies or {}).items() if _repeats(name, tally)]
+    spellings = Spellings.of(values)
+    text = spellings.text
+    if (odd := ~mask(pc.match_substring_regex(text, r"^[1-9]\d*$"))).any():
+        text = pc.replace_with_mask(text, odd, _respelled(text.filter(odd)))
+    absent = spellings.missing(missing, category=False) | mask(pc.equal(text, ""))
+    return pc.if_else(absent, None, text).take(spellings.of_row)
 
 
-def warn_of_repeated_ids(source: Source) -> None:
-    """Warn the owner if rows seem to share a person, and `source` has no person column."""
-    if source.person is None and (names := repeated_ids(source)):
-        name = min(names, key=lambda name: not _NAMES_A_PERSON.fullmatch(_words(name)))
-        warn(
-            f'Column "{name}" looks like an id that several rows share. If those rows are one person, pass '
-            f'--person "{name}". Without it, each row counts as a person of its own.'
-        )
+def _respelled(text: pa.Array) -> pa.Array:
+    if pc.all(pc.string_is_ascii(text)).as_py():
+        text = pc.ascii_lower(text)
+    else:
+        text = pc.utf8_normalize(pa.array(map(fold, text.to_pylist()), pa.string()), "NFD")
+    if (scientific := mask(pc.match_substring_regex(text, _SCIENTIFIC))).any():
+        written_out = [f"{Decimal(cell):f}" for cell in text.filter(scientific).to_pylist()]
+        text = pc.replace_with_mask(text, scientific, pa.array(written_out, pa.string()))
+    for pattern, replacement in _REWRITES:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
 
 
-def _words(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()
+def repeated_ids(source: Any) -> list[str]:
+    from veilfit.tables.identifiers import gate
 
-
-def _may_be_id(name: str, values: Any) -> bool:
-    if _NAMES_A_PERSON.fullmatch(_words(name)) or _NAMES_AN_ID.fullmatch(_words(name)):
-        return True
-    if stored_kind(values) not in (None, "category"):
-        return False
-    return bool(pc.all(pc.match_substring_regex(Spellings.of(values[:100]).text, _SERIAL)).as_py())
-
-
-def _tally(spellings: Spellings) -> Counter[str]:
-    present = ~spellings.missing((), category=False)
-    return Counter(spellings.text.take(spellings.of_row[present[spellings.of_row]]).to_pylist())
-
-
-def _repeats(name: str, tally: Counter[str]) -> bool:
-    fewest = _FEWEST_PEOPLE
-    if not _NAMES_A_PERSON.fullmatch(_words(name)):
-        fewest = max(2 * fewest, tally.total() // _MOST_ROWS_EACH)
-    return fewest <= len(tally) < tally.total()
+    return gate.repeated_ids(source, source.parts[0].names)

@@ -23,7 +23,6 @@ from veilfit.tables.spelling import (
     name_positions,
     nearest_names,
 )
-from veilfit.tables.types.identifiers import refuse_identifier
 from veilfit.tables.types.inference import (
     category_counts,
     conform_column,
@@ -154,7 +153,7 @@ def for_training(
 ) -> Dataset:
     """Type a table to learn from, and refuse what cannot be learnt from or must not be used.
 
-    `keep` names columns that may look like identifiers, such as a group id, and `keys` such columns that are
+    `keep` names columns that may have any number of values, such as a group id, and `keys` such columns that are
     attributes too. With `partly`, the label is filled in for some rows only, and all rows stay.
     """
     name = None if label is None else find_name(label, source.names, "--label")
@@ -163,7 +162,11 @@ def for_training(
     if not len(dataset.schema.without(*keep)):
         raise InputError(f"{source.origin} has no attribute to learn from.")
     for column in dataset.schema.without(*keep, *keys):
-        refuse_identifier(column, surveys[column.name], declared=column.name in source.declared)
+        if column.is_category and column.categories is None:
+            raise InputError(
+                f'Column "{column.name}" has more than {limits.CATEGORIES:,} different values, which is too many '
+                f'to learn from. Leave it out with --drop "{column.name}".'
+            )
     if name is None:
         return dataset
     labelled = _check_classes(dataset.target, surveys[name], partly)

@@ -66,6 +66,10 @@ class Source:
     open_width: bool = False
     """Whether this is an svmlight file under a guarantee. `names` then has only those that an option names."""
     dropped: frozenset[str] = frozenset()
+    kept: frozenset[str] = frozenset()
+    """The columns of --keep, which only look like identifiers or like a copy of the label."""
+    screened: bool = False
+    """Whether the table has passed the gate for identifiers."""
 
     def threaded(self) -> "Source":
         """Return the table with a few batches worked on at once, for functions that are safe in threads."""

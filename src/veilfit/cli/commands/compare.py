@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from veilfit.cli.options import (
+    KEEP,
     READING,
     Data,
     Force,
@@ -18,7 +19,7 @@ from veilfit.cli.options import (
 from veilfit.cli.terminal import say
 
 
-@command(*READING)
+@command(KEEP, *READING)
 def compare(
     data: Data,
     label: Label,

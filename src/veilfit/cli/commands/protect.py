@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from veilfit.cli.options import (
+    KEEP,
     METHOD_OPTIONS,
     READING,
     Data,
@@ -21,7 +22,7 @@ from veilfit.errors import counted
 from veilfit.releases.registry import METHODS
 
 
-@command(*METHOD_OPTIONS, *READING)
+@command(KEEP, *METHOD_OPTIONS, *READING)
 def protect(
     data: Data,
     label: Label,

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from veilfit.cli.options import (
+    KEEP,
     READING,
     Force,
     Person,
@@ -15,7 +16,7 @@ from veilfit.cli.options import (
 from veilfit.cli.terminal import say
 
 
-@command(*READING)
+@command(KEEP, *READING)
 def train(
     data: Annotated[Path, typer.Argument(help="A release's folder, or a table.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model's file.")],

@@ -2,7 +2,6 @@
 
 import re
 
-from veilfit.errors import InputError, warn
 from veilfit.tables import limits
 from veilfit.tables.schema import Column
 from veilfit.tables.types.survey import Survey
@@ -11,21 +10,6 @@ _EMAIL = re.compile(r"[^@\s]{1,64}@[^@\s]{1,200}\.\w+")
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|(full|first|last|sur|user)?name|e-?mail|phone|ssn|passport|mrn)$)|[a-z](Id|ID|Name)$|姓名|身份证"
 )
-
-
-def refuse_identifier(column: Column, found: Survey, *, declared: bool) -> None:
-    """Refuse a text column that looks like an identifier, unless the owner declared it."""
-    name, reason = column.name, why_identifier(column, found)
-    is_listed = column.categories is not None
-    if reason is None or (declared and (is_listed or not column.is_category)):
-        return
-    if not column.is_category:
-        warn(f'Column "{name}" is named like an identifier. If it is one, leave it out with --drop "{name}".')
-        return
-    keep = ", or declare it a category in --schema if it is one" if is_listed else ""
-    raise InputError(
-        f'Column "{name}" looks like an identifier: {reason}. Leave it out with --drop "{name}"{keep}.'
-    )
 
 
 def why_identifier(column: Column, found: Survey) -> str | None:

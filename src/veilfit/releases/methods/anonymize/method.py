@@ -79,6 +79,9 @@ class Anonymize(Method):
                 raise InputError("anonymize takes one --sensitive column.")
             object.__setattr__(self, "sensitive", next(iter(self.sensitive), None))
 
+    def codes(self) -> tuple[str, ...]:
+        return tuple(self.hierarchy or ())
+
     def read(self, source: Source, label: str | None) -> Dataset:
         return (
             read_with_hierarchies(source, label, self.hierarchy)

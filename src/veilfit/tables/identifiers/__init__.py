@@ -1,0 +1,1 @@
+"""The gate for columns that name or number people."""
