@@ -17,7 +17,7 @@ from veilfit.storage.outputs import Output, check, writing
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.formats.copying import copying, has_line_break, is_parquet, untyped_batches
 from veilfit.tables.formats.writing import check_format
-from veilfit.tables.people import warn_of_repeated_ids
+from veilfit.tables.identifiers.gate import warn_of_repeated_ids
 from veilfit.tables.reading import infer
 from veilfit.tables.schema import Declared, Schema
 from veilfit.tables.schema_file import SchemaLike

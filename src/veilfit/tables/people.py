@@ -54,9 +54,3 @@ def _respelled(text: pa.Array) -> pa.Array:
     for pattern, replacement in _REWRITES:
         text = pc.replace_substring_regex(text, pattern, replacement)
     return text
-
-
-def repeated_ids(source: Any) -> list[str]:
-    from veilfit.tables.identifiers import gate
-
-    return gate.repeated_ids(source, source.parts[0].names)

@@ -9,12 +9,11 @@ from typing import Any
 from veilfit.errors import InputError
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.draft.suggestions import Range, suggest
-from veilfit.tables.people import repeated_ids
+from veilfit.tables.identifiers.gate import find_identifiers, unscreened
 from veilfit.tables.reading import survey_table
 from veilfit.tables.schema import Column, Declared, Schema
 from veilfit.tables.source import Source
 from veilfit.tables.spelling import category_positions
-from veilfit.tables.types.identifiers import why_identifier
 from veilfit.tables.types.inference import category_counts, infer_column
 from veilfit.tables.types.notation import Habits
 from veilfit.tables.types.survey import Survey
@@ -50,20 +49,17 @@ def draft_facts(source: Source) -> tuple[list[Facts], int]:
     """Return each column's facts, and the number of rows. A column that names people gets only that remark."""
     source = source.without_indexes()
     surveys, n_rows = survey_table(source, dict.fromkeys(source.names, Declared()))
-    habits, people = Habits.of(surveys.values(), source.separator), repeated_ids(source)
-    columns, facts = {}, {}
+    habits, columns, facts = Habits.of(surveys.values(), source.separator), {}, {}
+    for finding in find_identifiers(source, unscreened(source, None)):
+        repeats = "person" in finding.remedies
+        facts[finding.column] = Facts(finding.column, repeated_id=repeats, identifier=f"it {finding.reason}")
     for name, found in surveys.items():
+        if name in facts:
+            continue
         try:
-            column = infer_column(name, found, Declared(), habits)
+            columns[name] = infer_column(name, found, Declared(), habits)
         except InputError as error:
             facts[name] = Facts(name, error=str(error))
-            continue
-        if name in people:
-            facts[name] = Facts(name, repeated_id=True)
-        elif reason := why_identifier(column, found):
-            facts[name] = Facts(name, identifier=reason)
-        else:
-            columns[name] = column
     ranges, rules = (
         suggest(Dataset(source, Schema(tuple(columns.values())), None, n_rows)) if columns else ({}, {})
     )

@@ -57,7 +57,6 @@ def _section(facts: Facts) -> Iterator[str]:
     elif facts.identifier:
         remark = f"This looks like an identifier: {facts.identifier}. Leave it out with --drop."
     if remark:
-        # A section would count as the owner's word that the column is no identifier.
         yield from (*_remark(remark), f"# {header}")
         return
     yield header
