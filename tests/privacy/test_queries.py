@@ -12,10 +12,11 @@ from hypothesis.extra.numpy import arrays
 
 from veilfit.privacy import rows as rows_module
 from veilfit.privacy.accountant import Accountant, Noisy
-from veilfit.privacy.axes import Additive, Grid, Intervals, Levels, Marginal, Quantity
+from veilfit.privacy.axes import Grid, Intervals, Levels, Marginal, Quantity
 from veilfit.privacy.guarantee import Guarantee
-from veilfit.privacy.queries import Queries
+from veilfit.privacy.queries import BestPredictor, Counts, Scatters, Tables, VectorSums
 from veilfit.privacy.reading import read_privately
+from veilfit.privacy.table import PrivateTable
 from veilfit.tables.formats import memory
 from veilfit.tables.source import open_labelled
 
@@ -37,9 +38,11 @@ def opened(table, n_classes=2, accountant=Exact, epsilon=1.0):
     guarantee = Guarantee("differential privacy", epsilon, 1e-6, "person" if person else "row")
     schema = {"columns": {"y": {"type": "category"}}}
     source, label = open_labelled(table, "y", person=person, schema=schema, strict=True)
-    dataset, _ = read_privately(source, label, Accountant(guarantee))
+    dataset, size = read_privately(source, label, Accountant(guarantee))
     axes = tuple(Intervals(Quantity(column), np.array([0.5, 1.5])) for column in dataset.schema)
-    return Queries(dataset, accountant(guarantee)), Grid(axes, Levels(dataset.target, CLASSES[:n_classes]))
+    return PrivateTable(dataset, accountant(guarantee), size), Grid(
+        axes, Levels(dataset.target, CLASSES[:n_classes])
+    )
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +55,7 @@ def table():
 
 def test_sides_weigh_their_rows_and_only_rows_of_full_weight_name_values():
     queries, grid = opened(pd.DataFrame({"u": [0, 1, 1, 2, 2], "y": ["a", "b", "b", "a", "a"]}))
-    queries.accountant.frequent = lambda _, counts, *cost: dict(counts)
+    queries._accountant.frequent = lambda _, counts, *cost: dict(counts)
     first, both = queries.divided(grid.classes, 0, (Fraction(1), Fraction(0)), (Fraction(1, 4), Fraction(1)))
     assert first.histograms("", grid, 1)[0].values.tolist() == [1, 0, 2, 0]
     assert both.histograms("", grid, 1)[0].values.tolist() == [0.25, 2, 0.5, 0]
@@ -65,9 +68,11 @@ def test_it_cannot_overspend(table):
     rho, label = queries.left, [Quantity(grid.classes.column)]
     queries.histograms("first", grid, 0.3 * rho)
     for query in (
-        lambda cost: queries.counts("counts", grid, EACH[:1], cost),
+        lambda cost: queries.ask(Counts("counts", grid, EACH[0]), cost),
         lambda cost: queries.frequent("classes", label, cost, 1e-8),
-        lambda cost: queries.predictive_axes(grid, [3, 3], np.full(2, 0.5), [0], cost),
+        lambda cost: queries.choose(
+            BestPredictor(Tables(grid, [Marginal.of([4, 4, 2], 0, 2)]), [3], 0, 0.5), cost
+        ),
     ):
         with pytest.raises(RuntimeError, match="does not cover"):
             query(0.41 * rho)
@@ -100,27 +105,14 @@ def moves(opened_tables, ask):
 SETTINGS = st.tuples(st.sampled_from([2, 3]), st.sampled_from([0, 1]))
 
 
-@given(
-    setting=SETTINGS,
-    weights=arrays(float, (8, 3), elements=st.floats(-3, 3) | st.floats()),
-    bases=arrays(float, (2, 4, 3), elements=st.floats(-1e6, 1e6)),
-)
-def test_no_model_or_basis_lets_a_unit_add_more_than_one(neighbours, setting, weights, bases):
-    model = Additive(EACH, weights[:, : setting[0]])
-    assert (
-        max(moves(neighbours[setting], lambda q, grid: q.residuals(grid, model, EACH, bases, 1e-3)))
-        <= 1 + 1e-12
-    )
-
-
 @given(setting=SETTINGS, vectors=arrays(float, (4, 3), elements=st.floats(-1, 1) | st.floats()))
 def test_no_vector_lets_a_unit_add_more_than_one(neighbours, setting, vectors):
     def rule(codes):
         return codes[:, 1] % 2, vectors[codes[:, 0]]
 
-    for query in (Queries.sums, Queries.scatters):
+    for query in (VectorSums, Scatters):
         found = moves(
-            neighbours[setting], lambda q, grid, query=query: query(q, "sums", grid, rule, (2, 3), 1e-3)
+            neighbours[setting], lambda q, grid, query=query: q.ask(query("sums", grid, rule, 2), 1e-3)
         )
         assert max(found) <= 1 + 1e-12
 
@@ -135,27 +127,48 @@ def test_sums_and_scatters_match_numpy(table):
         return codes[:, -1], points[codes[:, 0]]
 
     np.testing.assert_allclose(
-        queries.sums("", grid, rule, (3, 2), 1).values, [m.sum(axis=0) for m in members], rtol=0.01
+        queries.ask(VectorSums("", grid, rule, 3), 1).values, [m.sum(axis=0) for m in members], rtol=0.01
     )
     np.testing.assert_allclose(
-        queries.scatters("", grid, rule, (3, 2), 1).values, [m.T @ m for m in members], rtol=0.01
+        queries.ask(Scatters("", grid, rule, 3), 1).values, [m.T @ m for m in members], rtol=0.01
     )
 
 
 @pytest.mark.parametrize("by_person", [False, True])
 def test_counts_match_pandas_however_the_rows_are_read(table, monkeypatch, by_person):
     monkeypatch.setattr(memory, "batch_rows", lambda _: 70)
+    monkeypatch.setattr(rows_module, "_BATCH_ROWS", 50)
     ids = pd.Series(np.arange(300) % 80 if by_person else np.arange(300))
     pair = Marginal((0, 1, 2), (np.array([0, 1, 2, 2]), np.array([0, 1, 1, 1]), np.arange(2)))
     expected = pd.crosstab(
         [table["u"], table["v"] > 0], table["y"], 1 / ids.map(ids.value_counts()), aggfunc="sum"
     )
-    for values, codes in ((10**6, 10**6), (0, 10**6), (0, 0)):
+    for values, codes in ((10**6, 10**6), (0, 1_000), (0, 0)):
         monkeypatch.setattr(rows_module, "_HELD_VALUES", values)
-        monkeypatch.setattr(rows_module, "_HELD_CODES", codes)
+        monkeypatch.setattr(rows_module, "_HELD_BYTES", codes)
         queries, grid = opened(table.assign(id=ids) if by_person else table)
-        found = queries.counts("pairs", grid, [pair], 1e-3)[0].values
-        np.testing.assert_allclose(found.reshape(6, 2), expected[["a", "b"]])
+        for _ in range(2):
+            found = queries.ask(Counts("pairs", grid, pair), 1e-3).values
+            np.testing.assert_allclose(found.reshape(6, 2), expected[["a", "b"]])
+
+
+def test_queries_with_one_encoding_share_a_pass_and_answers_remember_them(table, monkeypatch):
+    queries, grid = opened(table)
+    encode, passes = Grid.encode, []
+    monkeypatch.setattr(Grid, "encode", lambda *given: passes.append(1) or encode(*given))
+    asked = [Counts("", grid, marginal) for marginal in EACH]
+    answers = [*queries.ask_all(asked, 1e-3), queries.ask(asked[0], 1e-3)]
+    assert [answer.query for answer in answers] == [*asked, asked[0]]
+    assert len(passes) == 1
+
+
+def test_a_query_from_outside_the_package_is_refused(table):
+    class Careless(Counts):
+        sensitivity = 0
+
+    queries, grid = opened(table)
+    with pytest.raises(TypeError, match=r"defined in veilfit\.privacy"):
+        queries.ask(Careless("", grid, EACH[0]), 1e-3)
 
 
 def test_a_value_must_be_above_the_threshold_that_opendp_charges_for(table):

@@ -1,17 +1,31 @@
 """Each query, asked as greedily as a caller can, on neighbours that are chosen to move it most."""
 
+import importlib
 import itertools
+import pkgutil
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from veilfit import privacy
 from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Additive, Grid, Intervals, Levels, Marginal, Quantity
 from veilfit.privacy.guarantee import Guarantee
-from veilfit.privacy.queries import Queries
+from veilfit.privacy.label_model import BestModel, Losses, Residuals
+from veilfit.privacy.queries import (
+    BestPredictor,
+    Choice,
+    Counts,
+    Query,
+    Scatters,
+    Tables,
+    VectorSums,
+    WorstMarginal,
+)
+from veilfit.privacy.table import PrivateTable
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import open_source
@@ -27,26 +41,32 @@ def long_vectors(codes):
     return codes[:, -1].astype(np.int64), np.where(codes[:, :2], 30.0, -40.0)
 
 
+TABLES = Tables(GRID, WITH_CLASS)
+QUESTIONS = [
+    Counts("", GRID, WITH_CLASS[0]),
+    *(BestPredictor(TABLES, [2, 0], 0, share) for share in (0.1, 9, -9)),
+    WorstMarginal(TABLES, [np.zeros((3, 2)), np.full((3, 2), 99.0)], np.zeros(2)),
+    BestModel(Losses(GRID, SURE), np.zeros(2)),
+    Residuals(GRID, SURE[0], EACH, [np.eye(3) * 9, np.ones((3, 2)) * 9]),
+    VectorSums("", GRID, long_vectors, 2),
+    Scatters("", GRID, long_vectors, 2),
+]
+"""Each kind of question, with fields that let one row move it as far as possible. A new kind needs a line here."""
+
 QUERIES = {
-    "counts": lambda q: q.counts("", GRID, WITH_CLASS, 1.0),
-    "histograms": lambda q: q.histograms("", GRID, 1.0),
-    "frequent": lambda q: q.frequent("", [Quantity(U), Quantity(Y)], 1.0, 1e-7),
-    "predictive_axes": lambda q: [
-        q.predictive_axes(GRID, [2, 0], np.array([s, 0]), [0], 1) for s in (0.1, 9, -9)
-    ],
-    "candidates": lambda q: [
-        (found := q.candidates(GRID, WITH_CLASS)).measure(0, 1.0),
-        found.worst([np.zeros((3, 2)), np.full((3, 2), 99.0)], np.zeros(2))(np.arange(2), 1.0),
-    ],
-    "best_model": lambda q: q.best_model(GRID, SURE, np.zeros(2), 1.0),
-    "residuals": lambda q: q.residuals(GRID, SURE[0], EACH, [np.eye(3) * 9, np.ones((3, 2)) * 9], 1.0),
-    "sums": lambda q: q.sums("", GRID, long_vectors, (2, 2), 1.0),
-    "scatters": lambda q: q.scatters("", GRID, long_vectors, (2, 2), 1.0),
-}
+    f"{type(question).__name__}-{place}": partial(
+        PrivateTable.ask if isinstance(question, Query) else PrivateTable.choose,
+        **{"query" if isinstance(question, Query) else "choice": question},
+        rho=1.0,
+    )
+    for place, question in enumerate(QUESTIONS)
+} | {"frequent": lambda table: table.frequent("", [Quantity(U), Quantity(Y)], 1.0, 1e-7)}
 
 
 class Recorder:
     """Stands for the accountant, and notes each exact answer with the sensitivity that is claimed for it."""
+
+    rho = delta = 1.0
 
     def __init__(self, unit):
         self.guarantee, self.asked = Guarantee("differential privacy", 1, 1e-6, unit), []
@@ -75,21 +95,26 @@ BASE = [(str(n // 2), *kind) for n, kind in enumerate(KINDS + [(0.0, 0.0, "a"), 
 def opened(unit, added):
     rows = pd.DataFrame([("new", *kind) for kind in added] + BASE, columns=["id", "u", "v", "y"])
     source = open_source(rows, person="id" if unit == "person" else None)
-    return Queries(Dataset(source, Schema((U, V)), Y, len(rows)), Recorder(unit))
+    return PrivateTable(Dataset(source, Schema((U, V)), Y, len(rows)), Recorder(unit), None)
 
 
 def asked(query, unit, added, weights=None):
     queries = opened(unit, added)
     if weights:
         (queries,) = queries.divided(Levels(Y, ("a",)), 0, weights)
-    queries.accountant.asked = []
+    queries._accountant.asked = []
     QUERIES[query](queries)
-    return queries.accountant.asked
+    return queries._accountant.asked
 
 
 def test_every_query_is_covered():
-    public = {name for name, value in vars(Queries).items() if callable(value) and name[0] != "_"}
-    assert public == {*QUERIES, "divided"}  # That one asks nothing itself.
+    def kinds(base):
+        return {kind for child in base.__subclasses__() for kind in (child, *kinds(child))}
+
+    for module in pkgutil.iter_modules(privacy.__path__):
+        importlib.import_module(f"veilfit.privacy.{module.name}")
+    ours = {kind for kind in kinds(Query) | kinds(Choice) if kind.__module__.startswith("veilfit")}
+    assert {kind for kind in ours if not kind.__abstractmethods__} == set(map(type, QUESTIONS))
 
 
 @pytest.mark.parametrize("unit", ["row", "person"])

@@ -22,7 +22,6 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Codes = NDArray[np.uint16]
 """A row for each row, and a column for each axis."""
-_SLICE = 32_768
 
 
 class Axis(Protocol):
@@ -179,6 +178,10 @@ class Grid:
             codes[:, place] = axis.cells(frame)
         return codes
 
+    def encode(self, frame: pd.DataFrame) -> tuple[NDArray[np.bool_], tuple[Codes]]:
+        known = (codes := self.codes(frame))[:, -1] < self.n_classes
+        return known, (codes if known.all() else np.asfortranarray(codes[known]),)
+
 
 @dataclass(frozen=True, eq=False)
 class Marginal:
@@ -208,23 +211,18 @@ class Marginal:
         return cells
 
 
-def count(
-    marginals: Sequence[Marginal], codes: NDArray[Any], weights: NDArray[Any] | None = None
-) -> list[NDArray[Any]]:
+def count(marginals: Sequence[Marginal], codes: Codes, weights: Integers | None = None) -> list[Integers]:
     """Count rows in each cell of some tables. Those that share a lookup share the work."""
-    tables = [np.zeros(marginal.size, dtype=np.int64) for marginal in marginals]
-    for start in range(0, len(codes), _SLICE):
-        rows, looked_up = slice(start, start + _SLICE), {}
-        for table, marginal in zip(tables, marginals, strict=True):
-            cells: Any = 0
-            for place, lookup, size in zip(marginal.places, marginal.lookups, marginal.shape, strict=True):
-                if (key := (place, id(lookup))) not in looked_up:
-                    looked_up[key] = lookup.astype(np.int32).take(codes[rows, place])
-                cells = cells * size + looked_up[key]
-            table += np.bincount(cells, None if weights is None else weights[rows], len(table)).astype(
-                np.int64
-            )
-    return [table.reshape(marginal.shape) for table, marginal in zip(tables, marginals, strict=True)]
+    tables, looked_up = [], {}
+    weights = None if weights is None or (weights == 1).all() else weights
+    for marginal in marginals:
+        cells: Any = 0
+        for place, lookup, size in zip(marginal.places, marginal.lookups, marginal.shape, strict=True):
+            if (key := (place, id(lookup))) not in looked_up:
+                looked_up[key] = lookup.astype(np.int32).take(codes[:, place])
+            cells = cells * size + looked_up[key]
+        tables.append(np.bincount(cells, weights, marginal.size).astype(np.int64).reshape(marginal.shape))
+    return tables
 
 
 def indicators(marginals: Sequence[Marginal], codes: NDArray[Any]) -> sparse.csr_array:

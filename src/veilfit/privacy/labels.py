@@ -5,10 +5,9 @@ person. So whatever rests on the attributes alone, such as who has how many rows
 """
 
 import math
-import re
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -22,32 +21,11 @@ from veilfit.privacy.mechanisms import laplace_scale
 from veilfit.privacy.units import ranks
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset, concatenate
-from veilfit.tables.schema import Column, class_column
-from veilfit.tables.spelling import category_positions, fold, spell
+from veilfit.tables.schema import Column
+from veilfit.tables.spelling import category_positions
 
 DELTA = 1e-6
 _MOST_ROWS_EACH = 100
-_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
-_OPPOSITES = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"), ("negative", "positive"))
-"""If only one of a pair is found, the other is taken to be the second class, however rare it is."""
-
-
-@dataclass(frozen=True)
-class _Search:
-    """The cost of finding classes, in shares of epsilon. A large table of two classes pays 4% in all."""
-
-    rounds: int = 3
-    least: float = 0.02
-    """For the first round, and for each check of how many rows are in no class."""
-    most: float = 0.25
-    """For all rounds together, once there are two classes."""
-    most_for_two: float = 0.75
-    """For all rounds together, while there is no release without them."""
-    aim: float = 0.25
-    """A round sets its threshold at this share of the rows that are in no class."""
-
-
-_SEARCH = _Search()
 
 
 def label_guarantee(epsilon: float, delta: float | None, unit: Unit) -> Guarantee:
@@ -70,6 +48,7 @@ def count_information(group_size: float, epsilon: float, n_classes: int) -> floa
 class PrivateLabels:
     """Answers one question about a table's labels, with `randomised` or `counts`, after `limit_rows`.
 
+    Undeclared classes are first found with `frequent` and `unnamed`, and put in `column`.
     The table's label is text, as each cell spells it. `rng` must not be seeded.
 
     Attributes
@@ -95,18 +74,25 @@ class PrivateLabels:
         unit: Unit = "row" if dataset.source.person is None else "person"
         self._accountant = LabelAccountant(label_guarantee(epsilon, 0 if self._declared else delta, unit))
         self._accountant.guarantee.warn_of_large_delta(len(one_each))
-        if not self._declared:
-            tally = Counter(one_each.dropna().astype(object))
-            known = dataset.source.declared.get(name)
-            as_text = known is not None and known.kind == "category"
-            self.column = _find_classes(self._accountant, self.column, as_text, tally, len(one_each))
-        classes = self.column.categories or ()
-        spellings = labels.astype("category").array
-        self._codes = np.array([*category_positions(list(spellings.categories), classes), -1])[
-            spellings.codes
-        ]
-        self._n_classes = len(classes)
-        self._warn_of_rows_in_no_class()
+        known = dataset.source.declared.get(name)
+        self.as_text, self.n_units = known is not None and known.kind == "category", len(one_each)
+        self.delta, self._spellings = self._accountant.delta, labels.astype("category").array
+        self._tally = Counter(one_each.dropna().astype(object))
+        """One label of each person. A neighbour moves 1 between two of its counts."""
+
+    @property
+    def left(self) -> float:
+        return self._accountant.left
+
+    def frequent(self, epsilon: float, delta: float) -> dict[str, int]:
+        """Return the labels that enough people have, with noisy counts."""
+        return self._accountant.frequent("classes", self._tally, epsilon, delta)
+
+    def unnamed(self, classes: Sequence[str], epsilon: float) -> Noisy:
+        """Count the people in none of some classes. A neighbour changes that by at most 1."""
+        places = category_positions(list(self._tally), classes)
+        exact = sum(count for count, place in zip(self._tally.values(), places, strict=True) if place < 0)
+        return self._accountant.laplace("rows in no class", np.array([exact]), 1, epsilon)
 
     def limit_rows(self, information: Callable[[float, int], float]) -> NDArray[np.bool_]:
         """Keep the same number of rows of each person, or all that they have, and mark those kept.
@@ -114,6 +100,12 @@ class PrivateLabels:
         A person's epsilon is shared among their rows, so more rows mean more noise in each. The number is the
         one that tells most, given the `information` in one row as a function of its epsilon and the classes.
         """
+        classes, spellings = self.column.categories or (), self._spellings
+        self._codes = np.array([*category_positions(list(spellings.categories), classes), -1])[
+            spellings.codes
+        ]
+        self._n_classes = len(classes)
+        self._warn_of_rows_in_no_class()
         n_rows = np.bincount(self._ranks)[:_MOST_ROWS_EACH].cumsum()
         epsilon = self._accountant.left
         told = [n * information(epsilon / each, self._n_classes) for each, n in enumerate(n_rows, 1)]
@@ -206,66 +198,3 @@ def _with_declared_classes(label: Column) -> Column:
     if not 2 <= len(label.categories) <= limits.CLASSES:
         raise InputError(f'--schema must list from 2 to {limits.CLASSES:,} classes of "{label.name}".')
     return label
-
-
-def _find_classes(
-    accountant: LabelAccountant, label: Column, as_text: bool, tally: Mapping[str, int], n_units: int
-) -> Column:
-    """Find the labels that enough people have, looking harder while many have none of those found.
-
-    `tally` counts one label of each person. A neighbour moves 1 between two of its counts, and so changes the
-    number of people in no class by at most 1.
-    """
-    total, delta = accountant.epsilon, accountant.delta / _SEARCH.rounds
-    found: dict[str, int] = {}
-    classes: tuple[str, ...] = ()
-    epsilon, unplaced = _SEARCH.least * total / 3, float(n_units)
-    for rounds_left in reversed(range(_SEARCH.rounds)):
-        most = (_SEARCH.most_for_two if len(classes) < 2 else _SEARCH.most) * total - (
-            total - accountant.left
-        )
-        wanted = max(-2 * math.log(delta) / (_SEARCH.aim * unplaced), 3 * epsilon)
-        if most <= epsilon:
-            break
-        epsilon = min(wanted, most)
-        found |= accountant.frequent("classes", tally, epsilon, delta)
-        classes = _classes(found, as_text)
-        if len(classes) < 2:
-            unplaced = max(n_units - sum(found.values()), 1)
-        elif rounds_left and total - accountant.left + epsilon < _SEARCH.most * total:
-            places = category_positions(list(tally), classes)
-            exact = sum(count for count, place in zip(tally.values(), places, strict=True) if place < 0)
-            noisy = accountant.laplace("rows in no class", np.array([exact]), 1, _SEARCH.least * total)
-            if (unplaced := noisy.values[0]) < 3 * noisy.deviation:
-                break
-        else:
-            break
-    if not 2 <= len(classes) <= limits.CLASSES:
-        raise InputError(
-            f'Cannot find the classes of "{label.name}" privately: at this epsilon, too few rows share a label, '
-            "or there are too many labels. Check --label, and list the classes in --schema, as in "
-            'categories = ["no", "yes"].'
-        )
-    coded_as = "category" if as_text else class_column(label.name, classes).coded_as
-    if coded_as == "category" and not as_text and all(map(_NUMBER.fullmatch, classes)):
-        coded_as = "number"
-    return replace(label, categories=classes, coded_as=coded_as)
-
-
-def _classes(found: Mapping[str, int], as_text: bool) -> tuple[str, ...]:
-    """Name the classes from noisy counts: the commonest spelling of each, in order."""
-    spellings = [spelling for spelling, _ in Counter(found).most_common()]
-    numeric = not as_text and all(map(_NUMBER.fullmatch, spellings))
-    if numeric:
-        spellings = [spell(float(spelling)) for spelling in spellings]
-    elif not as_text and {*map(fold, spellings)} <= {"false", "true"}:
-        spellings = [*map(fold, spellings)]
-    names: list[str] = []
-    for spelling in spellings:
-        if category_positions([spelling], names) == [-1]:
-            names.append(spelling)
-    for pair in _OPPOSITES:
-        if len(names) == 1 and (word := fold(names[0])) in pair:
-            case = str.lower if names[0].islower() else str.upper if names[0].isupper() else str.title
-            names.append(case(pair[word == pair[0]]))
-    return tuple(sorted(names, key=float) if numeric else sorted(names, key=fold))

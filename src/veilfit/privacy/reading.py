@@ -12,7 +12,11 @@ import numpy as np
 
 from veilfit.errors import InputError, counted, warn
 from veilfit.privacy.accountant import Accountant, Noisy
+from veilfit.privacy.guarantee import Guarantee
+from veilfit.privacy.table import PrivateTable
 from veilfit.privacy.vote import TUNING, Vote
+from veilfit.privacy.width import with_private_width
+from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.reading import training_rows
 from veilfit.tables.rules import check_rules, resolve_rules
@@ -25,6 +29,21 @@ from veilfit.tables.types.misfits import report_misfits
 
 _COUNT_SHARE = 0.004
 """Of rho, for the number of rows or people. At epsilon 1, its noise has a standard deviation of about 75."""
+
+
+def open_private(
+    source: Source, label: str | None, guarantee: Guarantee, most_attributes: int
+) -> PrivateTable:
+    """Open a table under a guarantee. `source` must have been opened with `strict=True`."""
+    accountant = Accountant(guarantee)
+    assert (guarantee.unit == "person") == (source.person is not None)
+    if source.open_width:
+        source = with_private_width(source, accountant, most_attributes)
+    remedy = "Leave out columns with --drop, or use another method."
+    limits.check(len(source.names) - 1, most_attributes, "For this method, the table", "attributes", remedy)
+    dataset, size = read_privately(source, label, accountant)
+    guarantee.warn_of_large_delta(int(dataset.people().max(initial=0)) + 1)
+    return PrivateTable(dataset, accountant, size)
 
 
 def read_privately(source: Source, label: str | None, accountant: Accountant) -> tuple[Dataset, Noisy]:

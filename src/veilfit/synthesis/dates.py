@@ -8,9 +8,9 @@ import numpy as np
 
 from veilfit.errors import listing, warn
 from veilfit.privacy.axes import Grid, Order, Quantity
-from veilfit.privacy.queries import Queries
+from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis import tuning
-from veilfit.synthesis.domain.categories import Classes
+from veilfit.synthesis.classes import Classes
 from veilfit.tables.rules import SCALES
 from veilfit.tables.schema import Declared, Schema
 
@@ -22,7 +22,7 @@ _FAR_DAYS = 5 * 365.0
 
 
 def with_date_orders(
-    queries: Queries, schema: Schema, declared: Mapping[str, Declared], classes: Classes
+    queries: PrivateTable, schema: Schema, declared: Mapping[str, Declared], classes: Classes
 ) -> tuple[dict[str, Declared], list[Quantity]]:
     """Add a rule for each date that a noisy count shows to follow another in nearly all rows.
 

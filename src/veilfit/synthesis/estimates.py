@@ -1,10 +1,12 @@
 """Estimating counts from noisy ones. This is post-processing: it sees no rows and costs nothing."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import linalg, special
 
+from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Floats
 
 _LIFTS = np.append(0, 2.0 ** np.arange(-6, 9.5, 0.5))
@@ -17,6 +19,12 @@ def combined(first: Any, first_variance: Any, second: Any, second_variance: Any)
     """Weigh two estimates by their precision, and return the result with its variance."""
     variance = 1 / (1 / first_variance + 1 / second_variance)
     return (first / first_variance + second / second_variance) * variance, variance
+
+
+def pooled(first: Noisy, second: Noisy) -> Noisy:
+    """Join two answers to one question."""
+    values, variance = combined(first.values, first.deviation**2, second.values, second.deviation**2)
+    return replace(second, values=values, deviation=float(np.sqrt(variance)))
 
 
 def log_odds_of_rows(noisy: Any, deviation: Any, typical: Any) -> Any:

@@ -9,12 +9,17 @@ import numpy as np
 import pandas as pd
 
 from veilfit.privacy.axes import Additive, Codes, Floats, Grid, Integers, Quantity
-from veilfit.privacy.queries import Queries
+from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis import tuning
+from veilfit.synthesis.classes import Classes
 from veilfit.synthesis.dates import with_date_orders
-from veilfit.synthesis.domain.categories import Classes
 from veilfit.synthesis.domain.cells import Domain
-from veilfit.synthesis.domain.search import find_domains, modelled_columns, predictive_columns, targets
+from veilfit.synthesis.domain.search import (
+    find_domains,
+    modelled_columns,
+    predictive_axes,
+    predictive_columns,
+)
 from veilfit.synthesis.labels import draw_labels, fit_labels
 from veilfit.synthesis.links import link_count, with_links
 from veilfit.synthesis.mixture import Mixture, fit_mixture
@@ -90,7 +95,7 @@ def _ranked_like(values: Floats, coordinates: Floats) -> Floats:
 
 
 def fit(
-    queries: Queries,
+    queries: PrivateTable,
     schema: Schema,
     declared: Mapping[str, Declared],
     classes: Classes,
@@ -120,7 +125,7 @@ def fit(
 
 
 def _fit_with_mixture(
-    queries: Queries,
+    queries: PrivateTable,
     domains: Sequence[Domain],
     modelled: Sequence[int],
     numeric: Sequence[int],
@@ -137,7 +142,7 @@ def _fit_with_mixture(
 
 
 def _fit_with_links(
-    queries: Queries,
+    queries: PrivateTable,
     domains: Sequence[Domain],
     modelled: Sequence[int],
     classes: Classes,
@@ -159,16 +164,16 @@ def _fit_with_links(
     return network, fit_labels(queries, network, predictors, noise, rng, rare=classes.is_lopsided)
 
 
-def _has_few_cases(queries: Queries, classes: Classes, n_columns: int) -> bool:
+def _has_few_cases(queries: PrivateTable, classes: Classes, n_columns: int) -> bool:
     """Tell whether the rows should be divided into sides. People are not, since one may have rows on both."""
     cases, rho = classes.n_rows - classes.counts.max(), queries.left / n_columns
     few = cases < min(tuning.RARE * classes.counts.max(), tuning.FEW_CASES_STRENGTH / np.sqrt(rho))
-    by_row = queries.accountant.guarantee.unit == "row"
+    by_row = queries.guarantee.unit == "row"
     return bool(few and by_row and len(classes.counts) <= tuning.MOST_RELABELLED_CLASSES)
 
 
 def _fit_by_sides(
-    queries: Queries,
+    queries: PrivateTable,
     quantities: Sequence[Quantity],
     modelled: Sequence[int],
     declared: Mapping[str, Declared],
@@ -196,7 +201,7 @@ def _fit_by_sides(
     best = chosen[: tuning.BEST_PREDICTORS]
     rest, found = [place for place in range(len(quantities)) if place not in best], dict[int, Domain]()
 
-    def find(asked: Queries, places: list[int], rows: Classes, rho: float) -> None:
+    def find(asked: PrivateTable, places: list[int], rows: Classes, rho: float) -> None:
         own, part = [quantities[place] for place in places], len(places) / len(quantities)
         among = [index for index, place in enumerate(places) if place in modelled] or range(len(places))
         found.update(zip(places, find_domains(asked, own, among, declared, rows, rho, part), strict=True))
@@ -215,7 +220,7 @@ def _fit_by_sides(
 
 
 def _predictors(
-    queries: Queries, domains: Sequence[Domain], places: list[int], classes: Classes, strength: float
+    queries: PrivateTable, domains: Sequence[Domain], places: list[int], classes: Classes, strength: float
 ) -> list[int]:
     """Choose the few columns that a rare class can be asked about."""
     count = max(round(strength / tuning.PREDICTOR_STRENGTH), 2)
@@ -223,7 +228,4 @@ def _predictors(
         return places
     grid = Grid(tuple(domains[place].axis for place in places), classes.levels)
     n_ordered, rho = [domains[place].n_ordered for place in places], tuning.PREDICTOR_CHOICE * queries.left
-    return sorted(
-        places[p]
-        for p in queries.predictive_axes(grid, n_ordered, classes.shares, targets(classes, count), rho)
-    )
+    return sorted(places[p] for p in predictive_axes(queries, grid, n_ordered, classes, count, rho))

@@ -22,7 +22,9 @@ from veilfit.privacy.axes import (
     indicators,
     longest_residual,
 )
-from veilfit.privacy.queries import Queries
+from veilfit.privacy.label_model import BestModel, Losses, Residuals
+from veilfit.privacy.mechanisms import selection_scale
+from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis import tuning
 from veilfit.synthesis.effects import Effect, bases
 from veilfit.synthesis.graph import draw
@@ -79,7 +81,7 @@ def _intercepts(logits: Floats, weights: Floats, totals: Floats) -> Floats:
 
 
 def fit_labels(
-    queries: Queries,
+    queries: PrivateTable,
     network: Network,
     places: Sequence[int],
     noise: float | None,
@@ -118,7 +120,7 @@ def fit_labels(
             weights = trust * np.concatenate(parts + [in_links * odds for _, odds, _ in pairs])
             models.append(stand_ins.calibrated(Additive(tuple(marginals), weights)))
             priors.append(-2 * abs(np.log(trust / 0.8)) + in_links)
-    start = models[queries.best_model(grid, models, np.array(priors), 0.03 * queries.left)]
+    start = models[_best(queries, grid, models, np.array(priors), 0.03 * queries.left)]
     # The strongest pairs are refined too, while there are rows and time for their many cells.
     most_cells = min(classes.n_rows * np.sqrt(queries.left) / 2, np.sqrt(_MOST_WORK / n_logits))
     for _, _, effect in pairs:
@@ -126,6 +128,10 @@ def fit_labels(
             break
         effects.append(effect)
     return _refined(queries, grid, network, effects, start, stand_ins)
+
+
+def _best(table: PrivateTable, grid: Grid, models: Sequence[Additive], log_priors: Floats, rho: float) -> int:
+    return table.choose(BestModel(Losses(grid, models), log_priors * selection_scale(rho)), rho)
 
 
 def _beside_links(network: Network, place: int) -> Floats:
@@ -136,7 +142,7 @@ def _beside_links(network: Network, place: int) -> Floats:
 
 
 def _refined(
-    queries: Queries,
+    queries: PrivateTable,
     grid: Grid,
     network: Network,
     effects: Sequence[Effect],
@@ -156,7 +162,7 @@ def _refined(
     choosing = 0.015 * rho * (n_rows * np.sqrt(rho) > tuning.STEP_STRENGTH)
     costs = 1.4 ** np.arange(n_rounds)
     for cost in progress.track(costs / costs.sum() * rho, "Fitting the labels"):
-        sums = queries.residuals(grid, model, marginals, shapes, min(cost, queries.left) - choosing)
+        sums = queries.ask(Residuals(grid, model, marginals, shapes), min(cost, queries.left) - choosing)
         asked, proposal, latest = model.probabilities(stand_ins.codes), change.copy(), list(evidence)
         # Far from the answer the sums are not linear in the weights, so the step is found in several.
         for damping in (0.5, 0.7, 1, 1) if from_flat else (1,):
@@ -171,7 +177,7 @@ def _refined(
         changes = [change + step * (proposal - change) for step in _STEPS]
         models, evidence = [_changed(start, candidate) for candidate in changes], latest
         # The network misses some dependence, so a full step can overshoot.
-        best = queries.best_model(grid, models, _STEP_PRIORS, min(choosing, queries.left)) if choosing else 0
+        best = _best(queries, grid, models, _STEP_PRIORS, min(choosing, queries.left)) if choosing else 0
         model, change = models[best], changes[best]
     return model
 

@@ -14,7 +14,8 @@ from veilfit import progress
 from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Floats, Grid, Marginal, Pooled, count
 from veilfit.privacy.mechanisms import deviation
-from veilfit.privacy.queries import Candidates, Queries
+from veilfit.privacy.queries import Counts, Tables, WorstMarginal
+from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis import tuning
 from veilfit.synthesis.estimates import combined, denoised, raked
 from veilfit.synthesis.graph import Factor, model_cells
@@ -65,7 +66,7 @@ def link_count(n_rows: float, n_columns: int, rho: float) -> int:
 
 
 def with_links(
-    queries: Queries,
+    queries: PrivateTable,
     network: Network,
     places: Sequence[int],
     first: Sequence[int],
@@ -79,13 +80,15 @@ def with_links(
         return network
     marginals = _candidates(network, places, n_rows / deviation((1 - tuning.LINK_CHOICE) * rho / n_links))
     grid = Grid(tuple(map(Pooled, (d.axis for d in network.domains), network.groups)), network.classes.levels)
-    candidates, floor = queries.candidates(grid, marginals), queries.left - rho
-    links = _chosen(candidates, marginals, network, first, n_links, rho / n_links, rng)
+    candidates, floor = Tables(grid, marginals), queries.left - rho
+    links = _chosen(queries, candidates, marginals, network, first, n_links, rho / n_links, rng)
     # What the search did not need makes the clear links sharper.
     clear = [link for link in links if link.is_clear]
     if clear and (spare := queries.left - max(floor, 0)) > rho / n_links:
         for link in clear:
-            again = candidates.measure(link.index, min(spare / len(clear), queries.left))
+            again = queries.ask(
+                Counts("counts of pairs", grid, link.marginal), min(spare / len(clear), queries.left)
+            )
             values, variance = combined(
                 link.noisy.values, link.noisy.deviation**2, again.values, again.deviation**2
             )
@@ -94,7 +97,8 @@ def with_links(
 
 
 def _chosen(
-    candidates: Candidates,
+    queries: PrivateTable,
+    candidates: Tables,
     marginals: Sequence[Marginal],
     network: Network,
     first: Sequence[int],
@@ -119,7 +123,7 @@ def _chosen(
             (tuning.NOISE_PENALTY * np.minimum(own, noise) + 0.8 * np.sqrt(own)).sum() for own in expected
         ]
         choose, factors, tree = (
-            candidates.worst(expected, -np.array(floors)),
+            WorstMarginal(candidates, expected, -np.array(floors)),
             list[Factor](),
             np.arange(len(sizes)),
         )
@@ -130,7 +134,7 @@ def _chosen(
                 free &= favoured
             if not free.any():
                 break
-            own = marginals[index := choose(np.flatnonzero(free), tuning.LINK_CHOICE * rho)]
+            own = marginals[index := queries.choose(choose, tuning.LINK_CHOICE * rho, np.flatnonzero(free))]
             taken = [factor.marginal.places for factor in (*network.model.factors, *factors)]
             fits = model_cells(sizes, [*taken, own.places]) <= tuning.MOST_MODEL_CELLS
             for other in np.flatnonzero((ends == ends[index]).all(axis=1)).tolist():
@@ -138,7 +142,14 @@ def _chosen(
                     marginals[other].places != own.places or marginals[other].size > own.size
                 )
             if fits:
-                links.append(_Link(index, own, candidates.measure(index, measuring), expected[index]))
+                links.append(
+                    _Link(
+                        index,
+                        own,
+                        queries.ask(Counts("counts of pairs", candidates.encoding, own), measuring),
+                        expected[index],
+                    )
+                )
                 factors.append(links[-1].factor(network))
                 tree[tree == tree[own.places[0]]] = tree[own.places[1]]
         if len(links) >= n_favoured + _PATIENCE and not any(link.is_clear for link in links[-_PATIENCE:]):

@@ -14,10 +14,12 @@ import numpy as np
 from scipy import special
 from scipy.spatial import distance
 
+from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Codes, Floats, Grid, Integers
-from veilfit.privacy.queries import Queries
+from veilfit.privacy.queries import Scatters, VectorSums
+from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis import tuning
-from veilfit.synthesis.domain.categories import Classes
+from veilfit.synthesis.classes import Classes
 from veilfit.synthesis.domain.cells import Domain
 from veilfit.synthesis.embedding import Embedding, embed
 from veilfit.synthesis.sampling import apportion, spread_evenly
@@ -88,7 +90,7 @@ class _Residuals:
 
 
 def fit_mixture(
-    queries: Queries,
+    queries: PrivateTable,
     domains: Sequence[Domain],
     classes: Classes,
     rho: float,
@@ -107,7 +109,7 @@ def fit_mixture(
     rho = (rho - for_means) / (1 - tuning.MEANS)
 
     rule = _Residuals(embedding, embedding.table, each, np.zeros((len(each), width)), 1.1 * np.sqrt(total))
-    sums = queries.sums("means of classes", grid, rule.by_cluster, (len(each), width), for_means)
+    sums = queries.ask(VectorSums("means of classes", grid, rule.by_cluster, len(each)), for_means)
     errors = (rule.radius * sums.deviation / counts) ** 2
     means = rule.radius * sums.values / counts
     # A mean is believed as far as it is longer than its noise would make it (James and Stein).
@@ -117,8 +119,8 @@ def fit_mixture(
     within = max(total - np.trace(between), 0.15 * total)
 
     rule = _Residuals(embedding, embedding.table, each, means, np.sqrt(within))
-    scatter = queries.scatters(
-        "scatter", grid, partial(rule.grouped, 0 * each), (1, width), tuning.SCATTER * rho
+    scatter = _symmetric(
+        queries, Scatters("scatter", grid, partial(rule.grouped, 0 * each), 1), tuning.SCATTER * rho
     )
     noise = within * scatter.deviation / classes.n_rows
     pooled, n_clear = _cleaned(scatter.values[0] * within / classes.n_rows, noise, within)
@@ -151,6 +153,12 @@ def fit_mixture(
     return Mixture(embedding, axes, explained, means, rule.owners, sizes, rule.centres, roots)
 
 
+def _symmetric(table: PrivateTable, query: Scatters, rho: float) -> Noisy:
+    """Average each noisy matrix with its transpose, which leaves half the variance off the diagonal."""
+    answer = table.ask(query, rho)
+    return Noisy((answer.values + answer.values.swapaxes(1, 2)) / 2, answer.deviation)
+
+
 def _cleaned(noisy: Floats, noise: float, trace: float) -> tuple[Floats, int]:
     """Undo what symmetric noise does to a covariance's eigenvalues. Also returns how many stand clear of it."""
     values, vectors = np.linalg.eigh(noisy)
@@ -164,7 +172,7 @@ def _cleaned(noisy: Floats, noise: float, trace: float) -> tuple[Floats, int]:
 
 
 def _clusters(
-    queries: Queries,
+    queries: PrivateTable,
     grid: Grid,
     classes: Classes,
     rule: _Residuals,
@@ -187,7 +195,7 @@ def _clusters(
     costs = np.array(tuning.LLOYD_ROUNDS if parts.max() > 1 else [1.0])
     for cost in costs / costs.sum() * rho:
         rule = _Residuals(rule.embedding, rule.table, owners, centres, tuning.RADIUS * np.sqrt(spread))
-        sums = queries.sums("means of clusters", grid, rule.counted, (len(owners), width + 1), cost)
+        sums = queries.ask(VectorSums("means of clusters", grid, rule.counted, len(owners)), cost)
         sizes = (sums.values[:, -1] / _COUNTING).clip(0.2 * sums.deviation)
         sizes *= (classes.counts / np.bincount(owners, sizes))[owners]
         shifts = sums.values[:, :-1] * rule.radius / np.sqrt(1 - _COUNTING**2) / sizes[:, None]
@@ -203,7 +211,7 @@ def _clusters(
 
 
 def _roots(
-    queries: Queries,
+    queries: PrivateTable,
     grid: Grid,
     classes: Classes,
     rule: _Residuals,
@@ -218,8 +226,10 @@ def _roots(
     guess = pooled - offsets.T @ (offsets * sizes[:, None]) / sizes.sum()
     spread = max(np.trace(guess), 0.3 * np.trace(pooled))
     rule = _Residuals(rule.embedding, rule.table, rule.owners, rule.centres, np.sqrt(spread))
-    noisy = queries.scatters(
-        "scatter of classes", grid, partial(rule.grouped, each), (len(each), width), min(rho, queries.left)
+    noisy = _symmetric(
+        queries,
+        Scatters("scatter of classes", grid, partial(rule.grouped, each), len(each)),
+        min(rho, queries.left),
     )
     noises = spread * noisy.deviation / classes.counts
     shared = noisy.values.sum(axis=0) * spread / classes.n_rows

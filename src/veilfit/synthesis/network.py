@@ -11,9 +11,10 @@ import numpy as np
 
 from veilfit.privacy.axes import Codes, Floats, Grid, Integers, Marginal
 from veilfit.privacy.mechanisms import deviation
-from veilfit.privacy.queries import Queries
+from veilfit.privacy.queries import Counts
+from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis import tuning
-from veilfit.synthesis.domain.categories import Classes
+from veilfit.synthesis.classes import Classes
 from veilfit.synthesis.domain.cells import Domain
 from veilfit.synthesis.estimates import combined, denoised, raked
 from veilfit.synthesis.graph import Factor, GraphicalModel, draw
@@ -82,7 +83,7 @@ class Network:
 
 
 def margins_by_class(
-    queries: Queries, domains: Sequence[Domain], places: Sequence[int], classes: Classes, rho: float
+    queries: PrivateTable, domains: Sequence[Domain], places: Sequence[int], classes: Classes, rho: float
 ) -> tuple[list[Floats], float | None]:
     """Count some columns' cells by class. Returns every column's margin, and the noise in those counts."""
     margins = [domain.shares[:, None] for domain in domains]
@@ -92,7 +93,7 @@ def margins_by_class(
     grid = Grid(tuple(domain.axis for domain in domains), classes.levels)
     sizes = [*(len(domain.shares) for domain in domains), grid.n_classes]
     tables = [Marginal.of(sizes, place, len(domains)) for place in places]
-    answers = queries.counts("counts by class", grid, tables, rho / len(places))
+    answers = queries.ask_all([Counts("counts by class", grid, table) for table in tables], rho / len(places))
     for place, noisy in zip(places, answers, strict=True):
         earlier, variance = domains[place].shares * classes.n_rows, grid.n_classes * noise**2
         totals = combined(earlier, domains[place].noise ** 2, noisy.values.sum(axis=1), variance)[0].clip(

@@ -21,12 +21,11 @@ class Wanted:
         return min(max(0.5 / (self.noise * max(rows, 1)) ** 2, self.least * rho), self.most * rho)
 
 
-# Finding and counting the classes.
-CLASS_NAMES = Wanted(1 / 30, 0.004, 0.25)
+# Counting the classes.
 CLASS_COUNTS = Wanted(1 / 100, 0.008, 0.05)
-FIRST_CLASSES, FURTHER_CLASSES = 0.6, 0.12
-"""The most that is spent on finding two classes, and on finding more."""
 RARE_CLASS_COUNT = Wanted(1 / 10, 0.0, 0.07)
+WORTH_RECOUNTING = 1.3
+"""The classes are counted again if that makes the count so many times as precise."""
 RARE = 0.15
 """A class is rare if it has less than this part of the rows of the largest."""
 

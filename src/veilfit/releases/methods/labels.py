@@ -12,6 +12,7 @@ from veilfit.privacy.labels import PrivateLabels, label_guarantee, response_info
 from veilfit.privacy.reading import read_with_private_labels
 from veilfit.releases import forms
 from veilfit.releases.method import Method, Protected, check_option
+from veilfit.synthesis.classes import name_classes
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.source import Source
 from veilfit.tables.verbatim import passed_through, warn_of_free_text
@@ -42,6 +43,7 @@ class Labels(Method):
 
     def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
         labels = PrivateLabels(dataset, self.epsilon, self.delta, rng)
+        name_classes(labels)
         kept = labels.limit_rows(response_information)
         codes, keep = labels.randomised()
         released = pd.Series(labels.column.from_numbers(codes), name=labels.column.name)

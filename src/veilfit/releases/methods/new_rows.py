@@ -1,35 +1,29 @@
 """What the methods share that draw new rows under differential privacy."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from veilfit.errors import counted, listing, warn
-from veilfit.privacy.accountant import Accountant, Noisy
 from veilfit.privacy.axes import Integers
 from veilfit.privacy.guarantee import Guarantee, Unit
-from veilfit.privacy.reading import read_privately
-from veilfit.privacy.width import with_private_width
-from veilfit.releases.method import Metered, Method, check_option, metered, unit_of
-from veilfit.synthesis.domain.categories import Classes
+from veilfit.privacy.reading import open_private
+from veilfit.privacy.table import PrivateTable
+from veilfit.releases.method import Method, check_option, unit_of
+from veilfit.synthesis.classes import Classes
 from veilfit.synthesis.domain.cells import Domain
 from veilfit.synthesis.sampling import whole_shares
-from veilfit.tables import limits
-from veilfit.tables.source import Source
+
+if TYPE_CHECKING:
+    from veilfit.tables.source import Source
 
 _MOST_ROWS = 100_000_000
 _ROUGH_COUNT = 0.2
 """The noise in a class's count, as a part of it, from which the owner is warned."""
 _THIN = 100.0
 """The strength, for each root of an attribute and a class, below which accuracy falls clearly."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Counted(Metered):
-    size: Noisy = field(repr=False)
-    """The number of rows, or of people."""
 
 
 @dataclass(frozen=True)
@@ -61,18 +55,8 @@ class NewRows(Method):
         )
         return Guarantee("differential privacy", float(self.epsilon), float(self.delta), unit, terms)
 
-    def read(self, source: Source, label: str | None) -> Counted:
-        table, remedy = (
-            f"For --method {self.name}, the table",
-            "Leave out columns with --drop, or use another method.",
-        )
-        accountant = Accountant(self.promise(unit_of(source)))
-        if source.open_width:
-            source = with_private_width(source, accountant, self.most_attributes)
-        limits.check(len(source.names) - 1, self.most_attributes, table, "attributes", remedy)
-        dataset, size = read_privately(source, label, accountant)
-        dataset = metered(dataset, accountant)
-        return Counted(**{own.name: getattr(dataset, own.name) for own in fields(Metered)}, size=size)
+    def read(self, source: "Source", label: str | None) -> PrivateTable:  # type: ignore[override]
+        return open_private(source, label, self.promise(unit_of(source)), self.most_attributes)
 
     def class_sizes(self, classes: Classes) -> Integers:
         """Return how many rows of each class to release."""
@@ -82,10 +66,11 @@ class NewRows(Method):
         floor = int(total >= len(classes.counts))
         return floor + whole_shares(classes.shares, total - floor * len(classes.counts))
 
-    def warn_of_size(self, dataset: Counted, classes: Classes, modelled: Sequence[Domain]) -> None:
+    def warn_of_size(self, table: PrivateTable, classes: Classes, modelled: Sequence[Domain]) -> None:
         """Tell the owner what to expect of a table that is small for epsilon."""
-        accountant, n_attributes = dataset.accountant, len(dataset.schema)
-        size = f"{counted(dataset.n_rows, 'row')} and {counted(n_attributes, 'attribute')}"
+        n_attributes = len(table.schema)
+        units = "rows" if table.guarantee.unit == "row" else "people"
+        size = f"about {classes.n_rows:,.0f} {units} and {counted(n_attributes, 'attribute')}"
         expect = (
             "Expect lower accuracy than on the table itself, varying from run to run. More rows, fewer columns, a "
             "larger --epsilon or a --schema would help."
@@ -96,22 +81,11 @@ class NewRows(Method):
                 f"A table of {size} is too small or too wide for epsilon {self.epsilon:g}, so the release keeps how "
                 f"the label depends on {kept} only. {expect}"
             )
-        elif classes.n_rows * np.sqrt(accountant.rho / n_attributes / len(classes.counts)) < _THIN:
+        elif classes.n_rows * np.sqrt(table.rho / n_attributes / len(classes.counts)) < _THIN:
             warn(f"A table of {size} is small for epsilon {self.epsilon:g}, so values are coarse. {expect}")
-        label = dataset.target.name
+        label = classes.column.name
         if rough := int((classes.noise > _ROUGH_COUNT * classes.counts).sum()):
             warn(
                 f'Too few rows have {rough} of the classes of "{label}" for epsilon {self.epsilon:g}. Their number in '
                 "the release is rough, and a model will learn little about them. A larger --epsilon would help."
             )
-        if dataset.target.categories is None and (lost := _unnamed_rows(dataset, classes)):
-            warn(
-                f"The release lacks the classes of {counted(lost, 'row')}, since too few rows have them to name them "
-                f'privately. A model will never predict them. To keep them, list the classes of "{label}" in --schema.'
-            )
-
-
-def _unnamed_rows(dataset: Counted, classes: Classes) -> int:
-    """Count exactly, for the owner alone."""
-    cells = dataset.select([]).map(classes.levels.cells, "Checking the classes")
-    return sum(int((own == len(classes.counts)).sum()) for own in cells)

@@ -9,19 +9,18 @@ import pandas as pd
 
 from veilfit.errors import InputError, counted, listing, warn
 from veilfit.privacy.axes import Axis, Floats, Grid, Integers, Intervals, Levels, Quantity
-from veilfit.privacy.queries import Queries
+from veilfit.privacy.table import PrivateTable
 from veilfit.releases import forms
 from veilfit.releases.method import Protected, check_option
-from veilfit.releases.methods.new_rows import Counted, NewRows
+from veilfit.releases.methods.new_rows import NewRows
 from veilfit.storage.state import State, Stored
 from veilfit.synthesis import tuning
-from veilfit.synthesis.domain.categories import find_classes
+from veilfit.synthesis.classes import find_classes
 from veilfit.synthesis.domain.search import find_domains, modelled_columns
 from veilfit.synthesis.embedding import embed
 from veilfit.synthesis.mixture import Mixture, fit_mixture
 from veilfit.synthesis.sampling import class_batches
 from veilfit.tables import limits
-from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Column, Schema
 
 _DIGITS = 4
@@ -91,26 +90,21 @@ class PrivatePca(NewRows):
         if self.max_components is not None:
             check_option("max_components", self.max_components, 1, whole=True)
 
-    def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
-        assert isinstance(dataset, Counted)
-        if dataset.target.name in (f"pc{index + 1}" for index in range(tuning.MOST_COMPONENTS)):
+    def protect(self, table: PrivateTable, rng: np.random.Generator) -> Protected:  # type: ignore[override]
+        assert table.label is not None
+        if table.label.name in (f"pc{index + 1}" for index in range(tuning.MOST_COMPONENTS)):
             raise InputError(
-                f'The label is named "{dataset.target.name}", like a column of the release. Rename it.'
+                f'The label is named "{table.label.name}", like a column of the release. Rename it.'
             )
-        # Each step is given only the columns that it needs, since a wide table is slow to read.
-        classes = find_classes(Queries(dataset.select([]), dataset.accountant), dataset.target, dataset.size)
-        queries = Queries(dataset, dataset.accountant)
-        quantities = [Quantity(column) for column in dataset.schema]
+        classes = find_classes(table)
+        quantities = [Quantity(column) for column in table.schema]
         quantities = [
-            quantities[place] for place in modelled_columns(queries, quantities, classes, tuning.MOST_SCORED)
+            quantities[place] for place in modelled_columns(table, quantities, classes, tuning.MOST_SCORED)
         ]
-        if len(quantities) < len(dataset.schema):
-            queries = Queries(dataset.select([q.column.name for q in quantities]), dataset.accountant)
+        queries = table.select([q.column.name for q in quantities])
         rho = tuning.SCORE_DOMAINS * queries.left
-        domains = find_domains(
-            queries, quantities, range(len(quantities)), dataset.source.declared, classes, rho
-        )
-        self.warn_of_size(dataset, classes, domains)
+        domains = find_domains(queries, quantities, range(len(quantities)), table.declared, classes, rho)
+        self.warn_of_size(table, classes, domains)
         if empty := [domain.column.name for domain in domains if not domain.n_values]:
             warn(
                 f"The scores leave out {listing(empty)}, since too few rows have a value for it to be found "
@@ -129,8 +123,8 @@ class PrivatePca(NewRows):
         cuts = [axis.cuts if isinstance(axis, Intervals) else np.empty(0) for axis in axes]
         mapping = CellMap.of(Schema(tuple(read)), cuts, mixture.embedding.table @ mixture.axes)
         if (
-            sum(column.is_category for column in dataset.schema) > len(dataset.schema) / 2
-            or len(dataset.schema) == 1
+            sum(column.is_category for column in table.schema) > len(table.schema) / 2
+            or len(table.schema) == 1
         ):
             warn(
                 "Scores suit tables of many numeric columns. On this one, --method synthetic is likely to do better."
@@ -141,10 +135,10 @@ class PrivatePca(NewRows):
             n_rows=int(sizes.sum()),
             schema=mapping.schema,
             label=classes.column,
-            guarantee=dataset.accountant.guarantee,
+            guarantee=table.guarantee,
             key_schema=Schema(tuple(read)),
             mapping=mapping,
-            details=dataset.accountant.details(),
+            details=table.details(),
             notes=(f"Kept {kept}, with about {mixture.explained:.0%} of the variance.",),
             key_is_covered=True,
         )

@@ -6,16 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from veilfit.errors import listing, warn
-from veilfit.privacy.queries import Queries
+from veilfit.privacy.table import PrivateTable
 from veilfit.releases import forms
 from veilfit.releases.method import Protected
-from veilfit.releases.methods.new_rows import Counted, NewRows
+from veilfit.releases.methods.new_rows import NewRows
 from veilfit.synthesis import tuning
-from veilfit.synthesis.domain.categories import find_classes
+from veilfit.synthesis.classes import find_classes
 from veilfit.synthesis.domain.cells import Domain
 from veilfit.synthesis.fitting import fit
 from veilfit.synthesis.rules import check_possible
-from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Schema
 
 _ROUGH_RANGE = 0.008
@@ -30,24 +29,23 @@ class Synthetic(NewRows):
     most_attributes = 1_000
     terms = "These rows are new, and stand for no one."
 
-    def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
-        assert isinstance(dataset, Counted)
-        check_possible(dataset.schema, dataset.target, dataset.source.declared)
-        queries = Queries(dataset, dataset.accountant)
-        classes = find_classes(queries, dataset.target, dataset.size)
-        generator = fit(queries, dataset.schema, dataset.source.declared, classes, rng)
-        domains, sizes, order = generator.network.domains, self.class_sizes(classes), dataset.columns.names
-        self.warn_of_size(dataset, classes, [domains[place] for place in generator.modelled])
+    def protect(self, table: PrivateTable, rng: np.random.Generator) -> Protected:  # type: ignore[override]
+        assert table.label is not None
+        check_possible(table.schema, table.label, table.declared)
+        classes = find_classes(table)
+        generator = fit(table, table.schema, table.declared, classes, rng)
+        domains, sizes, order = generator.network.domains, self.class_sizes(classes), table.names
+        self.warn_of_size(table, classes, [domains[place] for place in generator.modelled])
         lost = [d for d in domains if not d.n_values or (d.is_constant and d.quantity.base is None)]
         empty = {c.name: replace(c, categories=None) for c in generator.columns if c.categories == ()}
         return Protected(
             rows=(frame[order] for frame in generator.batches(sizes, rng)),
             n_rows=int(sizes.sum()),
-            schema=generator.columns.without(dataset.target.name),
+            schema=generator.columns.without(table.label.name),
             label=classes.column,
-            guarantee=dataset.accountant.guarantee,
-            key_schema=Schema(tuple(empty.get(column.name, column) for column in dataset.schema)),
-            details=dataset.accountant.details() | {"placeholder_columns": [d.column.name for d in lost]},
+            guarantee=table.guarantee,
+            key_schema=Schema(tuple(empty.get(column.name, column) for column in table.schema)),
+            details=table.details() | {"placeholder_columns": [d.column.name for d in lost]},
             notes=_warn_of_columns(domains, lost, classes.n_rows),
         )
 

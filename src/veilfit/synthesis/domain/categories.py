@@ -1,4 +1,4 @@
-"""Finding the classes and categories that the owner did not declare, and counting them all.
+"""Finding the categories that the owner did not declare, and counting them all.
 
 A name is found only if enough units have it. That needs far less noise than counting does, so a first cheap
 search finds the commonest names, and a deeper one follows only where counts show rows that have none of them.
@@ -6,20 +6,19 @@ search finds the commonest names, and a deeper one follows only where counts sho
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from veilfit.errors import InputError
 from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Floats, Grid, Levels, Quantity
 from veilfit.privacy.mechanisms import deviation
-from veilfit.privacy.queries import Queries
+from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis import tuning
+from veilfit.synthesis.classes import Classes
 from veilfit.synthesis.domain.cells import Domain
 from veilfit.synthesis.domain.numbers import believed_missing
 from veilfit.synthesis.estimates import combined, denoised, with_total
-from veilfit.tables.schema import Column, class_column
+from veilfit.tables.schema import Column
 from veilfit.tables.spelling import fold
 
 _PAIRS = [
@@ -35,89 +34,6 @@ _USUAL_PAIRS = [{case(a), case(b)} for a, b in _PAIRS for case in (str.lower, st
 _CLEAR, _LIKELY = 3.0, 2.0
 """The standard deviations of noise by which a guessed name, or the rows with no found name, must show."""
 _MOST_GUESSES = 6
-_CLASS_DELTA, _CLASS_SEARCHES = 0.2, 4
-
-
-@dataclass(frozen=True, eq=False)
-class Classes:
-    levels: Levels
-    counts: Floats
-    """Noisy and positive."""
-    noise: float
-
-    @property
-    def column(self) -> Column:
-        """The label as it is published. Whether its numbers are whole rests on the classes found."""
-        label = replace(self.levels.column, categories=self.levels.names, has_missing=False)
-        whole = label.coded_as == "number" and class_column("", self.levels.names).coded_as == "integer"
-        return replace(label, coded_as="integer") if whole else label
-
-    @property
-    def n_rows(self) -> float:
-        return float(self.counts.sum())
-
-    @property
-    def is_lopsided(self) -> bool:
-        """Whether every class but the largest is rare."""
-        return bool(np.sort(self.counts)[-2] < tuning.RARE * self.counts.max())
-
-    @property
-    def shares(self) -> Floats:
-        return self.counts / self.n_rows
-
-
-def find_classes(queries: Queries, label: Column, size: Noisy) -> Classes:
-    """Count the declared classes, or else those that enough units have. `size` is a noisy count of the units."""
-    rho, n_rows = queries.left, max(size.values[0], size.deviation)
-    cost = tuning.CLASS_COUNTS.cost(n_rows, rho)
-    names = label.categories or (("false", "true") if label.coded_as == "boolean" else None)
-    if names is None:
-        names, counts = _search_classes(queries, label, n_rows, cost)
-    else:
-        counts = _class_counts(queries, label, names, cost).values[:-2]
-    variance = deviation(cost) ** 2
-    # A rare class is counted again, so that it keeps its size.
-    for _ in range(2):
-        wanted = tuning.RARE_CLASS_COUNT.cost(counts.min() + np.sqrt(variance) / 2, rho)
-        if (more := wanted - 0.5 / variance) > 0.15 / variance:
-            second = _class_counts(queries, label, names, more)
-            counts, variance = combined(counts, variance, second.values[:-2], second.deviation**2)
-    noise = float(np.sqrt(variance))
-    return Classes(Levels(label, names), counts.clip(max(noise / 4, 1)), noise)
-
-
-def _class_counts(queries: Queries, label: Column, names: tuple[str, ...], rho: float) -> Noisy:
-    return queries.histograms("counts of classes", Grid((Levels(label, names),), None), rho)[0]
-
-
-def _search_classes(
-    queries: Queries, label: Column, n_rows: float, counting: float
-) -> tuple[tuple[str, ...], Floats]:
-    """Search ever deeper while rows are left over, since a rare class is often the one that matters."""
-    rho, delta = queries.left, _CLASS_DELTA * queries.accountant.delta / _CLASS_SEARCHES
-    cost, found = tuning.CLASS_NAMES.cost(n_rows, rho), dict[str, int]()
-    for _ in range(_CLASS_SEARCHES):
-        found |= queries.frequent("classes", [Quantity(label)], cost, delta)[0]
-        sure = _spellings(found)
-        tried = sure + _guesses(sure, [])
-        noisy = _class_counts(queries, label, tried, counting)
-        names = _borne_out(sure, tried, noisy)
-        values = _restricted(noisy, tried, names).values
-        allowed = (tuning.FIRST_CLASSES if len(names) < 2 else tuning.FURTHER_CLASSES) * rho - (
-            rho - queries.left
-        )
-        if allowed < 1.5 * cost or (len(names) >= 2 and values[-2] < 2.2 * noisy.deviation):
-            break
-        cost = min(max(3 * cost, 0.5 * (9 / max(values[-2], noisy.deviation)) ** 2), allowed)
-    if len(names) < 2:
-        raise InputError(
-            f'The table is too small to find two classes of "{label.name}" privately at this epsilon. '
-            "List the classes in --schema, or raise --epsilon."
-        )
-    order = sorted(
-        range(len(names)), key=lambda p: fold(names[p]) if label.coded_as == "category" else float(names[p])
-    )
-    return tuple(names[place] for place in order), values[order]
 
 
 def _borne_out(sure: tuple[str, ...], tried: tuple[str, ...], noisy: Noisy) -> tuple[str, ...]:
@@ -136,7 +52,7 @@ def _borne_out(sure: tuple[str, ...], tried: tuple[str, ...], noisy: Noisy) -> t
 
 
 def category_domains(
-    queries: Queries, columns: Sequence[Column], classes: Classes, costs: Floats, delta: float
+    queries: PrivateTable, columns: Sequence[Column], classes: Classes, costs: Floats, delta: float
 ) -> list[Domain]:
     """Count each column's declared categories, or those that enough units have and "other" for the rest."""
     n_rows, undeclared = classes.n_rows, [p for p, column in enumerate(columns) if column.categories is None]
@@ -192,15 +108,17 @@ def category_domains(
 
 
 def _counts(
-    queries: Queries,
+    queries: PrivateTable,
     columns: Sequence[Column],
     names: Sequence[tuple[str, ...]],
     classes: Classes,
     costs: Floats,
 ) -> list[Noisy]:
-    return queries.histograms(
-        "counts of categories", Grid(tuple(map(Levels, columns, names)), classes.levels), costs
-    )
+    return [
+        *queries.histograms(
+            "counts of categories", Grid(tuple(map(Levels, columns, names)), classes.levels), costs
+        )
+    ]
 
 
 def _both(first: Noisy, second: Noisy) -> Noisy:

@@ -14,7 +14,7 @@ from scipy import special
 from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Floats, Grid, Intervals, Levels, Precision, Quantity
 from veilfit.privacy.mechanisms import deviation
-from veilfit.privacy.queries import Queries
+from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis import tuning
 from veilfit.synthesis.domain.cells import Domain
 from veilfit.synthesis.domain.histogram import Flags, Histogram, occupied
@@ -73,7 +73,7 @@ class _Search:
 
 
 def number_domains(
-    queries: Queries,
+    queries: PrivateTable,
     quantities: Sequence[Quantity],
     declared: Mapping[str, Declared],
     classes: Levels,
@@ -149,7 +149,9 @@ def _first_edges(quantity: Quantity) -> Floats:
     return np.array([low, *cuts[(cuts > low) & (cuts < high)], np.nextafter(high, np.inf)])
 
 
-def _find_magnitudes(queries: Queries, searches: Sequence[_Search], classes: Levels, n_rows: float) -> None:
+def _find_magnitudes(
+    queries: PrivateTable, searches: Sequence[_Search], classes: Levels, n_rows: float
+) -> None:
     grid = Grid(tuple(Intervals(s.quantity, s.histogram.cuts) for s in searches), classes)
     answers = queries.histograms(
         "magnitudes", grid, [s.spend(tuning.MAGNITUDES.cost(n_rows, s.rho)) for s in searches]
@@ -193,7 +195,7 @@ def _occupied_magnitudes(search: _Search, peers: Floats, n_rows: float) -> Flags
     return held | (usual & (evidence > -1.5)) if held.any() and not (held & ~usual).any() else held
 
 
-def _find_steps(queries: Queries, searches: Sequence[_Search], classes: Levels) -> None:
+def _find_steps(queries: PrivateTable, searches: Sequence[_Search], classes: Levels) -> None:
     """Give each histogram the largest step of which nearly all values are multiples, if there is one."""
     asked = []
     for search in searches:
@@ -234,7 +236,7 @@ def _likeliest_step(column: Column, histogram: Histogram, noisy: Noisy) -> float
     return step or float(column.kind != "number")
 
 
-def _find_points(queries: Queries, searches: Sequence[_Search], n_rows: float, delta: float) -> None:
+def _find_points(queries: PrivateTable, searches: Sequence[_Search], n_rows: float, delta: float) -> None:
     """Find the values that many rows share, such as codes, if the table is large enough."""
     needed = (special.ndtri(delta / len(searches)) / (tuning.FREQUENT_ROWS * n_rows)) ** 2 / 2
     asked = [
@@ -254,7 +256,7 @@ def _find_points(queries: Queries, searches: Sequence[_Search], n_rows: float, d
             )
 
 
-def _refine(queries: Queries, searches: Sequence[_Search], classes: Levels, share: float) -> None:
+def _refine(queries: PrivateTable, searches: Sequence[_Search], classes: Levels, share: float) -> None:
     searches = [search for search in searches if search.histogram.counts.any()]
     costs = [search.spend(share * search.rho) for search in searches]
     finer = [

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from veilfit.privacy.axes import Axis, Grid, Hashed, Intervals, Levels, Quantity
-from veilfit.privacy.queries import Queries
+from veilfit.privacy.axes import Axis, Grid, Hashed, Intervals, Levels, Marginal, Quantity
+from veilfit.privacy.queries import BestPredictor, Tables
+from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis import tuning
-from veilfit.synthesis.domain.categories import Classes, category_domains
+from veilfit.synthesis.classes import Classes
+from veilfit.synthesis.domain.categories import category_domains
 from veilfit.synthesis.domain.cells import Domain
 from veilfit.synthesis.domain.numbers import number_domains
 from veilfit.tables.schema import Declared
@@ -17,7 +19,7 @@ _DELTA_OF_CATEGORIES, _DELTA_OF_NUMBERS = 0.55, 0.24
 
 
 def modelled_columns(
-    queries: Queries, quantities: Sequence[Quantity], classes: Classes, most: int
+    queries: PrivateTable, quantities: Sequence[Quantity], classes: Classes, most: int
 ) -> list[int]:
     """Return the places of all the attributes, or of those that predict best if the budget cannot cover all."""
     strength, everything = classes.n_rows * np.sqrt(queries.left), list(range(len(quantities)))
@@ -34,7 +36,7 @@ def modelled_columns(
 
 
 def predictive_columns(
-    queries: Queries, quantities: Sequence[Quantity], classes: Classes, count: int, rho: float
+    queries: PrivateTable, quantities: Sequence[Quantity], classes: Classes, count: int, rho: float
 ) -> list[int]:
     """Choose some columns that predict the label, the best first, before their domains are known."""
     steps = 8 if len(quantities) * len(classes.counts) <= 5_000 else 1
@@ -49,7 +51,21 @@ def predictive_columns(
 
     n_ordered = [0 if q.column.is_category else len(cuts) + 1 for q in quantities]
     grid = Grid(tuple(map(axis, quantities)), classes.levels)
-    return queries.predictive_axes(grid, n_ordered, classes.shares, targets(classes, count), rho)
+    return predictive_axes(queries, grid, n_ordered, classes, count, rho)
+
+
+def predictive_axes(
+    table: PrivateTable, grid: Grid, n_ordered: Sequence[int], classes: Classes, count: int, rho: float
+) -> list[int]:
+    """Choose, for each of some classes in turn, another axis that tells it from the rest."""
+    sizes, rest = [*(axis.size for axis in grid.axes), grid.n_classes], list(range(len(grid.axes)))
+    tables = Tables(grid, [Marginal.of(sizes, place, len(rest)) for place in rest])
+    choices = [BestPredictor(tables, n_ordered, *each) for each in enumerate(classes.shares)]
+    chosen = []
+    for target in targets(classes, count):
+        chosen.append(table.choose(choices[target], rho / count, rest))
+        rest.remove(chosen[-1])
+    return chosen
 
 
 def targets(classes: Classes, count: int) -> list[int]:
@@ -60,7 +76,7 @@ def targets(classes: Classes, count: int) -> list[int]:
 
 
 def find_domains(
-    queries: Queries,
+    queries: PrivateTable,
     quantities: Sequence[Quantity],
     modelled: Sequence[int],
     declared: Mapping[str, Declared],
@@ -80,7 +96,7 @@ def find_domains(
     if not chosen.all():
         costs[~chosen] *= min(1, tuning.OTHER_COLUMNS * costs[chosen].sum() / costs[~chosen].sum())
     costs *= rho / costs.sum()
-    domains, delta = dict[int, Domain](), part * queries.accountant.delta
+    domains, delta = dict[int, Domain](), part * queries.delta
     if places := np.flatnonzero(is_category).tolist():
         columns = [quantities[place].column for place in places]
         found = category_domains(queries, columns, classes, costs[places], _DELTA_OF_CATEGORIES * delta)

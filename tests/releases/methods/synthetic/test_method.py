@@ -123,7 +123,7 @@ def test_a_tiny_table_is_useful_and_gets_a_warning():
     )
     aucs = []
     for _ in range(3):
-        with pytest.warns(VeilfitWarning, match="469 rows and 30 attributes is too small or too wide"):
+        with pytest.warns(VeilfitWarning, match="rows and 30 attributes is too small or too wide"):
             release = protect(table[:469])
         aucs.append(veilfit.train(release, classifier="boost").evaluate(table[469:], release.key).auc)
     assert list(release.table) == list(table)
@@ -141,7 +141,7 @@ def test_a_few_rows_with_declared_classes_give_a_release(awkward, epsilon, tmp_p
 
 
 def test_a_class_too_rare_to_name_is_reported(awkward):
-    with pytest.warns(VeilfitWarning, match="lacks the classes of 1 row"):
+    with pytest.warns(VeilfitWarning, match="classes of 1 row are left out"):
         protect(awkward[["normal"]].assign(y=["rare"] + ["a", "b"] * 2_499 + ["a"]))
 
 
@@ -159,11 +159,11 @@ def test_sparse_input_works_until_it_is_too_wide():
     ("options", "message"),
     [
         ({"epsilon": 0}, "--epsilon must be a number above 0.001"),
-        ({"epsilon": float("inf")}, "at most 1000"),
+        ({"epsilon": float("inf")}, "at most 1,000"),
         ({"delta": 0}, "--delta must be a number above"),
         ({"delta": 0.5}, "at most 0.01"),
         ({"rows": 0}, "--rows must be a whole number of at least 1"),
-        ({}, "too small to find two classes"),
+        ({}, "Cannot find two classes"),
     ],
 )
 def test_refusals(awkward, options, message):

@@ -18,6 +18,7 @@ from veilfit.releases.methods.groups.grouping import random_groups, similar_grou
 from veilfit.releases.methods.labels import check_budget, copied_rows
 from veilfit.releases.methods.pca import ComponentMap
 from veilfit.releases.methods.scores import fit_moments
+from veilfit.synthesis.classes import name_classes
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Column
 from veilfit.tables.source import Source
@@ -80,6 +81,7 @@ class Groups(Method):
         if self.epsilon is None:
             return self._exact(dataset, rng)
         labels = PrivateLabels(dataset, self.epsilon, self.delta, rng)
+        name_classes(labels)
         attributes = replace(dataset, label=None)
         if self.group_by is None:
             kept = labels.limit_rows(partial(count_information, self.group_size or _SIZE))
