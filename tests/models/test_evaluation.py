@@ -3,14 +3,16 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 from sklearn import calibration, metrics
 
 import veilfit
 from veilfit import InputError, VeilfitWarning
 from veilfit.models import evaluation
+from veilfit.models.metrics import ClassScores
 from veilfit.tables.schema import Column
 
 
@@ -117,3 +119,58 @@ def test_rows_with_no_label_are_reported(model, people):
     people.loc[:9, "outcome"] = None
     with pytest.warns(VeilfitWarning, match="Left out 10 rows with no label"):
         assert model.evaluate(people) == model.evaluate(people[10:])
+
+
+def risks_and_outcomes(n_rows, rng, slope=1.0, shift=0.0):
+    logits = rng.normal(-2, 1.2, n_rows)
+    risk = special.expit(logits)
+    return (rng.logistic(size=n_rows) < slope * (logits + 2) - 2 + shift).astype(int), np.column_stack(
+        [1 - risk, risk]
+    )
+
+
+def test_a_classes_auc_interval_is_as_wide_as_its_spread_over_samples():
+    rng = np.random.default_rng(0)
+    samples = (risks_and_outcomes(400, rng) for _ in range(400))
+    aucs, ends = zip(
+        *(ClassScores.of(scores[:, 1], truth == 1).auc() for truth, scores in samples), strict=True
+    )
+    low, high = np.transpose(ends)
+    assert np.mean((low < np.mean(aucs)) & (np.mean(aucs) < high)) >= 0.92
+    assert np.mean(high - low) == pytest.approx(2 * 1.96 * np.std(aucs), rel=0.2)
+
+
+def test_the_calibration_slope_equals_statsmodels():
+    truth, scores = risks_and_outcomes(2000, np.random.default_rng(0), slope=0.6)
+    reference = sm.Logit(truth, sm.add_constant(special.logit(scores[:, 1]))).fit()
+    found = evaluated(truth, scores, 700).classes["1"]
+    expected = reference.params[1], *reference.conf_int()[1]
+    assert (found.calibration_slope, *found.slope_interval) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "slope", "shift", "fault"),
+    [
+        (5000, 1, 0, None),
+        (60, 1, 0.4, None),
+        (5000, 0.5, 0.2, "too extreme"),
+        (5000, 1, -0.6, "they average"),
+    ],
+)
+def test_risks_are_called_off_only_when_clearly_so(n_rows, slope, shift, fault):
+    found = evaluated(
+        *risks_and_outcomes(n_rows, np.random.default_rng(0), slope, shift), 5000
+    ).miscalibration()
+    assert found is None if fault is None else fault in found
+
+
+def test_positive_puts_its_classes_auc_in_the_headline_and_wrong_risks_are_warned_of():
+    X = np.random.default_rng(0).normal(size=(900, 2))
+    labels = np.where(X[:, 0] > 0.5, "a", np.where(np.arange(900) % 3, "b", "c"))
+    model = veilfit.train(X, label=labels, classifier="logistic")
+    result = model.evaluate(X, label=labels, positive="c")
+    auc = metrics.roc_auc_score(labels == "c", model.predict_proba(X)[:, 2])
+    assert f'AUC {auc:.3f} for "c"' in str(result).splitlines()[0]
+    assert result.to_dict()["classes"]["c"]["auc"] == pytest.approx(auc) != result.auc
+    with pytest.warns(VeilfitWarning, match='risks of "c" are clearly off'):
+        model.evaluate(X, label=np.where(labels == "b", "c", labels), positive="c")

@@ -15,6 +15,7 @@ from veilfit.cli.commands import (
     budget,
     check,
     compare,
+    explain,
     predict,
     protect,
     reproduce,
@@ -80,7 +81,8 @@ def demo(
 
 for function in (
     *(demo, split.split, schema.schema, compare.compare, protect.protect, budget.budget, train.train),
-    *(predict.transform, predict.predict, predict.evaluate, audit.audit, check.check, reproduce.reproduce),
+    *(explain.explain, predict.transform, predict.predict, predict.evaluate),
+    *(audit.audit, check.check, reproduce.reproduce),
 ):
     app.command(cls=_Command)(function)
 

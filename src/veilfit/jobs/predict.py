@@ -69,9 +69,8 @@ def evaluate_file(
     **reading: Any,
 ) -> Evaluation:
     opened = open_model(model)
-    decision = decide(opened, positive, threshold)
     with connected(open_source(data, **reading), scheduler) as source:
-        return evaluated(opened, source, key, label, decision, by)
+        return evaluated(opened, source, key, label, positive, threshold, by)
 
 
 def _prediction_table(model: Model, codes: Any, scores: Scores) -> pa.Table:

@@ -39,17 +39,22 @@ class Decision:
             raise InputError(
                 f"--threshold must be a probability from 0 to 1, such as 0.1, not {threshold!r}."
             )
-        name = spell(positive.item() if isinstance(positive, np.generic) else positive)
-        (code,) = category_positions([name], classes)
-        if code < 0:
-            raise InputError(f'The model has no class "{name}" (--positive). {suggestion(name, classes)}')
-        return cls(code, float(threshold))
+        return cls(find_class(classes, positive), float(threshold))
 
     def codes(self, scores: NDArray[np.float64]) -> NDArray[np.int64]:
         if self.positive is None:
             return scores.argmax(axis=1)
         rest = np.where(np.arange(scores.shape[1]) == self.positive, -np.inf, scores).argmax(axis=1)
         return np.where(scores[:, self.positive] >= self.threshold, self.positive, rest)
+
+
+def find_class(classes: Sequence[str], positive: Any, holder: str = "The model") -> int:
+    """Return the place of the class that --positive names."""
+    name = spell(positive.item() if isinstance(positive, np.generic) else positive)
+    (code,) = category_positions([name], classes)
+    if code < 0:
+        raise InputError(f'{holder} has no class "{name}" (--positive). {suggestion(name, classes)}')
+    return code
 
 
 def warn_of_unpredicted(

@@ -49,12 +49,14 @@ class _Outcomes:
     def evaluation(self, names: Sequence[str], probabilistic: bool) -> Evaluation:
         right, support = np.diag(self.confusion), self.confusion[:-1].sum(axis=1)
         precision, recall = right / np.maximum(self.confusion.sum(axis=0), 1), right / np.maximum(support, 1)
-        aucs = [auc for scores in self.classes if (auc := scores.auc()) is not None]
         results = {}
         for code, scores in enumerate(self.classes):
             counts = float(precision[code]), float(recall[code]), int(support[code])
             fit = (scores.brier(), scores.mean(), scores.calibration()) if probabilistic else (None,) * 3
-            results[names[code]] = ClassResult(*counts, scores.average_precision(), *fit)
+            auc = scores.auc() or (None, None)
+            slope = (scores.calibration_slope() if probabilistic else None) or (None, None)
+            results[names[code]] = ClassResult(*counts, scores.average_precision(), *fit, *auc, *slope)
+        aucs = [result.auc for result in results.values() if result.auc is not None]
         present = recall[support > 0]
         return Evaluation(
             accuracy=float(right.sum() / self.confusion.sum()),

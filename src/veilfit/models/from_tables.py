@@ -16,6 +16,7 @@ from veilfit.learners.counts.overlapping.loss import Floats, Marginal, Tables
 from veilfit.learners.counts.overlapping.scaling import counted_population, scale_to_rows
 from veilfit.learners.logits import LogitModel
 from veilfit.learners.population import Population
+from veilfit.models.explaining.probing import with_profile
 from veilfit.models.from_counts import CountOptions, known_labels, label_for
 from veilfit.models.inputs import CodedInput
 from veilfit.models.model import Model
@@ -94,7 +95,8 @@ def train_on_tables(source: Source, label: str | None, counts: Sequence[Any], op
     predictor = LogitModel.from_state(
         Stored(ProportionPredictor(model).to_state()), len(schema), len(classes)
     )
-    return Model(schema, target, None, CodedInput(schema), predictor, notes=tuple(notes))
+    trained = Model(schema, target, None, CodedInput(schema), predictor, notes=tuple(notes))
+    return with_profile(trained, X[:, : len(schema)])
 
 
 def _with_one_set_of_classes(tables: list[CountTable]) -> list[CountTable]:

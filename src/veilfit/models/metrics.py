@@ -5,11 +5,17 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 from sklearn import metrics
 
-Floats = NDArray[np.float64]
+from veilfit.arrays import Floats
+from veilfit.learners.logistic.solver import Z95, Rows, estimate
+
+Interval = tuple[float, float]
 
 _CALIBRATION_BINS = 10
+_SMALLEST_RISK = 1e-6
+_SLOPE_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -34,19 +40,57 @@ class ClassScores:
         return cls(scores, is_member, np.ones(len(scores)))
 
     def merge(self, other: "ClassScores", most: int) -> "ClassScores":
-        """Join two sets of rows. Past `most`, members and others are each thinned to their quantiles."""
+        """Join two sets of rows, and thin them if there are more than `most`."""
         scores, weights = np.append(self.scores, other.scores), np.append(self.weights, other.weights)
-        is_member = np.append(self.is_member, other.is_member)
-        if len(scores) <= most:
-            return ClassScores(scores, is_member, weights)
-        sides = [_thinned(scores[side], weights[side], max(most // 4, 1)) for side in (is_member, ~is_member)]
+        return ClassScores(scores, np.append(self.is_member, other.is_member), weights).thinned(most)
+
+    def thinned(self, most: int) -> "ClassScores":
+        """Past `most` rows, reduce members and others each to their quantiles."""
+        if len(self.scores) <= most:
+            return self
+        sides = [
+            _thinned(self.scores[side], self.weights[side], max(most // 4, 1))
+            for side in (self.is_member, ~self.is_member)
+        ]
         scores, weights = map(np.concatenate, zip(*sides, strict=True))
         return ClassScores(scores, np.arange(len(scores)) < len(sides[0][0]), weights)
 
-    def auc(self) -> float | None:
-        if self.is_member.all() or not self.is_member.any():
+    def auc(self) -> tuple[float, Interval] | None:
+        """Return the AUC and its 95% interval: DeLong's variance, in Wilson's interval for a share.
+
+        A few cases may all be easy, and then their variance is 0. So it is at least what their number allows.
+        """
+        members, others = self.weights * self.is_member, self.weights * ~self.is_member
+        n_members, n_others = members.sum(), others.sum()
+        if not n_members or not n_others:
             return None
-        return float(metrics.roc_auc_score(self.is_member, self.scores, sample_weight=self.weights))
+        ties = np.unique(self.scores, return_inverse=True)[1]
+        members, others = np.bincount(ties, members) / n_members, np.bincount(ties, others) / n_others
+        beaten, beaten_by = np.cumsum(others) - others / 2, 1 - np.cumsum(members) + members / 2
+        auc = min(float(members @ beaten), 1.0)
+        variance = members @ (beaten - auc) ** 2 / max(n_members - 1, 1)
+        variance += others @ (beaten_by - auc) ** 2 / max(n_others - 1, 1)
+        size = 3 * n_members * n_others / (n_members + n_others + 1)
+        size = min(size, auc * (1 - auc) / variance) if variance > 0 and 0 < auc < 1 else size
+        added = Z95**2 / size
+        centre, margin = auc + added / 2, np.sqrt(added * auc * (1 - auc) + added**2 / 4)
+        return auc, (
+            max(float(centre - margin) / (1 + added), 0.0),
+            min(float(centre + margin) / (1 + added), 1.0),
+        )
+
+    def calibration_slope(self) -> tuple[float, Interval] | None:
+        """Regress the class on the logit of its probability (Cox). Below 1, the risks are too extreme."""
+        rows = self.thinned(_SLOPE_ROWS)
+        logits = special.logit(rows.scores.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK))
+        if self.is_member.all() or not self.is_member.any() or np.ptp(logits) < _SMALLEST_RISK:
+            return None
+        design = np.column_stack([np.ones(len(logits)), logits - logits.mean()])
+        found = estimate(Rows(design, rows.is_member.astype(np.int64), 2, rows.weights))
+        if found.undetermined.any() or not found.converged:
+            return None
+        slope, margin = float(found.coefficients[0, 1]), Z95 * float(found.covariance[1, 1]) ** 0.5
+        return slope, (slope - margin, slope + margin)
 
     def average_precision(self) -> float | None:
         if not self.is_member.any():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,16 @@ from numpy.typing import NDArray
 from veilfit.errors import InputError, warn
 from veilfit.learners.predictor import Predictor
 from veilfit.models.choice import LEARNERS
-from veilfit.models.decision import Decision, warn_of_unpredicted
+from veilfit.models.decision import Decision, find_class, warn_of_unpredicted
 from veilfit.models.evaluation import Tally, find_label
+from veilfit.models.explaining.explain import explain
+from veilfit.models.explaining.explanation import Explanation
 from veilfit.models.ids import copied_column
 from veilfit.models.inputs import Input, read_input
 from veilfit.models.known_counts import KnownCounts
+from veilfit.models.profile import Profile
 from veilfit.models.results import Evaluation
+from veilfit.privacy.guarantee import GuaranteeKind
 from veilfit.releases.forms import ROWS, Decoder, RowMap
 from veilfit.releases.key import Key, open_key
 from veilfit.releases.registry import METHODS
@@ -50,6 +54,9 @@ class Model:
     classifier : str
     embeds_rows : bool
         Whether the model holds training rows, as `svm` and `ball` do. Guard it as you would those rows.
+    guarantee, statement : str
+        The kind of privacy guarantee, or "none"; and what that means, in plain words. A model trained on a
+        release has the release's.
     notes : tuple of str
         What training found out about the model's quality. They are not saved.
     """
@@ -62,6 +69,9 @@ class Model:
     method: str | None = None
     release_id: str | None = None
     notes: tuple[str, ...] = ()
+    profile: Profile | None = None
+    guarantee: str = "none"
+    statement: str = ""
 
     def __repr__(self) -> str:
         return f"<veilfit {self.classifier} model of {len(self.schema):,} columns and {len(self.classes):,} classes>"
@@ -147,12 +157,31 @@ class Model:
             The true labels, if training did not name their column.
         by : str or list of str, optional
             Columns of the rows. The result's ``by`` repeats the figures for each of their values.
-        positive, threshold : optional
+        positive : optional
+            The class whose figures are printed first. The default is the rarest.
+        threshold : float, optional
             As for `predict`.
         """
-        decision = decide(self, positive, threshold)
         source, name = open_labelled(rows, label, **reading)
-        return evaluated(self, source, key, name, decision, by)
+        return evaluated(self, source, key, name, positive, threshold, by)
+
+    def explain(self, positive: Any = None) -> Explanation:
+        """Show which columns matter and how, from the model alone.
+
+        Parameters
+        ----------
+        positive : optional
+            The class whose odds are described. The default is the rarest.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from veilfit import train
+        >>> model = train(load_iris(as_frame=True).frame, label="target", classifier="c45")
+        >>> next(iter(model.explain().importance)).startswith("petal")
+        True
+        """
+        return explain(self, positive)
 
     def save(self, path: PathName, *, force: bool = False) -> None:
         """Write the model to a file that `veilfit.load` opens."""
@@ -166,6 +195,9 @@ class Model:
             "decoder": self.decoder and self.decoder.to_state(),
             "input": self.input.to_state(),
             "predictor": self.predictor.to_state(),
+            "profile": self.profile and self.profile.to_state(),
+            "guarantee": self.guarantee,
+            "statement": self.statement,
         }
         with writing(Output(path, "model", force)) as (draft,):
             write_archive(draft, "model", state)
@@ -184,8 +216,22 @@ def read_model(stored: Stored) -> Model:
         decoder = kind.from_state(stored.child("decoder"), schema)
     prepared = read_input(stored.child("input"), decoder.schema if decoder else schema, learner.input)
     predictor = learner.predictor.from_state(stored.child("predictor"), prepared.width, len(classes))
+    profile = None
+    if stored.has("profile"):
+        profile = Profile.from_state(
+            stored.child("profile"), decoder.original if decoder else schema, len(classes)
+        )
     return Model(
-        schema, label, decoder, prepared, predictor, method, stored.text("release_id") if method else None
+        schema,
+        label,
+        decoder,
+        prepared,
+        predictor,
+        method,
+        stored.text("release_id") if method else None,
+        profile=profile,
+        guarantee=stored.text("guarantee", get_args(GuaranteeKind)) if stored.has("guarantee") else "none",
+        statement=stored.text("statement") if stored.has("statement") else "",
     )
 
 
@@ -269,9 +315,12 @@ def evaluated(
     source: Source,
     key: Key | PathName | None,
     label: str | None,
-    decision: Decision,
+    positive: Any,
+    threshold: float | None,
     by: Sequence[str] | str,
 ) -> Evaluation:
+    decision = Decision() if threshold is None else decide(model, positive, threshold)
+    focus = None if positive is None else find_class(model.label.categories or (), positive)
     key = None if key is None else open_key(key)
     column = find_label(source, model.label, label, [*model.schema.names, *(key.schema.names if key else ())])
     names = [find_name(name, source.names, "--by") for name in ([by] if isinstance(by, str) else by or ())]
@@ -285,7 +334,10 @@ def evaluated(
     warn_of_unpredicted(
         classes, confusion.sum(axis=0), model.predictor.probabilistic, confusion[:-1].sum(axis=1)
     )
-    return found if decision.positive is None else replace(found, _focus=classes[decision.positive])
+    found = found if focus is None else replace(found, _positive=classes[focus])
+    if fault := found.miscalibration():
+        warn(fault)
+    return found
 
 
 def _route(model: Model, source: Source, given: Key | PathName | None) -> tuple[Schema, RowMap | None]:

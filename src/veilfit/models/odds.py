@@ -4,14 +4,13 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from veilfit.learners.logistic.predictor import LogisticPredictor
+from veilfit.learners.logistic.solver import Z95
 from veilfit.learners.logistic.terms import MISSING, NUMBER, Term
 from veilfit.releases.manifest import Manifest
 from veilfit.tables.schema import Schema
 
-Z95 = float(special.ndtri(0.975))
 MISSING_LEVEL = "(missing)"
 _LARGEST_LOG = 690.0
 """Keeps every ratio and limit a finite, positive float."""

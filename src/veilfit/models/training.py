@@ -14,6 +14,7 @@ from veilfit.learners.logits import LogitModel, logits_of
 from veilfit.learners.randomised.likelihood import ReleasedLabels
 from veilfit.models import choice
 from veilfit.models.choice import Learner
+from veilfit.models.explaining.probing import with_profile
 from veilfit.models.from_randomised import fit_randomised, read_flip_rate
 from veilfit.models.inputs import CodedInput, Input, ScaledInput
 from veilfit.models.model import Model
@@ -93,7 +94,13 @@ def train_on_release(release: Release, classifier: str, seed: int | None, drop: 
         )
     if isinstance(model.predictor, LogisticPredictor) and (reason := why_no_intervals(manifest)):
         model = replace(model, predictor=model.predictor.withheld(reason))
-    return replace(model, method=manifest.method, release_id=manifest.release_id)
+    return replace(
+        model,
+        method=manifest.method,
+        release_id=manifest.release_id,
+        guarantee=release.guarantee,
+        statement=release.statement,
+    )
 
 
 def fit_model(
@@ -155,7 +162,7 @@ def fit_model(
         found if isinstance(found, str) else names[found] for found in estimator.classes_.tolist()
     )
     validation = getattr(estimator, "validation_", None)
-    return Model(
+    model = Model(
         schema=decoder.released if decoder else schema,
         label=Column(label.name, "category", classes, coded_as=label.coded_as, missing=label.missing),
         decoder=decoder,
@@ -167,6 +174,7 @@ def fit_model(
         else estimator.predictor_,
         notes=notes if validation is None else (validation.summary(), *notes),
     )
+    return with_profile(model, frame, known.get("y") if flip_rate is None else None)
 
 
 def _model_of_one_class(schema: Schema, label: Column, codes: Any, decoder: Decoder | None) -> Model:

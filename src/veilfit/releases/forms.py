@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 
 import pandas as pd
 
+from veilfit.arrays import Floats
 from veilfit.releases.methods.anonymize.cell_decoder import CellDecoder
 from veilfit.storage.state import State, Stored
 from veilfit.tables.schema import Schema
@@ -32,6 +33,16 @@ class Decoder(RowMap, Protocol):
     @property
     def released(self) -> Schema:
         """The columns that `apply` takes, as a model must read them."""
+
+    @property
+    def original(self) -> Schema:
+        """The released columns, in the types that the table had them in."""
+
+    def from_original(self, values: Floats) -> Floats:
+        """Decode rows of exact values. Both sides are in the form of `Schema.numbers`."""
+
+    def to_original(self, decoded: Floats) -> Floats:
+        """Return, for each decoded row, exact values that it may stand for."""
 
     @classmethod
     def fit(cls, table: pd.DataFrame, schema: Schema, details: Stored) -> "Decoder":

@@ -1,16 +1,15 @@
 """The report as one HTML file."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from veilfit.leakage import people, statistics, verdicts
 from veilfit.leakage.evidence import SECRETS
 from veilfit.leakage.verdicts import Attack
+from veilfit.pages.rendering import environment
 from veilfit.report import wording
 from veilfit.report.analyses import unsupported
 from veilfit.report.conclusion import conclude
@@ -69,25 +68,7 @@ def _widths(outcome: Outcome) -> dict[str, dict[float, float]]:
     return narrowest
 
 
-def _unbroken(sentence: str) -> Markup:
-    """Escape a sentence, and keep a line from breaking inside a flag or a number such as 1e-06."""
-    return Markup(re.sub(r"--[a-z]+|\de-\d+", r'<span class="whole">\g<0></span>', str(escape(sentence))))
-
-
 def to_page(summary: Summary) -> str:
-    environment = Environment(
-        loader=PackageLoader("veilfit.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "percent": lambda rate: f"{rate:.1%}",
-        "points": lambda rate: f"{100 * rate:+.1f}".replace("-", "−"),
-        "unbroken": _unbroken,
-        "thousands": lambda number: f"{number:,}",
-    }
     ran = [outcome for outcome in summary.outcomes if not outcome.error]
     names = [
         *summary.sensitive,
@@ -99,25 +80,29 @@ def to_page(summary: Summary) -> str:
         # Matplotlib escapes its text, and none of it comes from the table.
         return [Markup(svg) for narrow in (False, True) if (svg := plot(summary, narrow=narrow))]
 
-    return environment.get_template("report.html").render(
-        summary=summary,
-        conclusion=conclude(summary),
-        best=summary.recommended if summary.verb == "compare" else None,
-        ran=ran,
-        recovery={name: [_cell(outcome.strongest(name)) for outcome in ran] for name in names},
-        curves=drawn(curve) if summary.verb == "compare" else [],
-        trade_offs=drawn(trade_off) if summary.verb == "compare" else [],
-        unsupported=partial(unsupported, summary=summary),
-        secrets=SECRETS,
-        wording=wording,
-        listed=_listed,
-        widths=_widths,
-        rules={
-            "confidence": 1 - statistics.ALPHA,
-            "close": people.CLOSE,
-            "tolerance": verdicts.TOLERANCE,
-            "epsilon": verdicts.MOST_EPSILON,
-            "distance": fidelity.TOLERANCE,
-            "people": histograms.FEWEST_PEOPLE,
-        },
+    return (
+        environment("veilfit.report")
+        .get_template("report.html")
+        .render(
+            summary=summary,
+            conclusion=conclude(summary),
+            best=summary.recommended if summary.verb == "compare" else None,
+            ran=ran,
+            recovery={name: [_cell(outcome.strongest(name)) for outcome in ran] for name in names},
+            curves=drawn(curve) if summary.verb == "compare" else [],
+            trade_offs=drawn(trade_off) if summary.verb == "compare" else [],
+            unsupported=partial(unsupported, summary=summary),
+            secrets=SECRETS,
+            wording=wording,
+            listed=_listed,
+            widths=_widths,
+            rules={
+                "confidence": 1 - statistics.ALPHA,
+                "close": people.CLOSE,
+                "tolerance": verdicts.TOLERANCE,
+                "epsilon": verdicts.MOST_EPSILON,
+                "distance": fidelity.TOLERANCE,
+                "people": histograms.FEWEST_PEOPLE,
+            },
+        )
     )

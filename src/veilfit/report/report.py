@@ -1,12 +1,12 @@
 """What `compare` and `audit` return."""
 
-import html
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from veilfit.pages.rendering import in_frame
 from veilfit.report.document import to_document
 from veilfit.report.text import to_text
 from veilfit.storage.atomic import PathName
@@ -56,8 +56,4 @@ class Report:
                 draft.chmod(0o600)
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles and the notebook's apart.
-        return (
-            f'<iframe title="veilfit report" sandbox srcdoc="{html.escape(self.to_html())}" '
-            'style="width: 100%; height: 760px; border: 1px solid #d9dde3; border-radius: 8px"></iframe>'
-        )
+        return in_frame(self.to_html(), "veilfit report")

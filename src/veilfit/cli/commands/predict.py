@@ -92,7 +92,9 @@ def evaluate(
         list[str] | None,
         typer.Option(metavar="COL", help="Give the figures for each value of this column; repeat for more."),
     ] = None,
-    positive: Positive = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="The class to headline, and to apply --threshold to.")
+    ] = None,
     threshold: Threshold = None,
     as_json: Json = False,
     scheduler: Scheduler = None,

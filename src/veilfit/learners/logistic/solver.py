@@ -16,7 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse, special
 
-Floats = NDArray[np.float64]
+from veilfit.arrays import Floats
+
+Z95 = float(special.ndtri(0.975))
 
 # These three are standard deviations of the log odds, across a term's usual range.
 _VANISHING_PRIOR = 2_000.0
@@ -107,7 +109,7 @@ class _Likelihood:
 
 
 def estimate(rows: Rows) -> Estimate:
-    """Fit the coefficients. With people or weights, the covariance is the cluster-robust sandwich."""
+    """Fit the coefficients. With people, the covariance is the cluster-robust sandwich. Without, weights count rows."""
     shares = np.bincount(rows.labels, rows.weights, rows.n_classes)
     start = np.zeros((rows.n_classes - 1, rows.design.shape[1]))
     start[:, 0] = np.log(shares[1:] / shares[0])
@@ -118,8 +120,8 @@ def estimate(rows: Rows) -> Estimate:
     undetermined = covariance.diagonal().reshape(start.shape) > _UNDETERMINED**2
     if rows.flip_rate:
         covariance = _about_true_labels(rows, coefficients, precisions)
-    elif rows.people is not None or (rows.weights != 1).any():
-        covariance = _clustered(likelihood, covariance, precisions)
+    elif rows.people is not None:
+        covariance = _clustered(likelihood, rows.people, covariance, precisions)
     undetermined[:, 0] = False
     if undetermined.any():
         shrunk = np.where(undetermined, _WEAK_PRIOR**-2, precisions)
@@ -181,11 +183,12 @@ def _about_true_labels(rows: Rows, coefficients: Floats, precisions: Floats) -> 
     return covariance + np.diag(np.maximum(naive.diagonal() - covariance.diagonal(), 0))
 
 
-def _clustered(likelihood: _Likelihood, naive: Floats, precisions: Floats) -> Floats:
+def _clustered(
+    likelihood: _Likelihood, people: NDArray[np.int64], naive: Floats, precisions: Floats
+) -> Floats:
     """Return the sandwich estimate, with Stata's correction for small samples."""
     rows = likelihood.rows
     n_rows, size = len(rows.labels), len(naive)
-    people = np.arange(n_rows) if rows.people is None else rows.people
     n_people = int(people.max()) + 1
     residuals = likelihood.residuals()
     places = people, np.arange(n_rows)

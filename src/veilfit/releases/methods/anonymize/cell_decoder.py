@@ -90,6 +90,45 @@ class CellDecoder:
         decoded = pd.DataFrame(numbers, index=frame.index, columns=self.schema.names[len(self._unchanged) :])
         return pd.concat([unchanged, decoded], axis=1)
 
+    @cached_property
+    def original(self) -> Schema:
+        return Schema((*self._unchanged.values(), *self.quasi))
+
+    def from_original(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        parts = [values[:, : len(self._unchanged)]]
+        for column, exact in zip(self.quasi, values[:, len(self._unchanged) :].T, strict=True):
+            absent = np.isnan(exact)
+            if column.is_category:
+                cells = self._members(column)
+                parts.append(
+                    np.vstack([cells, np.zeros(len(cells))])[np.where(absent, -1, exact).astype(int)]
+                )
+            else:
+                parts += [exact, exact]
+            parts.append(absent)
+        return np.column_stack(parts)
+
+    def to_original(self, decoded: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A range gives its middle, and a set or a node one of its narrowest members, at random."""
+        start, rng = len(self._unchanged), np.random.default_rng(0)
+        parts = [decoded[:, :start]]
+        for column in self.quasi:
+            width = len(column.categories or ()) if column.is_category else 2
+            cells, start = decoded[:, start : start + width], start + width + 1
+            if column.is_category:
+                narrowest = (self._members(column) == 1).sum(axis=0) == 1
+                totals = np.cumsum(np.column_stack([cells * narrowest, np.full(len(cells), 1e-9)]), axis=1)
+                drawn = (totals < rng.random((len(cells), 1)) * totals[:, -1:]).sum(axis=1)
+                parts.append(np.where(drawn < width, drawn, np.nan))
+            else:
+                parts.append(cells.mean(axis=1).round() if column.is_whole else cells.mean(axis=1))
+        return np.column_stack(parts)
+
+    def _members(self, column: Column) -> NDArray[np.float64]:
+        """Decode each of a quasi-identifier's categories as a cell of its own."""
+        names, tree = column.categories or (), self.trees.get(column.name)
+        return np.eye(len(names)) if tree is None else _shares_in_nodes(tree, *2 * [_nodes(tree, names)])
+
     def to_state(self) -> State:
         return {"quasi": schema_state(self.quasi), "hierarchies": trees_state(self.trees)}
 

@@ -1,0 +1,101 @@
+"""An explanation as one page: the model's card."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from veilfit.models.explaining.explanation import Explanation, Point
+from veilfit.models.odds import OddsRatio, ratio
+from veilfit.pages.charts import RatioAxis
+from veilfit.pages.rendering import environment
+
+_RANKED, _DRAWN, _LISTED = 15, 12, 200
+"""How many columns get a bar, a picture, and a line in the list of columns."""
+_DRAWN_LEVELS = 12
+_FEWEST_ON_A_CURVE = 3
+_CLEAR = 25.0
+"""The room that a value's name needs under a curve, in hundredths of its width."""
+_UNDETERMINED = 1e12
+"""An interval whose ends differ by this factor says nothing, so the axis need not reach its ratio."""
+
+
+@dataclass(frozen=True)
+class _Picture:
+    """A column's effect: a curve through its numbers, and a row for each other value."""
+
+    curve: Sequence[tuple[float, Point]]
+    """Each point, after its place from 0 to 100."""
+    named: Sequence[tuple[float, Point]]
+    levels: Sequence[Point]
+    left_out: int
+
+
+@dataclass(frozen=True)
+class _Row:
+    """A line of the forest plot."""
+
+    column: str
+    term: str
+    ratio: float
+    interval: tuple[float, float] | None
+
+    @property
+    def is_determined(self) -> bool:
+        return self.interval is None or self.interval[1] / _UNDETERMINED < self.interval[0]
+
+
+def to_card(explanation: Explanation) -> str:
+    pictures = {name: _picture(points) for name, points in islice(explanation.effects.items(), _DRAWN)}
+    drawn = [point for each in pictures.values() for point in (*each.levels, *(p for _, p in each.curve))]
+    rows = [row for each in explanation.odds_ratios or () for row in _rows(each, explanation)]
+    reach = [
+        end for row in rows if row.is_determined for end in (row.ratio, *np.clip(row.interval or (), 0.1, 10))
+    ]
+    return (
+        environment("veilfit.models.explaining")
+        .get_template("card.html")
+        .render(
+            model=explanation,
+            ranked={name: explanation.importance[name] for name in islice(explanation.effects, _RANKED)},
+            pictures=pictures,
+            rows=rows,
+            axis=RatioAxis.around(reach if rows else (point.odds_ratio for point in drawn)),
+            listed=dict(islice(explanation.columns.items(), _LISTED)),
+        )
+    )
+
+
+def _picture(points: Sequence[Point]) -> _Picture:
+    numbers = [point.number for point in points if point.number is not None]
+    curve, named = [], []
+    if len(numbers) >= _FEWEST_ON_A_CURVE:
+        places = np.interp(numbers, [numbers[0], numbers[-1]], [0, 100]).round(2).tolist()
+        curve, points = list(zip(places, points, strict=False)), points[len(numbers) :]
+        named = [curve[0]]
+        for place, point in curve[1:-1]:
+            room = max(_CLEAR, 4.0 * len(point.name))
+            if named[-1][0] + room <= place <= 100 - room:
+                named.append((place, point))
+        named.append(curve[-1])
+    commonest = sorted(points, key=lambda point: -point.share)[:_DRAWN_LEVELS]
+    if len(points) > _FEWEST_ON_A_CURVE:
+        levels = sorted(commonest, key=lambda point: -point.odds_ratio)
+    else:
+        levels = list(points)
+    return _Picture(curve, named, levels, len(points) - len(levels))
+
+
+def _rows(found: OddsRatio, explanation: Explanation) -> Iterator[_Row]:
+    """A number's ratio for one unit may be too near 1 or too far from it to read, so add that of a round step."""
+    if found.level is not None:
+        yield _Row(found.column, f"{found.level} against {found.reference}", found.odds_ratio, found.interval)
+        return
+    yield _Row(found.column, "per unit", found.odds_ratio, found.interval)
+    numbers = [p.number for p in explanation.effects.get(found.column, ()) if p.number is not None]
+    if len(numbers) > 1 and (step := 10.0 ** round(math.log10(numbers[-1] - numbers[0]) - 0.5 - 1e-9)) > 1:
+        low, high = (ratio(step * math.log(end)) for end in found.interval or (1, 1))
+        stepped = ratio(step * math.log(found.odds_ratio))
+        yield _Row(found.column, f"per {step:,.0f}", stepped, found.interval and (low, high))

@@ -1,0 +1,1 @@
+"""What every HTML page shares: the template engine, the styles and small charts."""
