@@ -56,6 +56,7 @@ READING = (
     _parameter("columns", str, "The column names of a file with no header.", "A,B,C"),
     _parameter("schema", Path, "A TOML file of types, bounds and categories."),
     _parameter("sheet", str, "The sheet of a workbook."),
+    _parameter("hidden", str, "What to do with a sheet's hidden rows and columns.", "skip|read"),
     _parameter("encoding", str, "The text encoding (UTF-8)."),
 )
 

@@ -53,6 +53,7 @@ def audit(
     columns: Sequence[str] | str | None = None,
     schema: SchemaLike | None = None,
     sheet: str | None = None,
+    hidden: str | None = None,
     encoding: str | None = None,
     person: str | None = None,
 ) -> Report:
@@ -74,7 +75,7 @@ def audit(
         Columns that must stay secret. They are always measured, and named in the conclusion.
     seed : int, optional
         Makes the run repeatable.
-    drop, columns, schema, sheet, encoding
+    drop, columns, schema, sheet, hidden, encoding
         As for `read_table`. They describe `original` and `control`. Another tool's table is read as UTF-8.
     person : str, optional
         The column of `original` and `control` that tells whose row each is. Rates and intervals then count people.
@@ -102,7 +103,13 @@ def audit(
         opened = key_of(ours, key)
         if ours is not None:
             stored_label, stored = ours.manifest.label, release_columns(ours, opened)
-    reading: dict[str, Any] = {"columns": columns, "sheet": sheet, "encoding": encoding, "person": person}
+    reading: dict[str, Any] = {
+        "columns": columns,
+        "sheet": sheet,
+        "hidden": hidden,
+        "encoding": encoding,
+        "person": person,
+    }
     source = open_source(original, drop=drop, schema=schema, **reading)
     warn_of_repeated_ids(source)
     dataset = read_original(source, find_name(label, source.names, "--label"), stored_label, stored)

@@ -36,6 +36,7 @@ def compare(
     columns: Sequence[str] | str | None = None,
     schema: SchemaLike | None = None,
     sheet: str | None = None,
+    hidden: str | None = None,
     encoding: str | None = None,
 ) -> Report:
     """Measure each release method's usefulness and leakage, and recommend one.
@@ -63,7 +64,7 @@ def compare(
         Columns to use although they look like identifiers, or like a copy of the label.
     seed : int, optional
         Makes the run repeatable, except for noise that a guarantee rests on.
-    drop, columns, schema, sheet, encoding
+    drop, columns, schema, sheet, hidden, encoding
         As for `read_table`.
 
     Examples
@@ -84,6 +85,7 @@ def compare(
         "columns": columns,
         "schema": schema,
         "sheet": sheet,
+        "hidden": hidden,
         "encoding": encoding,
     }
     source, label_name = open_labelled(table, label, **reading)
@@ -102,8 +104,8 @@ def compare(
     named = tuple(name for name in secret_columns if name != target.name)
     secrets |= {"attributes"} if named else set()
     secrets |= {"label"} if target.name in secret_columns else set()
-    hidden = tuple(secret for secret in SECRETS if secret in secrets)
-    summary = Study(sample, named, hidden, seed, int(rng.integers(2**63))).run(names)
+    to_hide = tuple(secret for secret in SECRETS if secret in secrets)
+    summary = Study(sample, named, to_hide, seed, int(rng.integers(2**63))).run(names)
 
     outcomes = []
     for outcome in summary.outcomes:

@@ -30,6 +30,7 @@ def protect(
     columns: Sequence[str] | str | None = None,
     schema: SchemaLike | None = None,
     sheet: str | None = None,
+    hidden: str | None = None,
     encoding: str | None = None,
     scheduler: str | None = None,
     **options: Any,
@@ -52,7 +53,7 @@ def protect(
         Columns to use although they look like identifiers, or like a copy of the label.
     seed : int, optional
         Makes the run repeatable, except for noise that a guarantee rests on.
-    drop, columns, schema, sheet, encoding
+    drop, columns, schema, sheet, hidden, encoding
         As for `read_table`.
     scheduler : str, optional
         The address of a Dask scheduler, or "local".
@@ -77,7 +78,14 @@ def protect(
 
         keep_out_of_releases(budget := budget_path(budget))
         check_charge(budget, chosen.name, chosen.promise("row" if person is None else "person"))
-    reading = {"drop": drop, "columns": columns, "schema": schema, "sheet": sheet, "encoding": encoding}
+    reading = {
+        "drop": drop,
+        "columns": columns,
+        "schema": schema,
+        "sheet": sheet,
+        "hidden": hidden,
+        "encoding": encoding,
+    }
     source, name = open_labelled(table, label, person=person, **reading, **chosen.strictness())
     if name is not None and source.person is not None and name_positions([name], [source.person]) == [0]:
         raise InputError("--person cannot be the label. Name the column that tells whose row each is.")

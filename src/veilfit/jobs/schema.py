@@ -17,6 +17,7 @@ def schema(
     drop: Sequence[str] | str = (),
     columns: Sequence[str] | str | None = None,
     sheet: str | None = None,
+    hidden: str | None = None,
     encoding: str | None = None,
 ) -> str:
     """Draft a schema for the owner to edit: names and types, with bounds, categories and rules commented out.
@@ -31,7 +32,7 @@ def schema(
         A file to write the draft to. Only its owner can read it.
     force : bool
         Whether to replace an earlier draft.
-    drop, columns, sheet, encoding
+    drop, columns, sheet, hidden, encoding
         As for `read_table`.
 
     Returns
@@ -46,7 +47,7 @@ def schema(
     type = "integer"
     # bounds = [10, 90]
     """
-    source = open_source(table, drop=drop, columns=columns, sheet=sheet, encoding=encoding)
+    source = open_source(table, drop=drop, columns=columns, sheet=sheet, hidden=hidden, encoding=encoding)
     if output is None:
         return draft(source)
     check(file := Output(output, "schema", force, source.paths))

@@ -61,6 +61,7 @@ def split(
     columns: Sequence[str] | str | None = None,
     schema: SchemaLike | None = None,
     sheet: str | None = None,
+    hidden: str | None = None,
     encoding: str | None = None,
 ) -> Split:
     """Set random people aside. Write their rows to test.csv and the others' to train.csv, in the table's order.
@@ -85,7 +86,7 @@ def split(
         Makes the split repeatable.
     force : bool
         Whether to replace an earlier split.
-    drop, columns, schema, sheet, encoding
+    drop, columns, schema, sheet, hidden, encoding
         As for `read_table`.
 
     Examples
@@ -102,7 +103,15 @@ def split(
     if label is not None and not isinstance(label, str | int):
         raise InputError("Name the label's column with --label.")
     source, label = open_labelled(
-        table, label, person=person, drop=drop, columns=columns, schema=schema, sheet=sheet, encoding=encoding
+        table,
+        label,
+        person=person,
+        drop=drop,
+        columns=columns,
+        schema=schema,
+        sheet=sheet,
+        hidden=hidden,
+        encoding=encoding,
     )
     format = format or ("parquet" if is_parquet(source) else "csv")
     check_format(format)

@@ -37,6 +37,7 @@ def train(
     columns: Sequence[str] | str | None = None,
     schema: SchemaLike | None = None,
     sheet: str | None = None,
+    hidden: str | None = None,
     encoding: str | None = None,
 ) -> Model:
     """Train a classifier on a release, a labelled table, or rows whose labels are known as counts.
@@ -68,7 +69,7 @@ def train(
         Columns to use although they look like identifiers, or like a copy of the label.
     seed : int, optional
         Makes the run repeatable.
-    drop, columns, schema, sheet, encoding
+    drop, columns, schema, sheet, hidden, encoding
         As for `read_table`. Only `drop` applies to a release.
 
     Examples
@@ -96,13 +97,22 @@ def train(
             "columns": columns,
             "schema": schema,
             "sheet": sheet,
+            "hidden": hidden,
         }
         if needless := [flag(name) for name, value in given.items() if value is not None]:
             raise InputError(f"A release describes itself, so leave out {listing(needless)}.")
         return train_on_release(data, classifier, seed, [drop] if isinstance(drop, str) else drop)
     tables = _tables_of_counts(counts, group_by, noise_sd, out_of)
     source, name = open_labelled(
-        data, label, person=person, drop=drop, columns=columns, schema=schema, sheet=sheet, encoding=encoding
+        data,
+        label,
+        person=person,
+        drop=drop,
+        columns=columns,
+        schema=schema,
+        sheet=sheet,
+        hidden=hidden,
+        encoding=encoding,
     )
     if name is not None and source.person is not None and name_positions([name], [source.person]) == [0]:
         raise InputError("--person cannot be the label. Name the column that tells whose row each is.")

@@ -25,7 +25,16 @@ def read_column(stored: Stored) -> Column:
     found: State = {"name": stored.text("name"), "kind": stored.text("type", KINDS)}
     found |= {
         name: stored.flag(name)
-        for name in ("has_missing", "sparse", "day_first", "grouped", "percent", "ordered", "verbatim")
+        for name in (
+            "has_missing",
+            "sparse",
+            "day_first",
+            "grouped",
+            "percent",
+            "ordered",
+            "verbatim",
+            "lenient",
+        )
         if stored.has(name)
     }
     found |= {name: tuple(stored.items(name, str)) for name in ("categories", "missing") if stored.has(name)}
@@ -40,7 +49,12 @@ def read_column(stored: Stored) -> Column:
         stored.require(len(pair) == 2, "a column's bounds are not a pair")
         ends = Stored({"low": pair[0], "high": pair[1]}, stored.origin)
         found["bounds"] = (ends.number("low"), ends.number("high", low=ends.number("low")))
+    if stored.has("cuts"):
+        numbers = (Stored({"cut": cut}, stored.origin) for cut in stored.items("cuts", int, float))
+        found["cuts"] = cuts = tuple(float(number.number("cut")) for number in numbers)
+        stored.require(list(cuts) == sorted(set(cuts)), "a label's cuts do not rise")
     column = Column(**found)
+    stored.require(column.is_category or not column.cuts, "a column with cuts has no classes")
     categories = column.categories or ()
     stored.require(len(set(categories)) == len(categories), "a category is repeated")
     stored.require(column.is_category or column.categories is None, "a column of numbers has categories")

@@ -35,7 +35,7 @@ class Cells:
         """Return a column. One that a sparse file never mentions is all zeros."""
         if name in self.columns:
             values = self.columns[name]
-            if isinstance(values, pa.Array) and (values.type.num_fields or "binary" in str(values.type)):
+            if isinstance(values, pa.Array) and values.type.num_fields:
                 raise InputError(
                     f'Column "{name}" has the type {values.type}, but a column must hold numbers, text, booleans '
                     "or dates. Leave it out with --drop."
@@ -59,6 +59,15 @@ class Part(Protocol):
         """Roughly the bytes that its rows take."""
 
     def batches(self) -> Iterator[Cells]: ...
+
+
+def typed_cells(part: Part) -> Mapping[str, Any]:
+    """Return an array for each column whose type the part stores. No row has a say in those types.
+
+    A part gives them by `specimen`, a batch that may have no rows, or else by its first batch.
+    """
+    cells = part.specimen() if hasattr(part, "specimen") else next(part.batches(), None)
+    return {} if cells is None else cells.columns
 
 
 def is_text(values: Any) -> bool:

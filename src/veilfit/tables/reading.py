@@ -43,6 +43,7 @@ def read_table(
     columns: Sequence[str] | str | None = None,
     schema: SchemaLike | None = None,
     sheet: str | None = None,
+    hidden: str | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
     """Read a table into pandas, typing each column from all of its cells.
@@ -60,6 +61,8 @@ def read_table(
         A TOML file that declares types, bounds and categories, or a mapping of the same shape.
     sheet : str, optional
         The sheet of a workbook that has several.
+    hidden : {"skip", "read"}, optional
+        What to do with a sheet's hidden rows and columns. Without it, a sheet that has any is refused.
     encoding : str, optional
         The text encoding, if it is not UTF-8 and no byte-order mark gives it.
 
@@ -76,7 +79,9 @@ def read_table(
     1   NaN  10001
     2   2.0  02134
     """
-    source = open_source(path, drop=drop, columns=columns, schema=schema, sheet=sheet, encoding=encoding)
+    source = open_source(
+        path, drop=drop, columns=columns, schema=schema, sheet=sheet, hidden=hidden, encoding=encoding
+    )
     return infer(source).collect()
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -11,7 +12,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from veilfit.tables.spelling import find_name
+from veilfit.errors import InputError
+from veilfit.tables.spelling import find_name, spell
 
 Kind = Literal["number", "integer", "boolean", "date", "datetime", "time", "category"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -87,6 +89,10 @@ class Column:
     """Whether `categories` run from least to most."""
     verbatim: bool = False
     """Whether a release holds the cells as the table wrote them, in this notation."""
+    cuts: tuple[float, ...] = ()
+    """For a label of numbers, the thresholds between its classes, which `classes_between` names."""
+    lenient: bool = False
+    """Whether a cell that does not fit is missing in new rows too, as it was under a guarantee."""
 
     @property
     def is_category(self) -> bool:
@@ -163,6 +169,37 @@ class Column:
         restored = frame.copy(deep=False)
         restored[self.name] = replace(self, categories=tuple(values.categories)).classes()[values.codes]
         return restored
+
+
+def classes_between(cuts: Sequence[float]) -> tuple[str, ...]:
+    """Name the classes that thresholds make of a number, from least to most.
+
+    >>> classes_between([7, 14.5])
+    ('under 7', '7 to under 14.5', '14.5 or more')
+    """
+    ends = [spell(cut) for cut in cuts]
+    return (
+        f"under {ends[0]}",
+        *(f"{low} to under {high}" for low, high in pairwise(ends)),
+        f"{ends[-1]} or more",
+    )
+
+
+def cut_label(column: Column, cuts: tuple[float, ...]) -> Column:
+    """Return a column of numbers as a label whose classes lie between thresholds."""
+    if column.kind not in ("number", "integer"):
+        raise InputError(
+            f'The label "{column.name}" has cuts in the schema, but only a label of numbers can be cut into classes.'
+        )
+    classes = classes_between(cuts)
+    return replace(
+        column, kind="category", categories=classes, ordered=True, cuts=cuts, bounds=None, sparse=False
+    )
+
+
+def public_label(label: Column) -> Column:
+    """Keep of a label what is needed to read new rows' classes, and nothing that was counted."""
+    return replace(label, has_missing=False, lenient=False, verbatim=False)
 
 
 def class_column(name: str, classes: Sequence[str]) -> Column:

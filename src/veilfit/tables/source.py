@@ -164,6 +164,7 @@ def open_source(
     columns: Sequence[str] | str | None = None,
     schema: SchemaLike | None = None,
     sheet: str | None = None,
+    hidden: str | None = None,
     encoding: str | None = None,
     labels: Any = None,
     person: str | None = None,
@@ -184,7 +185,7 @@ def open_source(
             raise InputError("For a table in a file, the label must be the name of a column.")
         header = [name.strip() for name in columns.split(",")] if isinstance(columns, str) else columns
         header = None if header is None else list(map(str, header))
-        options = ReadOptions(header, sheet, encoding, strict, label, public_attributes)
+        options = ReadOptions(header, sheet, encoding, hidden, strict, label, public_attributes)
         path, named = Path(table), True
         origin = path.name or str(path)
         parts = open_folder(path, options) if path.is_dir() else [open_file(path, options)]
@@ -196,7 +197,7 @@ def open_source(
         given = {fold(str(name)) for name in (*unwanted, *declared, person)}
         names = [*sorted(name for name in given if index_of(name) is not None), *names[1:]]
     dropped = frozenset(find_name(name, names, "--drop") for name in unwanted)
-    declared = {find_name(name, names, "--schema"): known for name, known in declared.items()}
+    declared = _by_column(declared, names)
     person = None if person is None else find_name(person, names, "--person")
     kept = [name for name in names if name not in dropped and name != person]
     paths = tuple(Path(given).absolute() for given in (table, schema) if isinstance(given, str | PathLike))
@@ -210,6 +211,19 @@ def open_source(
         if open_width
         else source.typed_as(declared)
     )
+
+
+def _by_column(declared: Mapping[str, Declared], names: Sequence[str]) -> dict[str, Declared]:
+    """Spell the schema's names as the table does."""
+    sections: dict[str, str] = {}
+    exact = set(names)
+    for section in declared:
+        name = section if section in exact else find_name(section, names, "--schema")
+        if sections.setdefault(name, section) != section:
+            raise InputError(
+                f'The schema declares column "{name}" twice, as "{sections[name]}" and "{section}". Join the two.'
+            )
+    return {name: declared[section] for name, section in sections.items()}
 
 
 def open_written(path: Path) -> Source:

@@ -15,6 +15,7 @@ MISSING_UNLESS_CATEGORY = frozenset(
 """These can be real categories: Namibia's code, or an allergy of "None"."""
 
 _PLAIN_NUMBER = re.compile(r"[+-]?\d{1,30}(\.\d{1,30})?", re.ASCII)
+_DECIMAL_CODE = re.compile(r"0\d+\.\d+|\d+\.\d+0", re.ASCII)
 
 
 def fold(text: str) -> str:
@@ -48,6 +49,14 @@ def _as_number(text: str) -> object:
     return Decimal(folded) if _PLAIN_NUMBER.fullmatch(folded) else folded
 
 
+def _as_code(text: str) -> object:
+    """Ignore only the zeros that programs take from a code or add to it: 02134, 2134 and 2134.0 are one."""
+    folded = fold(text)
+    if not _PLAIN_NUMBER.fullmatch(folded):
+        return folded
+    return Decimal(folded), len(folded.removesuffix(".0").partition(".")[2])
+
+
 def _positions(
     wanted: Sequence[str], known: Sequence[str], keys: Iterable[Callable[[str], object]]
 ) -> list[int]:
@@ -65,15 +74,19 @@ def _positions(
     return found
 
 
-def category_positions(values: Sequence[str], categories: Sequence[str]) -> list[int]:
+def category_positions(
+    values: Sequence[str], categories: Sequence[str], *, by_value: bool = False
+) -> list[int]:
     """Return each value's place among the categories, or -1.
 
-    A code still matches after a spreadsheet has taken its leading zeros.
+    A code still matches after a spreadsheet has taken its leading zeros. Among codes such as 250.10, a last zero
+    has a meaning, unless the values were stored as numbers and so match `by_value`.
 
-    >>> category_positions([" MALE", "2134", "x"], ["02134", "male"])
-    [1, 0, -1]
+    >>> category_positions([" MALE", "2134", "x", "250.1"], ["02134", "male", "250.10"])
+    [1, 0, -1, -1]
     """
-    return _positions(values, categories, (str, fold, _as_number))
+    by_value = by_value or not any(map(_DECIMAL_CODE.fullmatch, categories))
+    return _positions(values, categories, (str, fold, _as_number if by_value else _as_code))
 
 
 def name_positions(names: Sequence[str], available: Sequence[str]) -> list[int]:

@@ -44,12 +44,16 @@ def test_a_decimal_is_the_nearest_float_and_a_long_one_is_not_rounded(stored):
         assert str(read_table(stored({"code": [Decimal(code)]}))["code"][0]) == code
 
 
-@pytest.mark.parametrize("cells", [[[1], [2, 3]], [{"a": 1}, {"a": 2}], [b"\xff", b"\xfe"]])
+@pytest.mark.parametrize("cells", [[[1], [2, 3]], [{"a": 1}, {"a": 2}]])
 def test_a_type_with_no_rule_matters_only_if_its_column_is_read(stored, cells):
     table = stored({"age": [1, 2], "odd": cells})
     assert read_table(table, drop="odd")["age"].tolist() == [1, 2]
     with pytest.raises(InputError, match=r'"odd" has the type.*--drop'):
         read_table(table)
+
+
+def test_bytes_that_are_no_text_change_no_other_cell(stored):
+    assert read_table(stored({"town": [b"Bern", b"Z\xfcrich"]})).town.tolist() == ["Bern", "Z\\xfcrich"]
 
 
 def test_a_uuid_is_its_text(stored):

@@ -76,8 +76,6 @@ def add_hidden_sheet(sheet):
 
 
 UNSEEN = {
-    "hidden or filtered rows, from row 5": lambda sheet: setattr(sheet.row_dimensions[5], "hidden", True),
-    "hidden columns, from column 2": lambda sheet: setattr(sheet.column_dimensions["B"], "hidden", True),
     'hidden sheets: "Visits"': add_hidden_sheet,
     '"Patients" is read': lambda sheet: sheet.parent.create_sheet("Notes", 0).append(["Ages are in years."]),
     "error cells such as #DIV/0!, from cell C5": lambda sheet: sheet.cell(5, 3, "#VALUE!"),
@@ -111,3 +109,45 @@ def test_a_zipped_csv_file_is_no_workbook(tmp_path):
         archive.writestr("a.csv", "a,b\n1,2\n")
     with pytest.raises(InputError, match="zip archive"):
         read_table(tmp_path / "a.zip")
+
+
+def test_hidden_cells_are_refused_until_the_owner_says(sheet, saved):
+    sheet.row_dimensions[5].hidden = sheet.column_dimensions["B"].hidden = True
+    with pytest.raises(
+        InputError, match=r'1 hidden or filtered row, from row 5, and 1 hidden column \("B"\)'
+    ):
+        read_table(saved())
+    assert read_table(saved(), hidden="read").to_numpy().tolist() == ROWS
+    shown = [[row[0], *row[2:]] for row in (ROWS[0], ROWS[2])]
+    assert read_table(saved(), hidden="skip").to_numpy().tolist() == shown
+    assert len(infer(open_source(saved(), hidden="skip").with_blank_rows()).collect()) == 2
+    with pytest.raises(InputError, match='"skip" or "read"'):
+        read_table(saved(), hidden="no")
+
+
+def test_a_group_of_hidden_columns_is_skipped_whole_and_empty_ones_do_not_matter(sheet, saved):
+    sheet.column_dimensions.group("G", "XFD", hidden=True)
+    sheet.row_dimensions[2].hidden = True
+    assert read_table(saved()).to_numpy().tolist() == ROWS
+    sheet.column_dimensions.group("B", "D", hidden=True)
+    assert list(read_table(saved(), hidden="skip")) == ["ward", "zip"]
+
+
+def test_a_shown_row_keeps_a_value_merged_from_a_hidden_one(sheet, saved):
+    sheet.merge_cells("A4:A5")
+    sheet.row_dimensions[4].hidden = True
+    assert read_table(saved(), hidden="skip").to_numpy().tolist() == ROWS[1:]
+
+
+@pytest.mark.parametrize(("value", "form"), [(9_999_999_999, "[h]:mm:ss"), (-1e300, "yyyy-mm-dd")])
+def test_a_duration_or_date_too_large_to_read_is_one_missing_cell(sheet, saved, value, form):
+    sheet["C4"], sheet["C4"].number_format = value, form
+    sheet["B4"], sheet["B4"].number_format = 9_999_999_999, '#,##0 "days";[Red]0'
+    with pytest.warns(VeilfitWarning, match="too large"):
+        table = read_table(saved())
+    assert (table.dose.isna().tolist(), table.age[0]) == ([True, False, False], 9_999_999_999)
+
+
+def test_text_that_looks_like_the_sheets_own_markup_is_text(sheet, saved):
+    sheet["A4"] = text = '<c r="ABCDEF12"><row r="5" hidden="1">'
+    assert read_table(saved()).ward[0] == text

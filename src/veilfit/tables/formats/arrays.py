@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from veilfit.errors import InputError
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells
 from veilfit.tables.formats.grid import check_names
+from veilfit.tables.spelling import spell
 
 ROW_NUMBERS = re.compile(r"__index_level_\d+__|__null_dask_index__")
 """The names under which pandas, Spark and Dask save an index that has none."""
@@ -46,6 +47,25 @@ def arrow_cells(columns: Mapping[str, Any], rows_before: int, place: str) -> Cel
     return Cells(plain, rows_before + 1 + np.arange(len(next(iter(plain.values())))), place)
 
 
+def specimen_of(schema: pa.Schema, names: Sequence[str]) -> Cells:
+    """Return a batch with a stored table's types and no rows. A column of the type null is left out."""
+    typed = {
+        name: pa.nulls(0, kind) for name in names if not pa.types.is_null(kind := schema.field(name).type)
+    }
+    return Cells({name: _plain(values) for name, values in typed.items()}, np.arange(0), "")
+
+
+def cell_text(value: object) -> str:
+    r"""Write any Python value as text. What UTF-8 cannot hold is escaped, so that it changes no other cell.
+
+    >>> cell_text(b"Bern"), cell_text(b"Z\xfcrich")
+    ('Bern', 'Z\\xfcrich')
+    """
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value).decode(errors="backslashreplace")
+    return spell(value).encode(errors="backslashreplace").decode()
+
+
 def _plain(values: Any) -> Any:
     if isinstance(values, pa.ChunkedArray):
         values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
@@ -72,7 +92,9 @@ def _plain(values: Any) -> Any:
         return pa.array(values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"), from_pandas=True)
     try:
         return values.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid:
+        return pa.array([None if raw is None else cell_text(raw) for raw in values.to_pylist()], pa.string())
+    except pa.ArrowNotImplementedError:
         return values
 
 

@@ -75,13 +75,16 @@ def _strict_dialect(head: str, options: ReadOptions, origin: str) -> Dialect:
         if len(fitting) > 1 and len(options.columns) > 1:
             raise InputError(f"The lines of {origin} fit more than one separator. Add a header line.")
         return fitting[-1] if fitting else dialects[-1]
-    lines = list(islice(filter(str.strip, io.StringIO(head)), HEAD_RECORDS))
-    for is_header in (lambda cells: names_label(cells, options.label), lambda cells: len(cells) > 1):
-        for line in lines:
-            widths = {d: len(cells) for d in dialects for cells in d.head(line)[0] if is_header(cells)}
-            if widths:
-                return max(widths, key=widths.__getitem__)
-    return dialects[-1]
+    lines = list(islice(filter(str.strip, io.StringIO(head)), HEAD_RECORDS if options.titled else 1))
+    split = [{dialect: cells for dialect in dialects for cells in dialect.head(line)[0]} for line in lines]
+    naming = [
+        {d: len(cells) for d, cells in ways.items() if names_label(cells, options.label)} for ways in split
+    ]
+    wide = [{d: len(cells) for d, cells in ways.items() if len(cells) > 1} for ways in split]
+    # If most lines have one cell, the table has one column, and a separator in a cell is only text.
+    candidates = [*naming, *(wide if 2 * sum(map(bool, wide)) > len(wide) else wide[:1])]
+    widths = next(filter(None, candidates), {dialects[-1]: 1})
+    return max(widths, key=widths.__getitem__)
 
 
 def _fits_most(dialect: Dialect, head: str, width: int) -> bool:
@@ -145,6 +148,9 @@ class DelimitedPart:
     @property
     def _place(self) -> str:
         return f"{self.file.path.name} line"
+
+    def specimen(self) -> Cells:
+        return self.header.specimen()
 
     def batches(self) -> Iterator[Cells]:
         return self.header.rows(self._blocks())
@@ -218,10 +224,13 @@ class DelimitedPart:
             try:
                 record = next(reader)
             except csv.Error:
-                raise InputError(
-                    f"{self._place} {number:,}: a quote is never closed, or a cell is longer than "
-                    f"{limits.CELL_LENGTH:,} characters."
-                ) from None
+                # Arrow takes a cell of any length, so a long one fares alike in whichever block it stands.
+                if len(raw) > 1 or (alone := self._parse_regular(raw[0], 1)) is None:
+                    raise InputError(
+                        f"{self._place} {number:,}: a quote is never closed, or a cell is longer than "
+                        f"{limits.CELL_LENGTH:,} characters."
+                    ) from None
+                record = [values[0].as_py() for values in alone]
             if len(raw) > 1 or (record and record[-1].endswith("\n")):
                 self._check_line_break(raw, number)
             if len(record) != width and not "".join(record).strip():

@@ -10,7 +10,7 @@ import pyarrow as pa
 from veilfit.errors import InputError
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells, batch_rows
-from veilfit.tables.formats.arrays import arrow_cells, column_names, stored_indexes
+from veilfit.tables.formats.arrays import arrow_cells, column_names, specimen_of, stored_indexes
 
 
 @contextmanager
@@ -36,6 +36,10 @@ class FeatherPart:
     @property
     def size(self) -> int:
         return self.path.stat().st_size
+
+    def specimen(self) -> Cells:
+        with _opened(self.path) as file:
+            return specimen_of(file.schema, self.names)
 
     def batches(self) -> Iterator[Cells]:
         before, step = 0, batch_rows(len(self.names))

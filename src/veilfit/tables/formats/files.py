@@ -82,8 +82,9 @@ def open_file(path: Path, options: ReadOptions) -> Part:
     with file.open() as lines:
         head = lines.block(500_000)
     if not options.columns and is_svmlight(path.name, head):
-        private = options.strict and not options.public_attributes
-        return SvmlightPart(file, 1, 2, any_index=True) if private else SvmlightPart.open(file)
+        if options.strict and not options.public_attributes:
+            return SvmlightPart(file, 1, 2, any_index=True, lenient=True)
+        return SvmlightPart.open(file, lenient=options.strict)
     return DelimitedPart.open(file, head, options)
 
 

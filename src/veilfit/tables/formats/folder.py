@@ -6,10 +6,11 @@ from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from veilfit.errors import InputError, counted
-from veilfit.tables.cells import Cells, Part
+from veilfit.tables.cells import Cells, Part, typed_cells
 from veilfit.tables.formats.files import open_file
 from veilfit.tables.formats.grid import EmptyFileError
 from veilfit.tables.formats.options import ReadOptions
@@ -41,6 +42,11 @@ class FolderPart:
     def size(self) -> int:
         return self.part.size
 
+    def specimen(self) -> Cells:
+        spelled = dict(zip(self.part.names, self.own_names, strict=True))
+        columns = {spelled[name]: values for name, values in typed_cells(self.part).items()}
+        return Cells(columns | dict.fromkeys(self.partition, pa.array([], pa.string())), np.arange(0), "")
+
     def batches(self) -> Iterator[Cells]:
         for cells in self.part.batches():
             columns = dict(zip(self.own_names, cells.columns.values(), strict=True))
@@ -56,8 +62,10 @@ def open_folder(folder: Path, options: ReadOptions) -> list[Part]:
     _refuse_logged_table(above[-1].parent if above else folder)
     opened = []
     for file, partition in _files(folder, dict(map(_key_and_value, reversed(above)))):
+        # Where a folder's name holds the label, no header names it, but a cell might.
+        by_label = name_positions([options.label or ""], list(partition)) != [-1]
         try:
-            opened.append((file.name, open_file(file, options), partition))
+            opened.append((file.name, open_file(file, replace(options, titled=not by_label)), partition))
         except EmptyFileError:
             continue
     if not opened:

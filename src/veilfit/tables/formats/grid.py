@@ -58,6 +58,9 @@ class Header:
     def names(self) -> list[str]:
         return [name for name in self.slots if name]
 
+    def specimen(self) -> Cells:
+        return Cells(dict.fromkeys(self.names, pa.array([], pa.string())), np.arange(0), "")
+
     def cells(self, arrays: Sequence[pa.Array], lines: NDArray[np.int64], place: str) -> Cells:
         """Name a block's columns, and leave out each record that is blank or repeats the header."""
         columns = {}
@@ -168,17 +171,21 @@ def names_label(record: Sequence[str], label: str | None) -> bool:
 
 
 def _strict_start(records: Sequence[Sequence[str]], options: ReadOptions) -> int:
-    """Find where the table starts without looking at any line below that one."""
+    """Find where the table starts. If a line names the label, none below it has a say."""
     if options.columns:
         width = len(options.columns)
         fits = [len(record) >= width and not any(record[width:]) for record in records]
         return fits.index(True) if any(fits) else 0
     filled = [0 if record and record[0].startswith("#") else _filled(record) for record in records]
+    first = next(index for index, record in enumerate(records) if any(record))
+    if not options.titled:
+        return first
     for index, record in enumerate(records):
         if names_label(record, options.label) and 2 * max(filled[:index], default=0) <= _filled(record):
             return index
-    several = (index for index, count in enumerate(filled) if count > 1)
-    return next(several, next(index for index, record in enumerate(records) if any(record)))
+    several = [index for index, count in enumerate(filled) if count > 1]
+    # In a table of one column, a cell that holds a separator must not be taken for the header.
+    return several[0] if several and 2 * len(several) > sum(map(bool, filled)) else first
 
 
 def _likely_start(records: Sequence[Sequence[str]], columns: Sequence[str] | None) -> int:

@@ -12,9 +12,8 @@ from scipy import sparse
 from veilfit.errors import InputError
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells, batch_rows
-from veilfit.tables.formats.arrays import arrow_cells
+from veilfit.tables.formats.arrays import arrow_cells, cell_text
 from veilfit.tables.formats.grid import check_names
-from veilfit.tables.spelling import spell
 
 LABEL_NAME = "label"
 """The name of a label that comes without one."""
@@ -24,6 +23,8 @@ LABEL_NAME = "label"
 class LoadedPart:
     names: Sequence[str]
     cells: tuple[Cells, ...]
+    empty: Cells | None = None
+    """The types of a table that has no rows."""
 
     @property
     def size(self) -> int:
@@ -31,6 +32,9 @@ class LoadedPart:
 
     def batches(self) -> Iterator[Cells]:
         return iter(self.cells)
+
+    def specimen(self) -> Cells:
+        return self.cells[0] if self.cells else self.empty or Cells({}, np.arange(0), "")
 
 
 def has_names(table: Any) -> bool:
@@ -68,14 +72,19 @@ def load_table(table: Any, labels: Any = None, *, strict: bool = False) -> Loade
             raise InputError(f"The table has {n_rows:,} rows, but the labels have shape {np.shape(labels)}.")
         names, columns = (
             [*names, LABEL_NAME],
-            [*columns, _array(pd.Series(np.asarray(labels, dtype=object)), strict)],
+            [
+                *columns,
+                _array(pd.Series(np.asarray(labels, dtype=object), dtype=object if strict else None), strict),
+            ],
         )
     is_sparse = any(isinstance(values, pd.arrays.SparseArray) for values in columns)
     limits.check(len(names), limits.SPARSE_COLUMNS if is_sparse else limits.COLUMNS, "The table", "columns")
     check_names(names, "The table")
     whole, step = dict(zip(names, columns, strict=True)), batch_rows(len(names))
+    if not n_rows:
+        return LoadedPart(names, (), arrow_cells(whole, 0, "Row"))
     if is_sparse:
-        return LoadedPart(names, (arrow_cells(whole, 0, "Row"),) if n_rows else ())
+        return LoadedPart(names, (arrow_cells(whole, 0, "Row"),))
     batches = (
         arrow_cells({name: values[start : start + step] for name, values in whole.items()}, start, "Row")
         for start in range(0, n_rows, step)
@@ -87,7 +96,7 @@ def _columns(table: Any, strict: bool) -> tuple[list[str], list[Any]]:
     if isinstance(table, Mapping) and has_names(table):
         given, table = table, pd.DataFrame(table)
         for name, values in given.items():
-            if strict and isinstance(values, list | tuple):
+            if strict and _is_untyped(values):
                 # A list stores no type, and pandas chooses one by looking at every row.
                 table[name] = pd.Series(values, table.index, dtype=object)
     if isinstance(table, pd.DataFrame):
@@ -105,9 +114,13 @@ def _columns(table: Any, strict: bool) -> tuple[list[str], list[Any]]:
         limits.check(table.shape[1], limits.SPARSE_COLUMNS, "The table", "columns")
         columns = sparse_columns(table)
     else:
-        frame = pd.DataFrame(table, dtype=object if strict and isinstance(table, list | tuple) else None)
+        frame = pd.DataFrame(table, dtype=object if strict and _is_untyped(table) else None)
         columns = [_array(values, strict) for _, values in frame.items()]
     return [f"x{index + 1}" for index in range(len(columns))], columns
+
+
+def _is_untyped(values: Any) -> bool:
+    return isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.dtype == object)
 
 
 def _array(values: pd.Series, strict: bool) -> Any:
@@ -120,8 +133,9 @@ def _array(values: pd.Series, strict: bool) -> Any:
     try:
         # Left to itself, Arrow would choose one type for Python objects by looking at all of them.
         return pa.array(values, pa.string() if strict and values.dtype == object else None, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError):
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError, UnicodeError):
         # Mixed Python objects are typed as their texts would be in a file.
         return pa.array(
-            [None if gone else spell(v) for v, gone in zip(values, values.isna(), strict=True)], pa.string()
+            [None if gone else cell_text(v) for v, gone in zip(values, values.isna(), strict=True)],
+            pa.string(),
         )

@@ -10,16 +10,21 @@ from veilfit.errors import InputError
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """`veilfit.read_table` describes the first three, and `open_source` the rest."""
+    """`veilfit.read_table` describes the first four, and `open_source` the rest."""
 
     columns: Sequence[str] | None = None
     sheet: str | None = None
     encoding: str | None = None
+    hidden: str | None = None
     strict: bool = False
     label: str | None = None
     public_attributes: bool = False
+    titled: bool = True
+    """Whether, under a guarantee, a title may stand above the header."""
 
     def __post_init__(self) -> None:
+        if self.hidden not in (None, "skip", "read"):
+            raise InputError('--hidden must be "skip" or "read".')
         try:
             io.TextIOWrapper(io.BytesIO(), codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:

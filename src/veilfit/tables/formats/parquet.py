@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from veilfit.errors import InputError
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells, batch_rows
-from veilfit.tables.formats.arrays import arrow_cells, column_names, stored_indexes
+from veilfit.tables.formats.arrays import arrow_cells, column_names, specimen_of, stored_indexes
 
 
 @contextmanager
@@ -53,6 +53,10 @@ class ParquetPart:
             max(sizes, default=0), limits.UNPACKED_BYTES, f"A row group of {path.name}", "bytes", remedy
         )
         return cls(path, names, max(sum(sizes), 8 * n_rows * len(names)), n_rows, stored_indexes(schema))
+
+    def specimen(self) -> Cells:
+        with _opened(self.path) as file:
+            return specimen_of(file.schema_arrow, self.names)
 
     def batches(self) -> Iterator[Cells]:
         with _opened(self.path) as file:

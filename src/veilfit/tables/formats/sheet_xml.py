@@ -1,24 +1,22 @@
 """What a workbook's XML says and its cell values do not: how large it is, what is hidden, which cells are errors."""
 
+import io
 import re
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
 from veilfit.errors import warn
 from veilfit.tables import limits
 
-_REFERENCE = rb"""\br\s*=\s*["']([A-Za-z]{1,7})(\d{1,10})["']"""
-_HIDDEN = rb"""[^<>]*\bhidden=["'](?:1|true)"""
+# Text in XML holds no "<", so a pattern that starts at a tag is never matched by what a cell says.
+_REFERENCE = rb"""<(?:\w+:)?c\s[^<]*?\br\s*=\s*["']([A-Za-z]{1,7})(\d{1,10})["']"""
+_ROW_OR_COLUMN = re.compile(rb"<(?:\w+:)?(row|col)\b([^<>]*)>")
+_UNSEEN = re.compile(rb"""\b(?:hidden\s*=\s*["'](?:1|true)|(?:ht|width)\s*=\s*["']0(?:\.0*)?["'])""")
 _CELL = rb"""<(?:\w+:)?c\b(?=[^<>]*\br=["'](\w+))"""
 _FORMULA = rb"<(?:\w+:)?f\b[^<>]*(?:/>|>[^<]*</(?:\w+:)?f>)"
 _REMARKS = {
-    rb"""<(?:\w+:)?row\b(?=[^<>]*\br=["'](\d+))""" + _HIDDEN: (
-        "has hidden or filtered rows, from row {}. They are read like the others; delete any that should not be."
-    ),
-    rb"""<(?:\w+:)?col\b(?=[^<>]*\bmin=["'](\d+))""" + _HIDDEN: (
-        "has hidden columns, from column {}. They are read like the others; leave them out with --drop."
-    ),
     _CELL + rb"""[^<>]*\bt=["']e["'][^<>]*>(?:""" + _FORMULA + rb")?<(?:\w+:)?v>(?!#N/A)": (
         "has error cells such as #DIV/0!, from cell {}. They count as missing."
     ),
@@ -26,7 +24,20 @@ _REMARKS = {
         "has formulas with no saved result, from cell {}. They count as missing until a spreadsheet saves the file."
     ),
 }
+_BUILT_IN_DATES = {str(code) for code in (*range(14, 23), 45, 46, 47)}
+_NOT_A_FIELD = re.compile(r'"[^"]*"|[\\_].|\[(?![hms]+\])[^\]]*\]')
+"""In a number format: quoted text, an escaped character, or a colour, condition or currency."""
+_HUGE = rb"-?(?:[1-9]\d{8,}(?:\.\d*)?|\d(?:\.\d*)?[eE]\+?0*(?:[89]|[1-9]\d+))"
+"""A hundred million or more."""
 _BLOCK, _OVERLAP = 1 << 22, 1 << 15
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """The rows and columns that a sheet does not show, counted from 0."""
+
+    rows: set[int] = field(default_factory=set)
+    columns: set[int] = field(default_factory=set)
 
 
 def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
@@ -36,8 +47,9 @@ def _blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
         while block := stream.read(_BLOCK):
             block = rest + block
             end = block.rfind(b"row>", -_OVERLAP)
-            rest = block[end:] if end >= 0 else block[-_OVERLAP:]
-            yield block[:end] if end >= 0 else block
+            end = end + len(b"row>") if end >= 0 else block.rfind(b"<", -_OVERLAP)
+            rest = block[end:] if end >= 0 else b""
+            yield block[: len(block) - len(rest)]
     yield rest
 
 
@@ -59,19 +71,68 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters.upper())))
 
 
-def warn_of_unseen(archive: zipfile.ZipFile, sheet: str, origin: str) -> None:
-    """Point out where a sheet is read otherwise than it looks."""
-    if (member := _member(archive, sheet)) is None:
-        warn(f"{origin} is not an .xlsx file, so it is not checked for hidden rows or error cells.")
-        return
-    remarks = dict(_REMARKS)
+def inspect(archive: zipfile.ZipFile, member: str, origin: str) -> Hidden:
+    """Find what a sheet hides, and point out the cells that have no value to read."""
+    hidden, remarks, row = Hidden(), dict(_REMARKS), 0
     for block in _blocks(archive, member):
         for pattern in list(remarks):
             if found := re.search(pattern, block):
                 warn(f"{origin} {remarks.pop(pattern).format(found[1].decode())}")
+        for tag, attributes in _ROW_OR_COLUMN.findall(block):
+            if tag == b"row":
+                row = _number(attributes, b"r") or row + 1
+                hidden.rows.update([row - 1] if _UNSEEN.search(attributes) else [])
+            elif _UNSEEN.search(attributes):
+                first = _number(attributes, b"min")
+                last = min(_number(attributes, b"max") or first, limits.COLUMNS)
+                hidden.columns.update(range(first - 1, last))
+    return hidden
 
 
-def _member(archive: zipfile.ZipFile, sheet: str) -> str | None:
+def _number(attributes: bytes, name: bytes) -> int:
+    found = re.search(rb"""\b%s\s*=\s*["'](\d{1,10})""" % name, attributes)
+    return int(found[1]) if found else 0
+
+
+def is_plain_open_document(archive: zipfile.ZipFile) -> bool:
+    """Tell an .ods file that hides nothing and merges no rows."""
+    pattern = rb"""<[^<>]*(?::visibility=["'](?:collapse|filter)|:number-rows-spanned=["'](?!1["']))"""
+    return "content.xml" in archive.namelist() and not any(
+        re.search(pattern, block) for block in _blocks(archive, "content.xml")
+    )
+
+
+def without_huge_dates(archive: zipfile.ZipFile, member: str) -> io.BytesIO | None:
+    """Return a copy of a workbook less the dates and durations that its reader fails on, if a sheet has any."""
+    if not (styles := b"|".join(_date_styles(archive))):
+        return None
+    cell = rb"""(<(?:\w+:)?c\b[^<>]*\bs=["'](?:%s)["'][^<>]*>)(?:%s)?""" % (styles, _FORMULA)
+    pattern = re.compile(cell + rb"<(?:\w+:)?v>%s</(?:\w+:)?v>" % _HUGE)
+    if not any(map(pattern.search, _blocks(archive, member))):
+        return None
+    with zipfile.ZipFile(copy := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as mended:
+        for name in archive.namelist():
+            content = archive.read(name)
+            mended.writestr(name, pattern.sub(rb"\1", content) if name == member else content)
+    copy.seek(0)
+    return copy
+
+
+def _date_styles(archive: zipfile.ZipFile) -> list[bytes]:
+    try:
+        styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    except (KeyError, ElementTree.ParseError):
+        return []
+    dates = _BUILT_IN_DATES | {
+        form.get("numFmtId")
+        for form in styles.iterfind("{*}numFmts/*")
+        if re.search("[dmyhs]", _NOT_A_FIELD.sub("", form.get("formatCode", "").lower()))
+    }
+    return [b"%d" % n for n, xf in enumerate(styles.iterfind("{*}cellXfs/*")) if xf.get("numFmtId") in dates]
+
+
+def sheet_member(archive: zipfile.ZipFile, sheet: str) -> str | None:
+    """Return where an .xlsx file keeps a sheet, or None for a workbook of another kind."""
     try:
         sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).findall(".//{*}sheet")
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))

@@ -1,36 +1,35 @@
 """Stata, SPSS and SAS files, with their value labels and missing codes."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from veilfit.errors import InputError, listing, warn
+from veilfit.errors import InputError, counted, listing, warn
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells
 from veilfit.tables.formats.memory import LoadedPart, load_table
 from veilfit.tables.formats.options import ReadOptions
+from veilfit.tables.formats.stats_dates import Clock, clock_of
 from veilfit.tables.schema import Column, Declared
 from veilfit.tables.spelling import category_positions, name_positions, spell
 
-_READERS = {
+READERS = {
     "Stata": "read_dta",
     "SPSS": "read_sav",
     "SPSS portable": "read_por",
     "SAS": "read_sas7bdat",
     "SAS transport": "read_xport",
 }
-_NUMBER_FORMAT = re.compile(r"%-?[\d.,]+[efg]c?|(BEST|COMMA|DOLLAR|DOT|E|F|N|NULL|PCT|PERCENT|Z)?[\d.]*")
-"""Display formats that surely are not those of a date or a time."""
 
 
 @dataclass(frozen=True)
 class StatsPart:
-    """A table of codes, some columns of which are given as their value labels."""
+    """A table of codes, some columns of which are given as their value labels or as dates."""
 
     origin: str
     codes: LoadedPart
@@ -39,6 +38,8 @@ class StatsPart:
     labelled: frozenset[str]
     """The columns that are given as labels. A code with no label stands for itself."""
     as_categories: bool
+    clocks: Mapping[str, Clock]
+    """The columns whose numbers are given as dates or times."""
 
     @property
     def names(self) -> list[str]:
@@ -62,12 +63,23 @@ class StatsPart:
                     max(category_positions(list(self.value_labels[name].values()), column.categories)) >= 0
                 )
             labelled = labelled | {name} if wanted else labelled - {name}
-        return replace(self, labelled=frozenset(labelled))
+        numbers = [name for name, column in known.items() if column.kind in ("number", "integer")]
+        places = name_positions(list(self.clocks), numbers)
+        clocks = {
+            name: self.clocks[name] for name, place in zip(self.clocks, places, strict=True) if place < 0
+        }
+        return replace(self, labelled=frozenset(labelled), clocks=clocks)
 
     def batches(self) -> Iterator[Cells]:
-        for cells in self.codes.batches():
-            labels = {name: self._labels(name, cells.columns[name]) for name in self.labelled}
-            yield Cells({**cells.columns, **labels}, cells.lines, f"{self.origin} row")
+        return map(self._shown, self.codes.batches())
+
+    def specimen(self) -> Cells:
+        return self._shown(self.codes.specimen())
+
+    def _shown(self, cells: Cells) -> Cells:
+        dates = {name: clock.read(_floats(cells.columns[name])) for name, clock in self.clocks.items()}
+        labels = {name: self._labels(name, cells.columns[name]) for name in self.labelled}
+        return Cells({**cells.columns, **dates, **labels}, cells.lines, f"{self.origin} row")
 
     def _labels(self, name: str, codes: pa.Array) -> pa.Array:
         encoded, labels = pc.dictionary_encode(codes), self.value_labels[name]
@@ -76,14 +88,28 @@ class StatsPart:
         return values.dictionary_encode() if self.as_categories else values
 
 
+def _floats(values: pa.Array) -> Any:
+    return values.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
 def read_stats(path: Path, format: str, options: ReadOptions) -> StatsPart:
     """Read a file whole. The codes that it declares missing become missing values."""
-    frame, by_column = _read(path, format, options)
-    value_labels = {
-        name: {spell(code): label for code, label in labels.items() if label.strip()}
-        for name, labels in by_column.items()
-        if name in frame and any(map(str.strip, labels.values()))
-    }
+    frame, about = _read(path, format, options.encoding)
+    value_labels = value_labels_of(about, path, format, options.encoding)
+    clocks = clocks_of(about, format)
+    for name, clock in list(clocks.items()):
+        numbers = frame[name].to_numpy(np.float64)
+        if not (lost := clock.read(numbers).null_count - int(np.isnan(numbers).sum())):
+            continue
+        if clock.epoch is None and not options.strict:
+            del clocks[name]  # They are durations, and stay numbers.
+        else:
+            what = "the years 1 to 9999" if clock.epoch else "a day. For durations, declare it a number"
+            warn(
+                f'In {path.name}, {counted(lost, "value")} of column "{name}" count as missing, being outside {what}.'
+            )
+    # A date's labels name special values, which have no place among dates.
+    value_labels = {name: labels for name, labels in value_labels.items() if name not in clocks}
     labelled = set(value_labels)
     # Under a guarantee no row may decide this for the others, so each cell is given as its label if it has one.
     if not options.strict:
@@ -94,16 +120,14 @@ def read_stats(path: Path, format: str, options: ReadOptions) -> StatsPart:
                 f"In {path.name}, only some values of {listing(partly)} have a label, so the values are read as "
                 "they are stored. If a labelled value stands for no answer, list it under missing in --schema."
             )
-    return StatsPart(
-        path.name,
-        load_table(frame, strict=options.strict),
-        value_labels,
-        frozenset(labelled),
-        not options.strict,
-    )
+    codes = load_table(frame, strict=options.strict)
+    return StatsPart(path.name, codes, value_labels, frozenset(labelled), not options.strict, clocks)
 
 
-def _read(path: Path, format: str, options: ReadOptions) -> tuple[Any, dict[str, dict[Any, str]]]:
+def read_with(
+    function: str, path: Path, format: str, encoding: str | None, **options: Any
+) -> tuple[Any, Any]:
+    """Call one of pyreadstat's readers, and return the rows and what the file says about them."""
     try:
         import pyreadstat
     except ImportError:
@@ -111,32 +135,64 @@ def _read(path: Path, format: str, options: ReadOptions) -> tuple[Any, dict[str,
             f"{path.name} is a file of {format}. Save the table as CSV or Parquet, or add the reader: in "
             'veilfit\'s folder, run: pip install ".[stats]"'
         ) from None
-    read, encoding = getattr(pyreadstat, _READERS[format]), options.encoding
-    stated = {"encoding": encoding} if encoding and format != "SPSS portable" else {}
+    if encoding and format != "SPSS portable":
+        options["encoding"] = encoding
     try:
-        _, about = read(str(path), metadataonly=True, **stated)
-        cells, remedy = (about.number_rows or 0) * about.number_columns, "Save it as CSV or Parquet."
-        limits.check(cells, limits.STATS_CELLS, path.name, "cells", remedy)
-        frame, about = read(str(path), **stated)
-        label_sets = about.value_labels
-        # SAS keeps value labels in a catalog beside the table.
-        catalogs = [path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")]
-        if format.startswith("SAS") and (catalog := next(filter(Path.is_file, catalogs), None)):
-            label_sets = pyreadstat.read_sas7bcat(str(catalog), **stated)[1].value_labels
+        return getattr(pyreadstat, function)(str(path), **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError):
         raise InputError(
             f"{path.name} is a file of {format} that cannot be read. If it is not damaged or cut off, name its "
             "encoding with --encoding, or save it as CSV or Parquet."
         ) from None
+
+
+def _read(path: Path, format: str, encoding: str | None) -> tuple[Any, Any]:
+    _, about = read_with(READERS[format], path, format, encoding, metadataonly=True)
+
+    def check(n_rows: int) -> None:
+        remedy = "Save it as CSV or Parquet."
+        limits.check(n_rows * about.number_columns, limits.STATS_CELLS, path.name, "cells or more", remedy)
+
+    # Transport and portable files do not state their rows. Those of the first all have one width.
+    if format == "SAS transport":
+        check(path.stat().st_size // max(sum(about.variable_storage_width.values()), 1))
+    check(about.number_rows or 0)
+    most = limits.STATS_CELLS // max(about.number_columns, 1) + 1
+    frame, about = read_with(
+        READERS[format], path, format, encoding, row_limit=most, disable_datetime_conversion=True
+    )
+    check(len(frame))
     for name, stored in about.readstat_variable_types.items():
-        if stored == "float" and frame[name].dtype.kind == "f":
+        if stored == "float":
             # Stata's usual type has seven digits, so 0.35 must not become 0.3499999940395355.
-            single = pa.array(frame[name].to_numpy("float32"))
+            single = pa.array(frame[name].astype("float32").to_numpy())
             frame[name] = single.cast(pa.string()).cast(pa.float64()).to_numpy()
-        if options.strict and stored != "string":
-            # A column of dates comes as numbers if it is empty, so one person's date would show in its type.
-            is_number = _NUMBER_FORMAT.fullmatch(about.original_variable_types.get(name) or "")
-            frame[name] = frame[name].astype(float if is_number else object)
-    return frame, {
-        name: label_sets[key] for name, key in about.variable_to_label.items() if key in label_sets
+        elif stored != "string":
+            # Left alone, a column's type would show whether one of its cells is missing.
+            frame[name] = frame[name].astype(float)
+    return frame, about
+
+
+def value_labels_of(about: Any, path: Path, format: str, encoding: str | None) -> dict[str, dict[str, str]]:
+    """Return, for each column that has any, the label of each code as `spell` writes it."""
+    label_sets = about.value_labels
+    # SAS keeps value labels in a catalog beside the table.
+    catalogs = [path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")]
+    if format.startswith("SAS") and (catalog := next(filter(Path.is_file, catalogs), None)):
+        label_sets = read_with("read_sas7bcat", catalog, format, encoding)[1].value_labels
+    found = {
+        name: {spell(code): label for code, label in label_sets.get(key, {}).items() if label.strip()}
+        for name, key in about.variable_to_label.items()
+        if name in about.column_names
     }
+    return {name: labels for name, labels in found.items() if labels}
+
+
+def clocks_of(about: Any, format: str) -> dict[str, Clock]:
+    """Return the columns whose numbers the file shows as dates or times."""
+    found = {
+        name: clock_of(format.split()[0], about.original_variable_types.get(name))
+        for name, stored in about.readstat_variable_types.items()
+        if stored != "string"
+    }
+    return {name: clock for name, clock in found.items() if clock is not None}

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from veilfit.errors import InputError
+from veilfit.errors import InputError, warn
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells
 from veilfit.tables.formats.memory import LABEL_NAME, sparse_columns
@@ -30,12 +31,13 @@ def index_of(name: str) -> int | None:
 def is_svmlight(name: str, head: str) -> bool:
     """Tell the format by its first lines, or by the file's name where they hold no pair."""
     lines = [line.strip() for line in head.split("\n", 20)[:20] if line.strip() and not line.startswith("#")]
-    if not lines or not _RECORD.fullmatch(lines[0]):
+    records = [line for line in lines if _RECORD.fullmatch(line)]
+    if not records or (records[0] != lines[0] and 2 * len(records) <= len(lines)):
         return False
-    return any(":" in line for line in lines) or re.search(r"\.(svm|libsvm|svmlight)\b", name) is not None
+    return any(":" in line for line in records) or re.search(r"\.(svm|libsvm|svmlight)\b", name) is not None
 
 
-def _matrices(file: TextFile, any_index: bool = False) -> Iterator[tuple[Any, Any]]:
+def _matrices(file: TextFile, any_index: bool, lenient: bool) -> Iterator[tuple[Any, Any]]:
     from sklearn.datasets import load_svmlight_file
 
     with file.open() as lines:
@@ -44,10 +46,35 @@ def _matrices(file: TextFile, any_index: bool = False) -> Iterator[tuple[Any, An
             try:
                 yield load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
             except (ValueError, OverflowError):
-                raise InputError(
+                fault = (
                     f"{file.path.name} has a line, at or before line {lines.count:,}, that is not a label "
                     "followed by index:value pairs in rising order."
-                ) from None
+                )
+                if not lenient:
+                    raise InputError(fault) from None
+                warn(f"{fault} What cannot be read counts as missing.")
+                mended = b"\n".join(map(_mended, text.encode().split(b"\n")))
+                yield load_svmlight_file(io.BytesIO(mended), zero_based=True)
+
+
+def _mended(line: bytes) -> bytes:
+    """Rewrite a line with NaN for what is no number, and without what is no pair. A sound one keeps its meaning."""
+    if not (words := line.partition(b"#")[0].split()):
+        return b""
+    pairs = {}
+    for word in words[1:]:
+        index, colon, value = word.partition(b":")
+        with suppress(ValueError):
+            if colon and 0 <= int(index) < 2**31:
+                pairs[int(index)] = _number(value)
+    return b" ".join([b"%a" % _number(words[0]), *(b"%d:%a" % pair for pair in sorted(pairs.items()))])
+
+
+def _number(text: bytes) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return np.nan
 
 
 @dataclass(frozen=True)
@@ -59,14 +86,16 @@ class SvmlightPart:
     width: int
     any_index: bool = False
     """Whether the file was opened without a look at its indexes. Those outside the columns are left out."""
+    lenient: bool = False
+    """Whether a label or value that cannot be read is missing, and not a reason to refuse the file."""
 
     @classmethod
-    def open(cls, file: TextFile) -> "SvmlightPart":
+    def open(cls, file: TextFile, lenient: bool) -> "SvmlightPart":
         first, width = 1, 2
-        for matrix, _ in _matrices(file):
+        for matrix, _ in _matrices(file, False, lenient):
             first, width = min(first, int(matrix.indices.min(initial=1))), max(width, matrix.shape[1])
             limits.check(width - 1, limits.SPARSE_COLUMNS, file.path.name, "columns")
-        return cls(file, first, width)
+        return cls(file, first, width, lenient=lenient)
 
     @property
     def names(self) -> list[str]:
@@ -78,7 +107,7 @@ class SvmlightPart:
 
     def index_ranges(self) -> Iterator[NDArray[np.int64]]:
         """Yield, for each batch, its rows' least indexes and their greatest. A row with none has 1 and 0."""
-        for matrix, _ in _matrices(self.file, self.any_index):
+        for matrix, _ in _matrices(self.file, self.any_index, self.lenient):
             ends, filled = matrix.indptr, np.diff(matrix.indptr) > 0
             ranges = np.repeat([[1], [0]], len(filled), axis=1)
             ranges[:, filled] = matrix.indices[ends[:-1][filled]], matrix.indices[ends[1:][filled] - 1]
@@ -86,7 +115,7 @@ class SvmlightPart:
 
     def batches(self) -> Iterator[Cells]:
         before = 0
-        for matrix, labels in _matrices(self.file, self.any_index):
+        for matrix, labels in _matrices(self.file, self.any_index, self.lenient):
             matrix.resize((len(labels), self.width))
             columns = [*sparse_columns(matrix[:, self.first :]), pa.array(labels, from_pandas=True)]
             lines = before + 1 + np.arange(len(labels))

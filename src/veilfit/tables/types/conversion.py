@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from veilfit.tables import limits
 from veilfit.tables.cells import is_stored_category, is_text, mask
-from veilfit.tables.schema import Column, Kind
+from veilfit.tables.schema import WIDER, Column, Kind, classes_between
 from veilfit.tables.spelling import ALWAYS_MISSING, MISSING_UNLESS_CATEGORY, category_positions, fold, spell
 from veilfit.tables.types.dates import parse_dates, parse_times
 from veilfit.tables.types.numbers import EXACT, parse_numbers, parse_plain
@@ -33,6 +35,8 @@ class Spellings:
     text: pa.Array
     """Trimmed."""
     of_row: NDArray[np.int64]
+    from_floats: bool = False
+    """Whether the cells were stored as numbers, which keep no zeros after their last digit."""
 
     @classmethod
     def of(cls, values: Any) -> "Spellings":
@@ -43,10 +47,10 @@ class Spellings:
         is_compact = pa.types.is_dictionary(values.type)
         encoded = values if is_compact else pc.dictionary_encode(values, null_encoding="encode")
         distinct = encoded.dictionary
-        if pa.types.is_floating(distinct.type):
+        if from_floats := pa.types.is_floating(distinct.type):
             distinct = pa.array([None if v is None else spell(v) for v in distinct.to_pylist()], pa.string())
         text = pc.utf8_trim(pc.utf8_trim_whitespace(distinct.cast(pa.string()).fill_null("")), "\ufeff\u200b")
-        return cls(text, encoded.indices.to_numpy().astype(np.int64))
+        return cls(text, encoded.indices.to_numpy().astype(np.int64), from_floats)
 
     def normal(self) -> pa.Array:
         """Return the texts with full-width digits and unusual spaces made plain."""
@@ -57,9 +61,56 @@ class Spellings:
         )
 
     def missing(self, declared: Sequence[str], *, category: bool) -> NDArray[np.bool_]:
-        """Tell which texts mean a missing value."""
+        """Tell which texts mean a missing value. Numbers, dates and times match by value, in any notation."""
+        found = self.missing_words(declared, category=category)
+        if not declared:
+            return found
+        text = self.normal()
+        if category:
+            # pandas writes the code 999 as 999.0 in a column with gaps.
+            whole = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+            return found | mask(pc.is_in(whole, pa.array(declared, pa.string())))
+        for reading in _READINGS:
+            if len(codes := _missing_codes(tuple(declared), reading)):
+                found = found | np.isin(_values(text, reading), codes)
+        return found
+
+    def missing_words(self, declared: Sequence[str], *, category: bool) -> NDArray[np.bool_]:
+        """Tell which texts are spelled as a missing value, or are too long to be a value."""
         words = ALWAYS_MISSING.union(map(fold, declared), () if category else MISSING_UNLESS_CATEGORY)
-        return mask(pc.is_in(pc.utf8_lower(self.normal()), pa.array(list(words))))
+        return mask(pc.is_in(pc.utf8_lower(self.normal()), pa.array(list(words)))) | self.too_long()
+
+    def too_long(self) -> NDArray[np.bool_]:
+        return pc.utf8_length(self.text).to_numpy() > limits.CELL_LENGTH
+
+
+_READINGS = (
+    *(Column("", "number", decimal=mark) for mark in ".,"),
+    *(Column("", "datetime", day_first=first) for first in (True, False)),
+    Column("", "time"),
+)
+
+
+@lru_cache(maxsize=1024)
+def _missing_codes(declared: tuple[str, ...], column: Column) -> NDArray[np.float64]:
+    """Return the values of a column's declared missing codes, also as single precision would round them."""
+    text = pa.array(declared, pa.string())
+    # A number in the schema has a decimal point, whatever the table has.
+    codes = _values(text, replace(column, decimal="."))
+    codes = np.where(np.isnan(codes), _values(text, column), codes)
+    codes = codes[np.isfinite(codes)]
+    if column.kind == "number":
+        fractions = codes[codes != np.floor(codes)]
+        codes = np.append(codes, fractions.astype(np.float32))
+    return codes
+
+
+def _without_codes(numbers: NDArray[np.float64], column: Column) -> NDArray[np.float64]:
+    if not column.missing:
+        return numbers
+    kind = _value_kind(column)
+    notation = Column("", WIDER.get(kind, kind), decimal=column.decimal, day_first=column.day_first)
+    return np.where(np.isin(numbers, _missing_codes(column.missing, notation)), np.nan, numbers)
 
 
 def parse_booleans(text: pa.Array) -> NDArray[np.float64]:
@@ -99,8 +150,8 @@ def typed(values: Any, column: Column) -> Any:
         column = replace(column, decimal=".")
     if column.is_category:
         return _categories(Spellings.of(values), column)
-    if stored_kind(values) in _STORED_AS[column.kind] and not column.missing:
-        numbers = _fitting(native_numbers(values), column.kind)
+    if stored_kind(values) in _STORED_AS[column.kind]:
+        numbers = _fitting(_without_codes(native_numbers(values), column), column.kind)
     elif (distinct := _plain_numbers(values, column)) is not None:
         return column.from_numbers(_fitting(distinct, column.kind)).take(values.indices.to_numpy())
     else:
@@ -150,20 +201,25 @@ def in_zone(times: pd.Series, column: Column) -> pa.Array:
     return pa.array(times, from_pandas=True).cast(pa.timestamp("us", column.zone))
 
 
+def _value_kind(column: Column) -> Kind:
+    return "number" if column.cuts else column.coded_as if column.is_category else column.kind
+
+
 def _parse(spellings: Spellings, column: Column) -> NDArray[np.float64]:
-    text = spellings.normal()
-    present = ~spellings.missing(column.missing, category=False)
-    kind = column.coded_as if column.is_category else column.kind
-    numbers = np.full(len(text), np.nan)
-    text = text.filter(present)
+    present = ~spellings.missing_words(column.missing, category=False)
+    numbers = np.full(len(present), np.nan)
+    numbers[present] = _values(spellings.normal().filter(present), column)
+    return _fitting(_without_codes(numbers, column), _value_kind(column))
+
+
+def _values(text: pa.Array, column: Column) -> NDArray[np.float64]:
+    kind = _value_kind(column)
     if kind in ("date", "datetime"):
-        numbers[present] = parse_dates(text, bool(column.day_first), compact=True)
-    elif kind == "time":
-        numbers[present] = parse_times(text)
-    else:
-        parsed = parse_numbers(text, column.decimal or ".")
-        numbers[present] = np.fmax(parsed, parse_booleans(text)) if np.isnan(parsed).any() else parsed
-    return _fitting(numbers, kind)
+        return parse_dates(text, bool(column.day_first), compact=True)
+    if kind == "time":
+        return parse_times(text)
+    parsed = parse_numbers(text, column.decimal or ".")
+    return np.fmax(parsed, parse_booleans(text)) if np.isnan(parsed).any() else parsed
 
 
 def _fitting(numbers: NDArray[np.float64], kind: Kind) -> NDArray[np.float64]:
@@ -178,6 +234,8 @@ def _fitting(numbers: NDArray[np.float64], kind: Kind) -> NDArray[np.float64]:
 
 def category_names(spellings: Spellings, column: Column) -> list[str | None]:
     """Return the category that each spelling names, or None where it is missing."""
+    if column.cuts:
+        return _classes_of_numbers(spellings, column)
     if column.coded_as != "category":
         as_class = bool if column.coded_as == "boolean" else float
         return [None if np.isnan(number) else spell(as_class(number)) for number in _parse(spellings, column)]
@@ -187,10 +245,24 @@ def category_names(spellings: Spellings, column: Column) -> list[str | None]:
     return [None if gone and text not in known else text for text, gone in zip(texts, absent, strict=True)]
 
 
+def _classes_of_numbers(spellings: Spellings, column: Column) -> list[str | None]:
+    """Put each number in its class. A cell may also name its class, as those of a release do."""
+    classes, numbers = classes_between(column.cuts), _parse(spellings, column)
+    # Under a guarantee the decimal mark may be unsettled, and a cell with one reading has it.
+    other = _parse(spellings, replace(column, decimal="." if column.decimal == "," else ","))
+    numbers = np.where(np.isnan(_values(spellings.normal(), column)), other, numbers)
+    places = np.searchsorted(column.cuts, numbers, side="right")
+    unread = np.isnan(numbers)
+    places[unread] = category_positions(spellings.text.filter(unread).to_pylist(), classes)
+    return [classes[place] if place >= 0 else None for place in places.tolist()]
+
+
 def _categories(spellings: Spellings, column: Column) -> pd.Categorical:
     names = category_names(spellings, column)
     present = [name for name in names if name is not None]
     categories = sorted(set(present)) if column.categories is None else list(column.categories)
     codes = np.full(len(names), -1)
-    codes[[name is not None for name in names]] = category_positions(present, categories)
+    codes[[name is not None for name in names]] = category_positions(
+        present, categories, by_value=spellings.from_floats
+    )
     return pd.Categorical.from_codes(codes[spellings.of_row], categories, ordered=column.ordered)

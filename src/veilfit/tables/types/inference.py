@@ -28,7 +28,8 @@ def infer_column(name: str, found: Survey, known: Declared, habits: Habits) -> C
         listed = Column(name, kind, known.categories, missing=known.missing, ordered=known.ordered)
         return with_categories(listed, found, known)
     start = Column(name, kind, bounds=known.bounds, missing=known.missing, sparse="sparse" in found.signs)
-    column, way = _readable(first_notation(start, found, known, habits), found)
+    remedy = "Correct the cell, or declare the column a category in --schema."
+    column, way = _readable(first_notation(start, found, known, habits), found, remedy)
     reading = found.reading(way)
     whole = reading.whole and max(-reading.low, reading.high) < EXACT
     if known.kind == "integer" and reading.whole and not whole:
@@ -56,7 +57,7 @@ def conform_column(stored: Column, found: Survey, known: Declared, habits: Habit
     """Check that new cells fit a column typed at training, and return how to read them."""
     if stored.is_category:
         if stored.categories is not None and (
-            unseen := _outside(category_counts(stored, found), stored.categories)
+            unseen := _outside(category_counts(stored, found), stored.categories, found)
         ):
             warn(
                 f'Column "{stored.name}" has a category that training did not see in '
@@ -64,7 +65,10 @@ def conform_column(stored: Column, found: Survey, known: Declared, habits: Habit
             )
         return stored
     widened = replace(stored, kind=WIDER.get(stored.kind, stored.kind))
-    column, _ = _readable(stored_notation(widened, found, known, habits), found)
+    column = stored_notation(widened, found, known, habits)
+    if stored.lenient:
+        return _as_under_a_guarantee(column, found)
+    column, _ = _readable(column, found, "Correct the cell, or list its text under missing in --schema.")
     if ("no percent sign" in found.signs) if stored.percent else column.percent:
         warn(
             f'Column "{stored.name}" has percent signs here or in training, but not in both. '
@@ -73,11 +77,30 @@ def conform_column(stored: Column, found: Survey, known: Declared, habits: Habit
     return column
 
 
+def _as_under_a_guarantee(column: Column, found: Survey) -> Column:
+    way, noun = _way(column, found)
+    if (reading := found.reading(way)).misfit:
+        warn(
+            f'Column "{column.name}" is read as {noun}. What does not fit counts as missing, as it did in the '
+            f"training table ({counted(found.present - reading.fits, 'cell')}, from {reading.misfit})."
+        )
+    return column
+
+
+def dates_as_numbers(name: str) -> InputError:
+    return InputError(
+        f'Column "{name}" holds dates, but the schema gives it numbers. Write them as 2024-12-31, or if they are '
+        'years, add type = "date".'
+    )
+
+
 def _kind(name: str, found: Survey, known: Declared) -> Kind:
     """Choose the widest kind of the family that the cells belong to."""
     numbers, dates = found.reading(ANY_NUMBER).fits, found.reading(ANY_DATE).fits
-    if known.bounds is not None:
-        return "datetime" if dates > numbers or known.implied == "datetime" else "number"
+    if known.bounds is not None or known.cuts or known.step:
+        if dates > numbers and known.implied == "number":
+            raise dates_as_numbers(name)
+        return known.implied or "number"
     if "typed as category" in found.signs:
         return "category"
     if not found.present:
@@ -88,7 +111,7 @@ def _kind(name: str, found: Survey, known: Declared) -> Kind:
         return "time"
     if dates == found.present and known.implied != "number":
         return "datetime"
-    if "code" in found.signs and found.reading(".").whole:
+    if "padded" in found.signs or ("code" in found.signs and found.reading(".").whole):
         return "category"
     if "short year" in found.signs and not numbers:
         raise InputError(
@@ -109,24 +132,29 @@ def _kind(name: str, found: Survey, known: Declared) -> Kind:
     return "category"
 
 
-def _readable(column: Column, found: Survey) -> tuple[Column, str]:
-    """Refuse a column that is not a category if a cell does not fit. Return it with the way that it is read."""
+def _way(column: Column, found: Survey) -> tuple[str, str]:
+    """Return the way in which a column that is not a category is read, and a noun for its values."""
     if column.kind in ("date", "datetime"):
-        way, noun = DATES[not column.day_first], "dates"
-    elif column.kind == "time":
-        way, noun = TIME, "times of day"
-    elif found.present and found.reading(BOOLEAN).fits * 2 > found.present:
-        way, noun = BOOLEAN, "true or false"
-    else:
-        column, way, noun = replace(column, percent="unit %" in found.signs), column.decimal or ".", "numbers"
+        return DATES[not column.day_first], "dates"
+    if column.kind == "time":
+        return TIME, "times of day"
+    if found.present and found.reading(BOOLEAN).fits * 2 > found.present:
+        return BOOLEAN, "true or false"
+    return column.decimal or ".", "numbers"
+
+
+def _readable(column: Column, found: Survey, remedy: str) -> tuple[Column, str]:
+    """Refuse a column that is not a category if a cell does not fit. Return it with the way that it is read."""
+    way, noun = _way(column, found)
+    if noun == "numbers":
+        column = replace(column, percent="unit %" in found.signs)
     reading = found.reading(way)
     if reading.misfit:
         others = f"its other {reading.fits:,} values are" if reading.fits else "it should hold"
         family = found.reading({"numbers": ANY_NUMBER, "dates": ANY_DATE}.get(noun, way))
         what = "text" if family.misfit == reading.misfit else "a value written another way"
         raise InputError(
-            f'{reading.misfit}: column "{column.name}" holds {what}, but {others} {noun}. '
-            "Correct the cell, or declare the column a category in --schema."
+            f'{reading.misfit}: column "{column.name}" holds {what}, but {others} {noun}. {remedy}'
         )
     if "infinity" in found.signs:
         raise InputError(
@@ -162,8 +190,8 @@ def category_counts(column: Column, found: Survey) -> Counter[str]:
     return counts
 
 
-def _outside(counts: Counter[str], categories: tuple[str, ...]) -> int:
-    places = category_positions(list(counts), categories)
+def _outside(counts: Counter[str], categories: tuple[str, ...], found: Survey) -> int:
+    places = category_positions(list(counts), categories, by_value="from floats" in found.signs)
     return sum(count for count, place in zip(counts.values(), places, strict=True) if place < 0)
 
 
@@ -174,7 +202,7 @@ def with_categories(column: Column, found: Survey, known: Declared) -> Column:
     counts = category_counts(column, found)
     has_missing = counts.total() < found.rows
     if column.categories is not None:
-        if outside := _outside(counts, column.categories):
+        if outside := _outside(counts, column.categories, found):
             warn(
                 f'Column "{column.name}" has a value outside its declared categories in '
                 f"{counted(outside, 'row')}. It counts as missing."

@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 
 from veilfit import progress
 from veilfit.errors import counted, warn
+from veilfit.tables import limits
 from veilfit.tables.cells import Cells, is_text, mask
 from veilfit.tables.schema import Column
 from veilfit.tables.source import Source
 from veilfit.tables.types.conversion import Spellings, is_sparse, stored_kind, typed
 from veilfit.tables.types.dates import SHORT_YEAR, ZONE, is_compact_date
 from veilfit.tables.types.looks import Look, looks_of
-from veilfit.tables.types.numbers import is_rounded
+from veilfit.tables.types.numbers import PADDED, is_rounded
 
 _NOUNS = {
     "number": "numbers",
@@ -63,7 +64,8 @@ def report_misfits(
 
 def _sentences(column: Column) -> dict[str, tuple[str, float]]:
     """Give each finding its warning, and the share of the column's values above which it is worth one."""
-    noun = _NOUNS[column.coded_as if column.is_category and column.categories is None else column.kind]
+    kind = column.coded_as if column.is_category and column.categories is None else column.kind
+    noun = _NOUNS["number" if column.cuts else kind]
     if column.kind in ("date", "datetime"):
         notation, key = f"the {'day' if column.day_first else 'month'} first", "day_first"
     else:
@@ -82,6 +84,11 @@ def _sentences(column: Column) -> dict[str, tuple[str, float]]:
         "clipped": ("has values outside its declared bounds ({}). They are clipped to the bounds.", 0),
         "rounded": (
             "has integers too long for a number to hold ({}). To keep them, declare it a category.",
+            0,
+        ),
+        "long": (f"has text of more than {limits.CELL_LENGTH:,} characters ({{}}). It counts as missing.", 0),
+        "padded": (
+            "has leading zeros ({}), but is read as numbers. If they are codes, declare it a category.",
             0,
         ),
         "zone": ("has times with a zone ({}). They are converted to UTC, and written with no zone.", 0),
@@ -124,7 +131,12 @@ def _rows(values: Any, column: Column, guessed: bool) -> dict[str, NDArray[np.bo
         return found
     spellings = Spellings.of(values)
     text = spellings.normal()
-    of_text = {"misfit": ~spellings.missing(column.missing, category=column.coded_as == column.kind)}
+    of_text = {
+        "misfit": ~spellings.missing(
+            column.missing, category=column.coded_as == column.kind and not column.cuts
+        )
+    }
+    of_text["long"] = spellings.too_long()
     if guessed:
         looks, (own, opposite) = looks_of(text), _notations(column)
         of_text |= {"confirms": looks == own, "contradicts": looks == opposite}
@@ -132,6 +144,7 @@ def _rows(values: Any, column: Column, guessed: bool) -> dict[str, NDArray[np.bo
         of_text["zone"] = mask(pc.match_substring_regex(text, ZONE))
     elif column.kind == "number":
         of_text["compact"] = is_compact_date(text)
+        of_text["padded"] = mask(pc.match_substring_regex(text, PADDED))
         if is_text(values) or (isinstance(values, pa.Array) and pa.types.is_integer(values.type)):
             of_text["rounded"] = is_rounded(text)
     elif column.is_category and column.categories is None:

@@ -12,7 +12,8 @@ from veilfit.tables.cells import mask
 UNIT = r"[%\p{Sc}]"
 """A percent or currency sign. It is dropped, so "12%" is 12."""
 
-CODE = r"^(0\d+|[+-]?\d{16,})$"
+PADDED = r"^0\d+([.,]\d+)?$"
+CODE = PADDED + r"|^[+-]?\d{16,}$"
 """Digits that a number would not keep: a leading zero, or more than a float is sure to hold."""
 EXACT = 2**53
 """Floats hold every integer below this."""

@@ -17,7 +17,7 @@ from veilfit.tables.cells import Cells, is_text, mask
 from veilfit.tables.schema import Declared
 from veilfit.tables.types.conversion import Spellings, is_sparse, native_numbers, parse_booleans, stored_kind
 from veilfit.tables.types.dates import SHORT_YEAR, ZONE, is_compact_date, parse_dates, parse_times
-from veilfit.tables.types.numbers import CODE, UNIT, is_rounded, parse_numbers, parse_plain
+from veilfit.tables.types.numbers import CODE, PADDED, UNIT, is_rounded, parse_numbers, parse_plain
 
 NUMBERS, DATES, BOOLEAN = (".", ","), ("day first", "month first"), "boolean"
 """The ways to read a cell: a number under either decimal mark, a date in either order, or a boolean."""
@@ -160,14 +160,15 @@ def _of_text(cells: Cells, name: str, values: Any, known: Declared) -> Survey:
     def matching(pattern: str) -> NDArray[np.bool_]:
         return mask(pc.match_substring_regex(text, pattern))
 
-    if too_long := where(pc.utf8_length(text).to_numpy() > limits.CELL_LENGTH):
+    if (too_long := spellings.too_long()).any():
+        cell = first_place(too_long.argmax())
         raise InputError(
-            f'{too_long}: a cell in column "{name}" is longer than {limits.CELL_LENGTH:,} characters.'
+            f'{cell}: a cell in column "{name}" is longer than {limits.CELL_LENGTH:,} characters.'
         )
     plain = parse_plain(text)
     nothing = np.full(len(text), np.nan)
     parsed = dict.fromkeys(_WAYS, nothing)
-    flags = {"code": matching(CODE), "rounded": is_rounded(text)}
+    flags = {"code": matching(CODE), "padded": matching(PADDED), "rounded": is_rounded(text)}
     compact = np.full(len(text), True) if _is_dated(known) else is_compact_date(text)
     if plain is None or compact.any():
         dates = pc.if_else(compact | ~matching(r"^\d{8}"), text, "")
@@ -199,6 +200,8 @@ def _of_text(cells: Cells, name: str, values: Any, known: Declared) -> Survey:
     signs = {sign: place for sign, found in flags.items() if (place := where(found))}
     if stored_kind(values) == "category":
         signs["typed as category"] = cells.place
+    if spellings.from_floats:
+        signs["from floats"] = cells.place
     readings = {
         way: _reading(numbers, int(weights[~np.isnan(numbers)].sum()), where(np.isnan(numbers)))
         for way, numbers in parsed.items()
