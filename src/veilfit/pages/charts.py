@@ -2,25 +2,31 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-_LADDERS = ((1.25, 1.6, 2), (2, 4, 8, 16), (3, 10, 30, 100), (10, 100))
+_LADDERS = ((1.25, 1.6, 2), (2, 4, 8, 16), (3, 10, 30, 100), (10, 100, 1000))
 """The ticks above 1, from the finest to the coarsest. Those below 1 are their inverses."""
 _MOST_TICKS = 6
 
 
-def ratio_text(ratio: float) -> str:
-    """Write an odds ratio with the digits that show how it differs from 1.
+def ratio_text(ratio: float, interval: Sequence[float] | None = None) -> str:
+    """Write an odds ratio or an end of its interval, with the digits that show the interval's width.
 
-    >>> [ratio_text(ratio) for ratio in (3.296, 1.0043, 1.000321, 0.0123, 41.26, 1e30)]
-    ['3.30', '1.0043', '1.00032', '0.012', '41.3', '>1000']
+    With no interval, the digits show how the ratio differs from 1.
+
+    >>> [ratio_text(ratio) for ratio in (3.296, 1.000321, 0.0123, 41.26, 1e30)], ratio_text(1.1, (1.093, 1.107))
+    (['3.30', '1.0003', '0.012', '41.3', '>1000'], '1.100')
     """
     if not 0.001 <= ratio <= 1000:
         return ">1000" if ratio > 1 else "<0.001"
-    nearest = min(abs(ratio - 1), ratio) or 1
-    return f"{ratio:.{1 if ratio >= 10 else min(max(1 - math.floor(math.log10(nearest)), 2), 8)}f}"
+    finest = min(ratio, interval[1] - interval[0] if interval else 10 * abs(ratio - 1)) or 1
+    return f"{ratio:.{1 if ratio >= 10 else min(max(1 - math.floor(math.log10(finest)), 2), 8)}f}"
+
+
+def interval_text(interval: Sequence[float]) -> str:
+    return " to ".join(ratio_text(end, interval) for end in interval)
 
 
 @dataclass(frozen=True)

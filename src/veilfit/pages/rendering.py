@@ -6,7 +6,7 @@ import re
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from veilfit.pages.charts import ratio_text
+from veilfit.pages.charts import interval_text, ratio_text
 
 
 def environment(package: str) -> Environment:
@@ -21,6 +21,7 @@ def environment(package: str) -> Environment:
     engine.filters |= {
         "percent": lambda rate: f"{rate:.1%}",
         "points": lambda rate: f"{100 * rate:+.1f}".replace("-", "−"),
+        "interval": interval_text,
         "ratio": ratio_text,
         "unbroken": _unbroken,
         "thousands": lambda number: f"{number:,}",
@@ -37,5 +38,6 @@ def in_frame(page: str, title: str) -> str:
 
 
 def _unbroken(sentence: str) -> Markup:
-    """Escape a sentence, and keep a line from breaking inside a flag or a number such as 1e-06."""
-    return Markup(re.sub(r"--[a-z]+|\de-\d+", r'<span class="whole">\g<0></span>', str(escape(sentence))))
+    """Escape a sentence, set its commands as code, and keep a flag or a number such as 1e-06 on one line."""
+    text = re.sub(r"`(veilfit [\w .-]+)`", r"<code>\1</code>", str(escape(sentence)))
+    return Markup(re.sub(r"--[a-z]+|\de-\d+", r'<span class="whole">\g<0></span>', text))

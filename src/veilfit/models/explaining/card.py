@@ -16,6 +16,8 @@ _RANKED, _DRAWN, _LISTED = 15, 12, 200
 """How many columns get a bar, a picture, and a line in the list of columns."""
 _DRAWN_LEVELS = 12
 _FEWEST_ON_A_CURVE = 3
+_LEAST_REACH = 2.0
+"""A picture's axis reaches this ratio at least, so that a small effect looks small."""
 _CLEAR = 25.0
 """The room that a value's name needs under a curve, in hundredths of its width."""
 _UNDETERMINED = 1e12
@@ -31,6 +33,7 @@ class _Picture:
     named: Sequence[tuple[float, Point]]
     levels: Sequence[Point]
     left_out: int
+    axis: RatioAxis
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,6 @@ class _Row:
 
 def to_card(explanation: Explanation) -> str:
     pictures = {name: _picture(points) for name, points in islice(explanation.effects.items(), _DRAWN)}
-    drawn = [point for each in pictures.values() for point in (*each.levels, *(p for _, p in each.curve))]
     rows = [row for each in explanation.odds_ratios or () for row in _rows(each, explanation)]
     reach = [
         end for row in rows if row.is_determined for end in (row.ratio, *np.clip(row.interval or (), 0.1, 10))
@@ -62,7 +64,7 @@ def to_card(explanation: Explanation) -> str:
             ranked={name: explanation.importance[name] for name in islice(explanation.effects, _RANKED)},
             pictures=pictures,
             rows=rows,
-            axis=RatioAxis.around(reach if rows else (point.odds_ratio for point in drawn)),
+            axis=RatioAxis.around(reach),
             listed=dict(islice(explanation.columns.items(), _LISTED)),
         )
     )
@@ -85,7 +87,9 @@ def _picture(points: Sequence[Point]) -> _Picture:
         levels = sorted(commonest, key=lambda point: -point.odds_ratio)
     else:
         levels = list(points)
-    return _Picture(curve, named, levels, len(points) - len(levels))
+    drawn = [point for _, point in curve] or levels
+    axis = RatioAxis.around([1 / _LEAST_REACH, _LEAST_REACH, *(point.odds_ratio for point in drawn)])
+    return _Picture(curve, named, levels, len(points) - len(levels), axis)
 
 
 def _rows(found: OddsRatio, explanation: Explanation) -> Iterator[_Row]:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from veilfit.models.odds import OddsRatio
-from veilfit.pages.charts import ratio_text
+from veilfit.pages.charts import interval_text, ratio_text
 from veilfit.storage.atomic import PathName
 from veilfit.storage.outputs import Output, write_text
 
@@ -104,9 +104,11 @@ class Explanation:
             lines += ["", f'The odds of "{self.positive}" against "{self.against}":']
             lines.append(f"odds ratio  {'95% interval':>22}  term")
             for each in self.odds_ratios:
-                interval = " to ".join(map(ratio_text, each.interval or ())) or "none"
+                interval = interval_text(each.interval) if each.interval else "none"
                 term = "per unit" if each.level is None else f"{each.level} against {each.reference}"
-                lines.append(f"{ratio_text(each.odds_ratio):>10}  {interval:>22}  {each.column}: {term}")
+                lines.append(
+                    f"{ratio_text(each.odds_ratio, each.interval):>10}  {interval:>22}  {each.column}: {term}"
+                )
             lines.append(self.caveat)
         # A name must not start a line of its own.
         return "\n".join(" ".join(line.splitlines()) for line in [*lines, "", self.facts["Privacy"]])

@@ -93,7 +93,8 @@ def contents(column: Column, marginal: Marginal) -> str:
     present = marginal.values[~np.isnan(marginal.values)]
     text = listing(column.categories or ()) if column.is_category else _KINDS[column.kind]
     if not column.is_category and column.kind != "boolean" and len(present) > 1:
-        text += f", mostly {value_name(column, present[0])} to {value_name(column, present[-1])}"
+        low, high = value_name(column, present[0]), value_name(column, present[-1])
+        text += f", mostly {low} {'or' if len(present) == 2 else 'to'} {high}"
     if missing := marginal.shares[len(present) :].sum():
         text += f"{'; ' * bool(text)}missing in {f'{missing:.0%}' if missing >= 0.01 else 'under 1%'}"
     return text
