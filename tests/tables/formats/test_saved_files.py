@@ -222,3 +222,25 @@ def test_columns_name_a_file_with_no_header_past_a_stray_line(read):
 def test_blank_rows_keep_their_place_when_asked(tmp_path, content, expected):
     (tmp_path / "t.csv").write_text(content)
     assert values(infer(open_source(tmp_path / "t.csv").with_blank_rows()).collect())["a"] == expected
+
+
+NOTES = {
+    "rule": '"---"\n"Dataset: Wards, 2024"\nCaveats:\n"2020."\n' + '"Help: see the manual"\n' * 9,
+    "after a gap": "\nSource: the ward register, 2024\nSmall counts were swapped to protect the patients.\n",
+    "from a spreadsheet": ",,,,\n* provisional,,,,\n2024,,,,\n",
+}
+
+
+@pytest.mark.parametrize("title", ["", "Wards\n\n"])
+@pytest.mark.parametrize("notes", NOTES.values(), ids=NOTES)
+def test_notes_below_a_table_are_left_out(tmp_path, title, notes):
+    (path := tmp_path / "t.csv").write_text(title + CLEAN + notes)
+    with pytest.warns(VeilfitWarning, match="notes below the table"):
+        assert values(read_table(path)) == EXPECTED
+
+
+@pytest.mark.parametrize("end", ["67,-3\n", "Source: a ward\n" + CLEAN.splitlines()[1] + "\n"])
+def test_a_short_row_is_no_note(tmp_path, end):
+    (path := tmp_path / "t.csv").write_text(CLEAN + end)
+    with pytest.raises(InputError, match="line 6 has"):
+        read_table(path)

@@ -18,7 +18,7 @@ import pyarrow.csv
 from veilfit.errors import InputError, counted, warn
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells
-from veilfit.tables.formats.grid import HEAD_RECORDS, Header, find_header, names_label
+from veilfit.tables.formats.grid import HEAD_RECORDS, Header, find_header, is_note, names_label, warn_of_notes
 from veilfit.tables.formats.options import ReadOptions
 from veilfit.tables.formats.text import Lines, TextFile
 from veilfit.tables.formats.writing import unescape
@@ -243,6 +243,9 @@ class DelimitedPart:
                     f"{self._place.removesuffix(' line')} has empty lines between its rows, and they get no output."
                 )
                 empty_line = None
+            if len(record) < width and not self.header.strict and is_note(record[0]) and self._ends(reader):
+                warn_of_notes(f"{self._place} {number:,}")
+                break
             if len(record) < width or "".join(record[width:]).strip():
                 raise InputError(
                     f"{self._place} {number:,} has {counted(len(record), 'cell')}, but the table has "
@@ -254,6 +257,13 @@ class DelimitedPart:
             pa.array([record[position] for record in records], pa.string()) for position in range(width)
         ]
         return arrays, np.array(numbers, dtype=np.int64)
+
+    def _ends(self, records: Iterator[list[str]]) -> bool:
+        """Read to the end of the file, and tell whether no row of the table is left."""
+        try:
+            return not any(len(record) >= len(self.header.slots) and any(record[1:]) for record in records)
+        except csv.Error:
+            return False
 
     def _check_line_break(self, raw: list[str], number: int) -> None:
         if self.dialect.by_line:

@@ -1,4 +1,4 @@
-"""Finding the table in a grid of text: past a title, beside empty columns, above a totals row."""
+"""Finding the table in a grid of text: past a title, beside empty columns, above a totals row and notes."""
 
 import re
 from collections import Counter
@@ -25,6 +25,7 @@ HEAD_RECORDS = 200
 
 _NUMERIC = re.compile(r"[-+(]?\W?\d[\d.,' ]*(e[+-]?\d+)?\W{0,2}")
 _TOTAL = re.compile(r"((grand|overall) )?(totals?|sum)( ?\(.*\))? ?:?|合计|总计|gesamt|summe")
+_NOTE = re.compile(r"(-{3,}|[*©†]|copyright\b|(data )?sources?\b|(foot)?notes?\b).*|.*:( .*)?|(\S+ ){4,}\S+")
 
 
 class EmptyFileError(InputError):
@@ -90,13 +91,16 @@ class Header:
         return cells.take(np.flatnonzero(~unwanted)) if unwanted.any() else cells
 
     def rows(self, blocks: Iterable[Cells]) -> Iterator[Cells]:
-        """Yield the blocks that have rows, less a last row that is headed "Total" and holds only numbers."""
+        """Yield the blocks that have rows, less notes below them and a last row of numbers headed "Total"."""
         last = None
         for cells in blocks:
             if len(cells.lines):
                 if last is not None:
                     yield last
                 last = cells
+        if last is not None and not self.strict and (start := _start_of_notes(last)):
+            warn_of_notes(last.where(start))
+            last = last.take(np.arange(start))
         if last is not None and _ends_with_totals(last):
             if self.strict:
                 warn(
@@ -193,6 +197,8 @@ def _likely_start(records: Sequence[Sequence[str]], columns: Sequence[str] | Non
     filled = [_filled(record) for record in records]
     used = {position for record in records for position, cell in enumerate(record) if cell}
     lengths = Counter(len(record) for record, count in zip(records, filled, strict=True) if count)
+    notes = Counter(len(r) for r, count in zip(records, filled, strict=True) if count == 1 and is_note(r[0]))
+    lengths = lengths - notes or lengths
     width = len(columns) if columns else max(lengths, key=lambda length: (lengths[length], length))
     span = sum(position < width for position in used)
 
@@ -226,6 +232,27 @@ def _is_data(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
             position < len(record) and record[position] == cell for position, cell in words for record in body
         )
     return not all(a.isdecimal() and b.isdecimal() and int(b) - int(a) == 1 for a, b in pairwise(numbers))
+
+
+def is_note(text: str) -> bool:
+    """Whether the only cell of a line reads as a sentence, a source or a rule, and not as a value."""
+    return _NOTE.fullmatch(fold(text)) is not None
+
+
+def warn_of_notes(where: str) -> None:
+    warn(f"{where} and any lines after it are notes below the table, and are left out.")
+
+
+def _start_of_notes(cells: Cells) -> int:
+    """Find the first note among the last rows that fill only their first cell, or give 0."""
+    first, *others = cells.columns.values()
+    if not others or not all(pa.types.is_string(v.type) and _equal(v[-1:], "").all() for v in others):
+        return 0
+    filled = np.flatnonzero(~np.logical_and.reduce([_equal(values, "") for values in others]))
+    bare = range(filled[-1] + 1, len(first)) if len(filled) else ()
+    # In a column of sentences, one more is a row.
+    is_prose = bare and is_note(first[filled[-1]].as_py())
+    return 0 if is_prose else next((row for row in bare if is_note(first[row].as_py())), 0)
 
 
 def _ends_with_totals(cells: Cells) -> bool:
