@@ -5,7 +5,9 @@ A message says what is wrong, where, and what to do. It never quotes a person's 
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +20,27 @@ class VeilfitWarning(UserWarning):
     """Something that the user should know about a result that was still produced."""
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gather this thread's warnings instead of issuing them. `warnings.catch_warnings` is not safe in threads."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str) -> None:
     """Issue a `VeilfitWarning`, attributed to the first caller outside this package."""
     import inspect
 
+    if (messages := _collected.get()) is not None:
+        messages.append(message)
+        return
     package, frame, level = str(Path(__file__).parent), inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1

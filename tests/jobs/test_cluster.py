@@ -2,12 +2,15 @@
 
 import os
 import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 
 import veilfit
 from veilfit import InputError
+from veilfit.errors import warn
 from veilfit.jobs import cluster as cluster_module
 from veilfit.privacy import labels
 from veilfit.privacy.accountant import LabelAccountant
@@ -29,6 +32,19 @@ def parts(make_people, tmp_path):
     for number in range(3):
         make_people(150, number).to_csv(folder / f"{number}.csv", index=False)
     return folder
+
+
+def test_tasks_in_the_threads_of_one_worker_each_keep_their_warnings():
+    part, together = open_source({"a": [1]}).parts[0], threading.Barrier(4, timeout=30)
+
+    def task(number, cells):
+        together.wait()
+        warn(f"from {number}")
+        together.wait()
+
+    with ThreadPoolExecutor(4) as pool:
+        done = pool.map(lambda number: cluster_module._work(partial(task, number), part), range(4))
+    assert [messages for _, messages, _ in done] == [[f"from {number}"] for number in range(4)]
 
 
 def test_a_cluster(cli, address, parts, tmp_path, monkeypatch):

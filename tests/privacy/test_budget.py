@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,13 @@ from scipy import optimize, stats
 
 import veilfit
 from veilfit import InputError
+from veilfit.privacy import budget
 from veilfit.privacy.accountant import Accountant
-from veilfit.privacy.budget import Budget, Loss, charge
+from veilfit.privacy.budget import Budget, Loss
 from veilfit.privacy.guarantee import Guarantee
 
 CLASSES = {"columns": {"outcome": {"categories": ["ill", "well"]}}}
+charge = partial(budget.charge, label="outcome", person=None)
 
 
 def whole(epsilon, delta=1e-6, unit="row"):
@@ -88,6 +91,37 @@ def test_a_release_of_another_unit_is_refused(start, other):
     assert len(veilfit.budget(path).releases) == 1
 
 
+def test_a_budget_knows_its_person_column_and_under_label_privacy_its_label(start, people):
+    path, table = start(10), people.assign(pid=np.arange(400) // 2, hhid=np.arange(400) // 4)
+    protect = partial(veilfit.protect, table, method="labels", schema=CLASSES, budget=path)
+    protect(label="outcome", person="pid", drop="hhid")
+    protect(label="Outcome", person="PID", drop="hhid")
+    with pytest.raises(InputError, match='--label "outcome", and this has --label "smoker"'):
+        protect(label="smoker", person="pid", drop="hhid")
+    with pytest.raises(InputError, match='--person "pid", and this has --person "hhid"'):
+        protect(label="outcome", person="hhid", drop="pid")
+    assert [(entry.label, entry.person) for entry in veilfit.budget(path).releases] == [
+        ("outcome", "pid")
+    ] * 2
+
+
+def test_differential_privacy_covers_every_column_so_the_label_may_change(start):
+    charge(path := start(10), "method", whole(1), "first")
+    assert len(charge(path, "method", whole(1), "second", label="smoker").releases) == 2
+
+
+def test_a_budget_that_recorded_no_columns_learns_them_at_its_next_charge(start):
+    charge(path := start(10), "labels", of_labels(1), "first", label=None)
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(
+            "ALTER TABLE releases DROP label; ALTER TABLE releases DROP person; PRAGMA user_version = 1"
+        )
+    charge(path, "labels", of_labels(1), "second")
+    with pytest.raises(InputError, match="would hide neither"):
+        charge(path, "labels", of_labels(1), "third", label="smoker")
+    assert veilfit.budget(path).spent == Loss(2, 0)
+
+
 @pytest.mark.parametrize("guarantee", [whole(1), of_labels(1, 1e-6)])
 def test_one_release_may_take_the_whole_budget(start, guarantee):
     account = fill(start(1, 1e-6), guarantee)
@@ -152,7 +186,7 @@ def edited(statement):
         (edited("DROP TABLE releases"), "damaged"),
         (edited("UPDATE releases SET epsilon = 0.1"), "damaged"),
         (edited("UPDATE releases SET epsilon = x'00'"), "damaged"),
-        (edited("PRAGMA user_version = 2"), "later veilfit"),
+        (edited("PRAGMA user_version = 3"), "later veilfit"),
     ],
 )
 def test_a_damaged_or_missing_file_is_no_empty_budget(start, people, harm, cause):
@@ -198,7 +232,7 @@ import sys, pathlib
 from veilfit.privacy import budget
 with budget._transaction(pathlib.Path(sys.argv[1]), "IMMEDIATE") as (database, _):
     database.execute("PRAGMA cache_size = 1")  # So that the change reaches the file before the commit.
-    database.executemany("INSERT INTO releases VALUES (?, '', '', '', 1, 0, '')", [("x" * 999,)] * 999)
+    database.executemany("INSERT INTO releases VALUES (?, '', '', '', 1, 0, '', '', '')", [("x" * 999,)] * 999)
     print("writing", flush=True)
     sys.stdin.read()
 """

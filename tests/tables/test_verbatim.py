@@ -63,7 +63,7 @@ def test_stored_zones_and_digits_stay(format, tmp_path):
     visit = pd.date_range("2024-01-01 09:00", periods=40, tz="Asia/Tokyo", unit="us")
     table = patients(visit=visit, long=2**53 + 1 + np.arange(40))
     schema = {"columns": {"long": {"type": "number"}}}
-    release = protect(table, label="ill", method="anonymize", quasi=["age"], schema=schema)
+    release = protect(table, label="ill", method="anonymize", quasi=["age"], schema=schema, keep="long")
     release.save(tmp_path / "r", format=format)
     written = getattr(pd, f"read_{format}")(tmp_path / f"r/data.{format}").astype(str)
     assert sorted(written.visit) == visit.astype(str).tolist()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from veilfit.errors import InputError, VeilfitWarning, warn
+from veilfit.errors import InputError, collected_warnings, warn
 from veilfit.tables.cells import Cells, Part
 from veilfit.tables.formats.memory import LoadedPart
 from veilfit.tables.source import Source
@@ -92,8 +92,7 @@ def _tasks(parts: Sequence[Part]) -> Iterator[Part]:
 
 def _work(function: Callable[[Cells], Any], part: Part) -> tuple[list[Any], list[str], str | None]:
     """Return the results, the warnings and any refusal, which belong to the user and not in a worker's log."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", VeilfitWarning)
+    with collected_warnings() as messages:
         try:
             results = [function(cells) for cells in part.batches()]
         except (InputError, OSError) as error:
@@ -104,7 +103,7 @@ def _work(function: Callable[[Cells], Any], part: Part) -> tuple[list[Any], list
             if isinstance(error, OSError):
                 raise
             return [], [], str(error)
-    return results, [str(found.message) for found in caught if found.category is VeilfitWarning], None
+    return results, messages, None
 
 
 def _run(workers: _Workers, function: Callable[[Cells], Any], parts: Sequence[Part]) -> Iterator[Any]:

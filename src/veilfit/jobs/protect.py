@@ -7,6 +7,7 @@ from typing import Any
 from veilfit.errors import InputError, check_seed, warn
 from veilfit.jobs.cluster import connected
 from veilfit.releases.making import make_release
+from veilfit.releases.method import unit_of
 from veilfit.releases.registry import create
 from veilfit.releases.release import Release
 from veilfit.storage.atomic import PathName
@@ -71,13 +72,6 @@ def protect(
     """
     chosen = create(method, options)
     check_seed(seed)
-    if budget is not None:
-        # These load OpenDP, which a method with no guarantee starts sooner without.
-        from veilfit.jobs.budget import budget_path
-        from veilfit.privacy.budget import charge, check_charge
-
-        keep_out_of_releases(budget := budget_path(budget))
-        check_charge(budget, chosen.name, chosen.promise("row" if person is None else "person"))
     reading = {
         "drop": drop,
         "columns": columns,
@@ -89,15 +83,29 @@ def protect(
     source, name = open_labelled(table, label, person=person, **reading, **chosen.strictness())
     if name is not None and source.person is not None and name_positions([name], [source.person]) == [0]:
         raise InputError("--person cannot be the label. Name the column that tells whose row each is.")
-    source = admit(source, name, keep)
+    source, promised = admit(source, name, keep), chosen.promise(unit_of(source))
+    if budget is not None:
+        # These load OpenDP, which a method with no guarantee starts sooner without.
+        from veilfit.jobs.budget import budget_path
+        from veilfit.privacy.budget import charge, check_charge
+
+        keep_out_of_releases(budget := budget_path(budget))
+        check_charge(budget, chosen.name, promised, label=name, person=source.person)
     # Under differential privacy no one row may decide a refusal, so opening the private table is the gate.
-    if (promised := chosen.promise("row")) is None or promised.kind != "differential privacy":
+    if promised is None or promised.kind != "differential privacy":
         source = screen(source, name, chosen.codes(), glance=not chosen.form.named_columns)
     warn_of_repeated_ids(source, left_out_only=True)
     with connected(source, scheduler) as source:
         release = make_release(source, name, chosen, seed)
     if budget is not None:
-        account = charge(budget, chosen.name, release.manifest.guarantee, release.manifest.release_id)
+        account = charge(
+            budget,
+            chosen.name,
+            release.manifest.guarantee,
+            release.manifest.release_id,
+            label=name,
+            person=source.person,
+        )
         note = f"The budget {budget} has spent {account.spent}; its limit is {account.limit}."
         release = replace(release, notes=(*release.notes, note))
     if release.guarantee == "none":

@@ -25,17 +25,23 @@ from veilfit.errors import InputError, counted
 from veilfit.privacy import mechanisms
 from veilfit.privacy.accountant import threshold_delta, total_rho
 from veilfit.privacy.guarantee import Guarantee, GuaranteeKind, Unit
+from veilfit.tables.spelling import name_positions
 
 _APPLICATION = int.from_bytes(b"veil")
-_VERSION = 1
+_VERSION = 2
+"""Version 1 did not record a release's columns. Its file gains them, empty, at its next charge."""
 _WAIT_SECONDS = 60
+_MIXED = {
+    "label": "Each release publishes every column but its own label, so together they would hide neither.",
+    "person": "Their epsilons protect different units, and cannot be added.",
+}
 _TABLES = f"""
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {_VERSION};
 CREATE TABLE budget (epsilon REAL NOT NULL, delta REAL NOT NULL, checksum TEXT NOT NULL);
 CREATE TABLE releases (
     date TEXT NOT NULL, method TEXT NOT NULL, guarantee TEXT NOT NULL, unit TEXT NOT NULL,
-    epsilon REAL NOT NULL, delta REAL NOT NULL, id TEXT NOT NULL
+    epsilon REAL NOT NULL, delta REAL NOT NULL, id TEXT NOT NULL, label TEXT, person TEXT
 );
 """
 
@@ -60,6 +66,12 @@ class Entry:
     epsilon: float
     delta: float
     id: str
+    label: str | None = None
+    person: str | None = None
+    """The names of the two columns. None if there was none, or if version 1 charged the release."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
     @property
     def protects(self) -> str:
@@ -79,7 +91,8 @@ class Budget:
         Each has an ``epsilon`` and a ``delta``. `spent` is the guarantee of all the releases together. If they
         were chosen after seeing earlier ones, rely on `limit` instead.
     releases : tuple
-        Each has a ``date``, ``method``, ``guarantee``, ``unit``, ``epsilon``, ``delta`` and ``id``.
+        Each has a ``date``, ``method``, ``guarantee``, ``unit``, ``epsilon``, ``delta`` and ``id``, and the
+        names of its ``label`` and ``person`` columns.
     """
 
     limit: Loss
@@ -93,7 +106,7 @@ class Budget:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the account as JSON values."""
-        releases = [asdict(entry) for entry in self.releases]
+        releases = [entry.to_dict() for entry in self.releases]
         return {"limit": asdict(self.limit), "spent": asdict(self.spent), "releases": releases}
 
     def __str__(self) -> str:
@@ -102,12 +115,26 @@ class Budget:
             f"Spent: {self.spent}, on {counted(len(self.releases), 'release')}.",
         ]
         if self.releases:
-            lines.append(f"The budget protects {self.releases[0].protects}.")
+            named = ", ".join(f'--{role} "{name}"' for role, name in self._secret_columns().items())
+            lines.append(f"The budget protects {self.releases[0].protects}{f' ({named})' if named else ''}.")
         lines += [
             f"  {entry.date}  {entry.id}  {entry.method}: {Loss(entry.epsilon, entry.delta)}"
             for entry in self.releases
         ]
         return "\n".join(lines)
+
+    def _secret_columns(self) -> dict[str, str]:
+        """Return the columns that define what is protected, as far as the releases have recorded them.
+
+        The label is one of them only under label privacy, where every other column is published.
+        """
+        named: dict[str, str] = {}
+        for entry in self.releases:
+            if entry.label is not None and entry.guarantee == "label differential privacy":
+                named.setdefault("label", entry.label)
+            if entry.person is not None:
+                named.setdefault("person", entry.person)
+        return named
 
     def _bounds(self) -> list[Loss]:
         """Return what each way of composing gives for the releases."""
@@ -133,6 +160,13 @@ class Budget:
                 f"The budget {path} protects {protects}, and this release protects {entry.protects}, so their "
                 "epsilons cannot be added. Use the same --person and kind of method, or a budget of its own."
             )
+        for role, name in self._secret_columns().items():
+            if name_positions([given := str(getattr(entry, role))], [name]) != [0]:
+                raise InputError(
+                    f'The budget {path} was charged with --{role} "{name}", and this has --{role} "{given}". '
+                    f'{_MIXED[role]} Nothing was charged. Use --{role} "{name}"; if that column has only changed '
+                    "its name, give it the old one."
+                )
         after, own = replace(self, releases=(*self.releases, entry)), Loss(entry.epsilon, entry.delta)
         if not (self._allows(own) and self._allows(after.spent)):
             lower = "--delta" if max(after.spent.delta, own.delta) > self.limit.delta else "--epsilon"
@@ -144,7 +178,8 @@ class Budget:
 
     def _checksum(self) -> str:
         """SQLite does not notice a changed number or a lost row."""
-        return hashlib.sha256(json.dumps(astuple(self)).encode()).hexdigest()
+        entries = [astuple(entry)[: None if entry.label or entry.person else -2] for entry in self.releases]
+        return hashlib.sha256(json.dumps([astuple(self.limit), entries]).encode()).hexdigest()
 
 
 def _sum(values: Iterable[float]) -> float:
@@ -164,7 +199,9 @@ def read_budget(path: Path) -> Budget:
         return account
 
 
-def check_charge(path: Path, method: str, promised: Guarantee | None) -> None:
+def check_charge(
+    path: Path, method: str, promised: Guarantee | None, *, label: str | None, person: str | None
+) -> None:
     """Refuse now, before long work, what `charge` is sure to refuse after it."""
     account = read_budget(path)
     if promised is None:
@@ -174,24 +211,32 @@ def check_charge(path: Path, method: str, promised: Guarantee | None) -> None:
         )
     if promised.kind == "label differential privacy":
         promised = replace(promised, delta=0.0)  # Declared classes need none.
-    account._with(_entry(method, promised, ""), path)
+    account._with(_entry(method, promised, "", label, person), path)
 
 
-def charge(path: Path, method: str, guarantee: Guarantee, release_id: str) -> Budget:
+def charge(
+    path: Path, method: str, guarantee: Guarantee, release_id: str, *, label: str | None, person: str | None
+) -> Budget:
     """Store a release's cost on the disk, or refuse it. Return the account with it."""
-    entry = _entry(method, guarantee, release_id)
+    entry = _entry(method, guarantee, release_id, label, person)
     with _transaction(path, "IMMEDIATE") as (database, account):
         after = account._with(entry, path)
-        database.execute("INSERT INTO releases VALUES (?, ?, ?, ?, ?, ?, ?)", astuple(entry))
+        if database.execute("PRAGMA user_version").fetchone() == (1,):
+            database.execute("ALTER TABLE releases ADD COLUMN label TEXT")
+            database.execute("ALTER TABLE releases ADD COLUMN person TEXT")
+            database.execute(f"PRAGMA user_version = {_VERSION}")
+        database.execute("INSERT INTO releases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", astuple(entry))
         database.execute("UPDATE budget SET checksum = ?", (after._checksum(),))
     return after
 
 
-def _entry(method: str, guarantee: Guarantee, release_id: str) -> Entry:
+def _entry(
+    method: str, guarantee: Guarantee, release_id: str, label: str | None, person: str | None
+) -> Entry:
     assert guarantee.epsilon is not None
     date = datetime.now(UTC).isoformat(timespec="seconds")
     loss = float(guarantee.epsilon), float(guarantee.delta)
-    return Entry(date, method, guarantee.kind, guarantee.unit, *loss, release_id)
+    return Entry(date, method, guarantee.kind, guarantee.unit, *loss, release_id, label, person)
 
 
 @contextmanager

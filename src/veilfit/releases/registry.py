@@ -118,7 +118,7 @@ METHODS = {
         "rows with generalised quasi-identifiers; k-anonymity, l-diversity, t-closeness",
         (
             Option("k", int, "The fewest rows, or people, that share their quasi-identifiers (10)."),
-            Option("l", int, "The fewest sensitive values among such rows."),
+            Option("l", int, "The fewest sensitive values among such rows; 1 turns this off (2)."),
             Option("diversity", str, "distinct: l different values; share: none above 1/l (distinct)."),
             Option("quasi", list, "A quasi-identifier; repeat for more (every attribute)."),
             Option("sensitive", str, "The column that --l and --t protect (the label)."),

@@ -273,7 +273,9 @@ def trained(release: Release, n_rows: int, seed: int | None, notes: list[str]) -
 
 def method_of(release: Release) -> Method:
     """Return the method as the release says that it was run."""
-    return create(release.method, release.manifest.options)
+    options = dict(release.manifest.options)
+    # Up to format 2, anonymize recorded an l of 1 as null.
+    return create(release.method, options | ({"l": 1} if options.get("l", 1) is None else {}))
 
 
 def _imitate(release: Release, mapping: RowMap | None, panel: Panel, rows: pd.DataFrame) -> RowMap:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -18,6 +18,7 @@ from veilfit.leakage.score_threats import MOST_WIDTH
 from veilfit.learners.threads import thread_count
 from veilfit.releases.making import make_release
 from veilfit.releases.method import Method
+from veilfit.releases.methods.proxies import proxy_error, true_proxies
 from veilfit.releases.registry import METHODS, create
 from veilfit.releases.release import Release
 from veilfit.study.bench import Bench, baseline, examine, majority_accuracy, noting, train_on_rows, trained
@@ -130,6 +131,12 @@ class Study:
             self._bench(self.sample.n_rows), self.sample.rows(self.sample.split(0).members), notes
         ), notes
 
+    @cached_property
+    def _proxies(self) -> list[str]:
+        """The columns that give the label away. A trial's own check may miss one in its noise."""
+        dataset, frame = self.sample.dataset, self.sample.frame
+        return true_proxies(dataset, frame, dataset.target.codes(frame))
+
     def _most_rows(self, method: Method) -> int:
         if method.form.named_columns:
             return self.sample.n_rows
@@ -182,6 +189,9 @@ class Study:
         try:
             with progress.task(f"Trying {name}"):
                 method = create(name, options)
+                promised = method.promise("row")
+                if promised and promised.kind == "label differential privacy" and self._proxies:
+                    raise proxy_error(self._proxies)
                 if (most := self._most_rows(method)) < self.sample.n_rows:
                     notes.append(
                         f"Its rows are wide, so it was tried on {most:,} of them. All of them may do better."

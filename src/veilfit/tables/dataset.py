@@ -131,6 +131,14 @@ class Dataset:
         limits.check(self.n_rows * width, limits.CELLS_IN_MEMORY, self.source.origin, "cells", remedy)
         return concatenate(self.map(_unchanged)) if self.n_rows else self._empty()
 
+    def take(self, wanted: NDArray[np.bool_], description: str) -> pd.DataFrame:
+        """Return the marked rows, in order."""
+        frames, start = [], 0
+        for frame in self.map(_unchanged, description):
+            own = wanted[start : (start := start + len(frame))]
+            frames.append(frame if own.all() else frame[own])
+        return concatenate(frames)
+
     def select(self, names: Sequence[str]) -> "Dataset":
         """Return the same rows with only some attributes."""
         return replace(self, schema=Schema(tuple(self.schema[name] for name in names)))

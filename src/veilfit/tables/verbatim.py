@@ -15,9 +15,6 @@ from veilfit.tables.source import run_here
 from veilfit.tables.types.conversion import in_zone, stored_kind, typed
 from veilfit.tables.types.survey import Survey
 
-_FREE_TEXT_WORDS, _FREE_TEXT_CHARACTERS = 4, 40
-_MANY_VALUES, _ROWS_A_VALUE = 20, 3
-
 
 def passed_through(dataset: Dataset, names: Collection[str]) -> Dataset:
     """Return the attributes `names` for copying into a release, in batches that line up with the table's rows.
@@ -43,22 +40,6 @@ def passed_through(dataset: Dataset, names: Collection[str]) -> Dataset:
         warn(f"The times in {listing(zoned)} are converted to UTC, and written with no zone.")
     schema = Schema(tuple(kept(column) for column in dataset.schema if column.name in names))
     return replace(dataset, schema=schema)
-
-
-def is_prose(text: str) -> bool:
-    return len(text) >= _FREE_TEXT_CHARACTERS or len(text.split()) >= _FREE_TEXT_WORDS
-
-
-def warn_of_free_text(dataset: Dataset) -> None:
-    """Tell the owner of text that goes out unchanged, and has so many values that one can point to a person."""
-    for column in dataset.schema:
-        if len(values := column.categories or ()) > _MANY_VALUES:
-            prose = sum(map(is_prose, values)) > max(_MANY_VALUES, dataset.n_rows / 100)
-            if prose or len(values) * _ROWS_A_VALUE > dataset.n_rows:
-                warn(
-                    f'Column "{column.name}" {"looks like free text" if prose else "is nearly unique"}. It goes out '
-                    "unchanged, and can point to a person. Leave it out with --drop."
-                )
 
 
 def with_zones(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:

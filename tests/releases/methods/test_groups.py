@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,9 @@ from scipy import stats
 
 import veilfit
 from veilfit import VeilfitWarning
+from veilfit.releases.methods.groups.grouping import place_rows
+from veilfit.tables.reading import infer
+from veilfit.tables.source import open_source
 
 
 def protect(table, **options):
@@ -18,7 +22,7 @@ def protect(table, **options):
 @pytest.mark.parametrize("grouping", ["random", "similar"])
 def test_counts_are_those_of_the_rows_in_each_group(people, grouping):
     people["serial"] = np.arange(len(people))
-    release = protect(people, grouping=grouping, group_size=30)
+    release = protect(people, grouping=grouping, group_size=30, keep="serial")
     rows = release.table
     assert "outcome" not in rows
     expected = pd.crosstab(rows["group"].astype(int), people["outcome"].to_numpy()[rows["serial"]])
@@ -93,9 +97,19 @@ def test_noisy_counts_ignore_the_seed_and_record_their_scale(people):
     assert "Every attribute is published" in one.statement
 
 
-@pytest.mark.parametrize("options", [{"method": "groups"}, {"method": "labels", "epsilon": 5}])
-def test_free_text_does_not_go_out_unnoticed(people, options):
-    schema = {"columns": {"note": {"type": "category"}}}
-    notes = [f"seen by the nurse in bed {row // 2}" for row in range(len(people))]
-    with pytest.warns(veilfit.VeilfitWarning, match='"note" looks like free text'):
-        veilfit.protect(people.assign(note=notes), label="outcome", schema=schema, **options)
+def test_given_the_shuffled_sample_a_rows_place_does_not_depend_on_the_files_order_or_batches(tmp_path):
+    """Three arms of one size tie the eigenvalues, so that rounding picks the axes."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"arm": np.repeat(list("ABC"), 100), "dose": np.tile(rng.normal(size=100), 3)})
+
+    def places(order, cut):
+        (folder := tmp_path / str(cut)).mkdir()
+        for number, rows in enumerate(np.split(order, [cut])):
+            table.iloc[rows].to_parquet(folder / f"{number}.parquet", index=False)
+        same_shuffle = SimpleNamespace(permutation=lambda _: np.argsort(order))
+        return place_rows(infer(open_source(folder)), same_shuffle)[np.argsort(order)]
+
+    first = places(np.arange(300), 150)
+    assert len(np.unique(first, axis=0)) == 300
+    for cut in (7, 101):
+        np.testing.assert_array_equal(places(rng.permutation(300), cut), first)

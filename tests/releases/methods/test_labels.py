@@ -74,7 +74,7 @@ def test_every_row_goes_out_whatever_its_label(method, schema):
     ],
 )
 def test_classes_are_found_privately(counts, classes):
-    release = protect(numbered(np.repeat(list(counts), list(counts.values()))), "groups", epsilon=3)
+    release = protect(numbered(np.repeat(list(counts), list(counts.values()))), "groups", epsilon=3, keep="x")
     assert [(name, type(name)) for name in release.groups.columns.tolist()] == [(c, type(c)) for c in classes]
     assert "plus 1e-06" in release.statement
 
@@ -119,9 +119,12 @@ def test_balls_take_each_released_label_for_a_cloud():
     rng = np.random.default_rng(0)
     y = (np.arange(200) < 50).astype(int)
     table = pd.DataFrame(rng.normal(size=(200, 2)) + 8 * y[:, None], columns=["a", "b"]).assign(y=y)
-    assert veilfit.train(protect(table, epsilon=6), classifier="ball").evaluate(table).accuracy > 0.8
+    assert (
+        veilfit.train(protect(table, epsilon=6, keep=["a", "b"]), classifier="ball").evaluate(table).accuracy
+        > 0.8
+    )
     with pytest.warns(VeilfitWarning, match="balls need 80%"):
-        veilfit.train(protect(table, epsilon=0.5, schema=declared(0, 1)), classifier="ball")
+        veilfit.train(protect(table, epsilon=0.5, schema=declared(0, 1), keep=["a", "b"]), classifier="ball")
 
 
 @pytest.mark.parametrize("n_rows", [3, 60])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,11 @@ from veilfit.privacy.labels import PrivateLabels, label_guarantee, response_info
 from veilfit.privacy.reading import read_with_private_labels
 from veilfit.releases import forms
 from veilfit.releases.method import Method, Protected, check_option
+from veilfit.releases.methods.proxies import estimated_labels, refuse_proxies
 from veilfit.synthesis.classes import name_classes
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.source import Source
-from veilfit.tables.verbatim import passed_through, warn_of_free_text
+from veilfit.tables.verbatim import passed_through
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,11 @@ class Labels(Method):
         name_classes(labels)
         kept = labels.limit_rows(response_information)
         codes, keep = labels.randomised()
+        estimates = partial(estimated_labels, codes, len(labels.column.categories or ()), keep)
+        refuse_proxies(dataset, labels.column, kept, np.arange(len(codes)), estimates)
         released = pd.Series(labels.column.from_numbers(codes), name=labels.column.name)
         order = dataset.columns.names
         attributes = passed_through(replace(dataset, label=None), dataset.schema.names)
-        warn_of_free_text(attributes)
         return Protected(
             rows=(frame[order] for frame in copied_rows(attributes, kept, released)),
             n_rows=len(codes),

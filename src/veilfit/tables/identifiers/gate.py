@@ -177,7 +177,9 @@ class _Scan:
         """Say what a column holds that would point to someone even if only a few cells had it."""
         if (sentences := self._sentences.get(place)) is not None and not suspect.is_code:
             own = int((sentences["min"] == sentences["max"]).sum())
-            if own >= max(THRESHOLDS.fewest_notes, _OWN_PROSE * len(sentences)):
+            many = max(THRESHOLDS.many_values, THRESHOLDS.id_values * self.n_rows)
+            is_varied = len(sentences) >= many and suspect.header not in (Header.THING, Header.AREA)
+            if is_varied or own >= max(THRESHOLDS.fewest_notes, _OWN_PROSE * len(sentences)):
                 return _FREE_TEXT
         return CONTACTS if self._contacts[place] and found is None else None
 

@@ -61,7 +61,7 @@ _PATTERNS = {
         "|.*(电话|住址|地址|邮箱|备注)"
     ),
     Header.AREA: rf"(.* )?({_AREAS})( ?({_ID}|{_NUMBER}|name))?",
-    Header.THING: rf"(.* )?({_THINGS}) ?\d*( ?({_ID}|{_NUMBER}|name))?",
+    Header.THING: rf"(.* )?({_THINGS}) ?\d*( ?({_ID}|{_NUMBER}|name|label|title|desc|description))?",
     Header.ID: rf"(.* )?({_ID}|name)|(visit|encounter|admission|stay|sample|row)id",
     Header.QUANTITY: rf"(.* )?({_QUANTITIES})s?( (?!({_NUMBER})$).*)?",
 }

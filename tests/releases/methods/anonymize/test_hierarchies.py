@@ -51,7 +51,7 @@ def tree(write):
 def test_each_cell_is_an_ancestor_of_its_rows_value_for_new_rows_too(tree, tmp_path):
     seen = [code for code in PATHS if not code.endswith("8") and "15" not in code]
     table, new = diagnoses(600, 0, seen).assign(row=np.arange(600)), diagnoses(600, 1).assign(row=0)
-    protect(table, quasi="age", hierarchy={"ICD": tree}).save(tmp_path / "release")
+    protect(table, quasi="age", hierarchy={"ICD": tree}, keep="row").save(tmp_path / "release")
     released, key = veilfit.load(tmp_path / "release").table, veilfit.load(tmp_path / "release.key")
     pairs = [*zip(table["icd"][released["row"]], released["icd"], strict=True)]
     pairs += zip(new["icd"], key.transform(new)["icd"], strict=True)
@@ -75,7 +75,7 @@ def test_a_model_carries_what_it_learnt_of_a_chapter_to_codes_that_it_never_saw(
 @pytest.mark.parametrize("with_key", [True, False])
 def test_an_audit_finds_each_persons_node(tree, tmp_path, with_key):
     table = diagnoses(600, 0)
-    protect(table, hierarchy={"icd": tree, "age": "bands:10"}, suppress=0.05).save(tmp_path / "r")
+    protect(table, hierarchy={"icd": tree, "age": "bands:10"}, suppress=0.05, l=1).save(tmp_path / "r")
     key = tmp_path / "r.key" if with_key else None
     report = veilfit.audit(
         tmp_path / "r", original=table, control=diagnoses(600, 1), label="outcome", key=key, seed=0

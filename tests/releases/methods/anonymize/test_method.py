@@ -66,7 +66,7 @@ def test_the_written_file_meets_every_demand(tmp_path_factory, make_people, seed
     table = table.assign(dose=dose, illness=illness, who=rng.integers(0, 70, 200), row=np.arange(200))
     quasi = ["age", "weight", "ward", "smoker", "admitted"]
     folder = tmp_path_factory.getbasetemp() / "anonymized"
-    release = protect(table, quasi=quasi, **options)
+    release = protect(table, quasi=quasi, keep="row", **options)
     release.save(folder, force=True)
     with (folder / "data.csv").open(encoding="utf-8", newline="") as stream:
         rows = list(csv.DictReader(stream))
@@ -93,12 +93,20 @@ def test_the_written_file_meets_every_demand(tmp_path_factory, make_people, seed
     assert all(mapped[name][int(row["row"])] == row[name] for row in rows for name in quasi)
 
 
+def test_by_default_no_cell_has_one_class(people):
+    def fewest_classes(**options):
+        rows = protect(people, **options).table.astype(str)
+        return rows.groupby(list(rows.columns[:-1])).outcome.nunique().min()
+
+    assert (fewest_classes(), fewest_classes(l=1)) == (2, 1)
+
+
 def test_a_t_that_allows_no_cut_is_told_the_least_that_does():
     table = pd.DataFrame({"age": np.arange(100), "outcome": np.arange(100) >= 50})
     # Any cut leaves one side with a single class, at a distance of a half.
     with pytest.raises(InputError, match=r'"outcome" cannot meet --t 0\.1 .* possible at --t 0\.5,'):
-        protect(table, t=0.1)
-    assert protect(table, t=0.5).manifest.details["classes"] > 1
+        protect(table, t=0.1, l=1)
+    assert protect(table, t=0.5, l=1).manifest.details["classes"] > 1
 
 
 def test_suppression_narrows_cells_and_tells_the_owner_by_class(people):
@@ -136,12 +144,10 @@ def test_the_column_that_bears_on_the_label_is_kept_finest():
 @pytest.mark.parametrize(
     ("quasi", "fate"), [(["age"], "go out unchanged"), (["age", "note"], "sets spell them out")]
 )
-def test_free_text_is_noticed_even_if_most_cells_are_alike(people, quasi, fate):
+def test_kept_notes_are_pointed_out_and_stay_out_of_the_model(people, quasi, fate):
     people["note"] = ["seen"] * 397 + [f"fell at home on day {day}" for day in range(3)]
-    with pytest.warns(
-        VeilfitWarning, match=f'"note" looks like free text, and has 3 values.*{fate}'
-    ) as caught:
-        release = protect(people, quasi=quasi)
+    with pytest.warns(VeilfitWarning, match=f'"note" has 3 values.*{fate}') as caught:
+        release = protect(people, quasi=quasi, keep="note", l=1)
     assert not any("fell" in str(warning.message) for warning in caught)
     assert any('"admitted" is nearly unique' in str(warning.message) for warning in caught)
     decoder = CellDecoder.fit(release.table, release.manifest.schema, Stored(release.manifest.details, ""))
@@ -172,7 +178,7 @@ def test_options_that_cannot_work(people, options, cause):
 def test_each_row_lies_in_its_cell_and_the_key_finds_the_same_one(people):
     people["serial"] = np.arange(len(people))
     with pytest.warns(VeilfitWarning, match='go out unchanged.*"smoker", "admitted", "outcome", "serial"'):
-        release = protect(people, quasi=["age", "weight", "ward"])
+        release = protect(people, quasi=["age", "weight", "ward"], keep="serial")
     rows = release.table.sort_values("serial", ignore_index=True)
     low, high = rows["age"].str.extract(r"\[(\d+), (\d+)\]").astype(int).T.to_numpy()
     assert people["age"].between(low, high).all()

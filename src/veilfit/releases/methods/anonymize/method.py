@@ -47,10 +47,10 @@ class Anonymize(Method):
     name = "anonymize"
     form = forms.CELLS
     draws = False
-    trials = ({"k": 10}, {"k": 50, "l": 2})
+    trials = ({"k": 10}, {"k": 50})
 
     k: int = 10
-    l: int | None = None  # noqa: E741 - the field's own name for it
+    l: int = 2  # noqa: E741 - the field's own name for it
     diversity: str = "distinct"
     quasi: tuple[str, ...] = ()
     sensitive: str | None = None
@@ -60,8 +60,7 @@ class Anonymize(Method):
 
     def __post_init__(self) -> None:
         check_option("k", self.k, 2, whole=True)
-        if self.l is not None:
-            check_option("l", self.l, 1, whole=True)
+        check_option("l", self.l, 1, whole=True)
         if self.t is not None:
             check_option("t", self.t, 0, 1)
         if self.suppress is not None and not (
@@ -72,8 +71,6 @@ class Anonymize(Method):
             )
         if self.diversity not in ("distinct", "share"):
             raise InputError(f'--diversity must be distinct or share, not "{self.diversity}".')
-        if self.diversity == "share" and self.l is None:
-            raise InputError("--diversity share needs --l: no sensitive value may have a share above 1/l.")
         if isinstance(self.sensitive, list | tuple):
             if len(self.sensitive) > 1:
                 raise InputError("anonymize takes one --sensitive column.")
@@ -188,7 +185,7 @@ class Anonymize(Method):
                 else f"{units:,} {'person' if units == 1 else 'people'}"
             )
             raise InputError(f"The table has {held}, so --k can be at most that.")
-        sensitive, wanted = Sensitive.of(column, table), self.l or 1
+        sensitive, wanted = Sensitive.of(column, table), self.l
         counts = np.bincount(sensitive.codes[sensitive.codes >= 0], minlength=1)
         if self.diversity == "distinct":
             most, fault = int(np.count_nonzero(counts)), "has too few different values"
@@ -233,7 +230,7 @@ class Anonymize(Method):
         self, released: pd.DataFrame, quasi: list[str], sensitive: Sensitive, people: Integers | None
     ) -> Anonymity:
         """Count the output by its texts, as a recipient would, with no use of the partition."""
-        found, wanted = measure(classes_of(released[name] for name in quasi), sensitive, people), self.l or 1
+        found, wanted = measure(classes_of(released[name] for name in quasi), sensitive, people), self.l
         too_alike = wanted > 1 and (found.l or 0) < wanted
         too_common = self.diversity == "share" and (found.largest_share or 0) > 1 / wanted
         if found.k < self.k or too_alike or too_common or (found.t or 0) > (self.t or 1):
@@ -250,12 +247,12 @@ class Anonymize(Method):
         if unit == "person" and self.k == 2:
             others = "one row of another person"
         terms = [f"Each row has the same {listing(quasi, 50)} as at least {others} (k = {self.k})."]
-        if (self.l or 1) > 1 and self.diversity == "distinct":
+        if self.l > 1 and self.diversity == "distinct":
             terms.append(
                 f'Among them are at least {self.l} different values of "{sensitive}", not counting missing ones, '
                 "though one may be far the commonest."
             )
-        elif (self.l or 1) > 1:
+        elif self.l > 1:
             terms.append(
                 f'Among them, no value of "{sensitive}" has a share above 1/{self.l} of the known ones.'
             )

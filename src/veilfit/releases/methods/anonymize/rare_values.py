@@ -1,13 +1,11 @@
 """Telling the owner of published values that point to one person."""
 
-import numpy as np
 import pandas as pd
 
 from veilfit.errors import counted, warn
 from veilfit.releases.methods.anonymize.anonymity import count_people
 from veilfit.releases.methods.anonymize.histogram import Integers
 from veilfit.tables.schema import Column
-from veilfit.tables.verbatim import is_prose
 
 _NEARLY_UNIQUE = 0.1
 """The share of rows with a number or date of their own at which it is an identifier, and no longer a long tail."""
@@ -22,9 +20,7 @@ def warn_of_rare_values(
         return
     alone = count_people(codes[codes >= 0], None if people is None else people[codes >= 0]) == 1
     if column.is_category and alone.any():
-        texts = np.asarray(values)[alone]
-        prose = any(map(is_prose, texts))
-        found = f"{'looks like free text, and ' * prose}has {counted(len(texts), 'value')} that only one person has"
+        found = f"has {counted(int(alone.sum()), 'value')} that only one person has"
     elif (share := alone[codes[codes >= 0]].mean()) >= _NEARLY_UNIQUE:
         found = f"is nearly unique: {share:.0%} of its values are one person's alone"
     else:

@@ -8,24 +8,21 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from veilfit.errors import InputError, counted, warn
-from veilfit.learners.pca.eigen import principal_axes
 from veilfit.privacy.guarantee import Guarantee, Unit
 from veilfit.privacy.labels import PrivateLabels, count_information, label_guarantee
 from veilfit.privacy.reading import read_with_private_labels
 from veilfit.releases import forms
 from veilfit.releases.method import Method, Protected, check_option
-from veilfit.releases.methods.groups.grouping import random_groups, similar_groups
+from veilfit.releases.methods.groups.grouping import place_rows, random_groups, similar_groups
 from veilfit.releases.methods.labels import check_budget, copied_rows
-from veilfit.releases.methods.pca import ComponentMap
-from veilfit.releases.methods.scores import fit_moments
+from veilfit.releases.methods.proxies import refuse_proxies
 from veilfit.synthesis.classes import name_classes
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Column
 from veilfit.tables.source import Source
-from veilfit.tables.verbatim import passed_through, warn_of_free_text
+from veilfit.tables.verbatim import passed_through
 
 _SIZE = 32
-_SIMILARITY_AXES = 8
 _EXACT_TERMS = (
     "Every attribute is published as it is, so the release shows who is in the table. Exact counts disclose the "
     "label of everyone in a group with one class, and of anyone whose fellow members' labels are known."
@@ -92,6 +89,8 @@ class Groups(Method):
             used, places = np.unique(groups[kept], return_inverse=True)
             ids, groups = ids[used], places.astype(np.int32)
         counts, scale = labels.counts(groups, len(ids))
+        published = replace(dataset, schema=dataset.schema.without(ids.name))
+        refuse_proxies(published, labels.column, kept, groups, counts.values.__getitem__)
         return replace(
             _release(attributes, labels.column, kept, ids, groups, counts.values.astype(np.int64)),
             guarantee=labels.guarantee,
@@ -128,10 +127,7 @@ class Groups(Method):
         ids = pd.Index(np.arange(1, n_groups + 1), name=name)
         if self.grouping == "random":
             return ids, random_groups(n_rows, n_groups, rng)
-        encoding, moments = fit_moments(attributes)
-        mapping = ComponentMap(encoding, principal_axes(moments, 1.0, _SIMILARITY_AXES))
-        points = np.concatenate(list(attributes.map(partial(_points, mapping), "Placing the rows")))
-        return ids, similar_groups(points[kept], n_groups, rng)
+        return ids, similar_groups(place_rows(attributes, rng)[kept], n_groups, rng)
 
 
 def _release(
@@ -145,7 +141,6 @@ def _release(
     """Return the rows that are kept with their groups, and the counts, as a release with no guarantee."""
     schema = attributes.schema.without(ids.name)
     copied = passed_through(replace(attributes, schema=schema), schema.names)
-    warn_of_free_text(copied)
     return Protected(
         rows=copied_rows(copied, kept, pd.Series(ids[groups], name=ids.name)),
         n_rows=len(groups),
@@ -163,10 +158,6 @@ def _disclosure(counts: NDArray[np.int64]) -> str:
     if people:
         warn(f"{found}, so the counts disclose their label. Use larger groups, or --epsilon.")
     return f"{counted(len(counts), 'group')}; {found}."
-
-
-def _points(mapping: ComponentMap, frame: pd.DataFrame) -> NDArray[np.float32]:
-    return mapping.apply(frame).to_numpy(np.float32)
 
 
 def _of_column(attributes: Dataset, name: str) -> tuple[pd.Index, NDArray[np.int32]]:
