@@ -56,6 +56,7 @@ def table():
 def test_sides_weigh_their_rows_and_only_rows_of_full_weight_name_values():
     queries, grid = opened(pd.DataFrame({"u": [0, 1, 1, 2, 2], "y": ["a", "b", "b", "a", "a"]}))
     queries._accountant.frequent = lambda _, counts, *cost: dict(counts)
+    assert queries.histograms("", grid, 1)[0].values.tolist() == [1, 2, 2, 0]
     first, both = queries.divided(grid.classes, 0, (Fraction(1), Fraction(0)), (Fraction(1, 4), Fraction(1)))
     assert first.histograms("", grid, 1)[0].values.tolist() == [1, 0, 2, 0]
     assert both.histograms("", grid, 1)[0].values.tolist() == [0.25, 2, 0.5, 0]

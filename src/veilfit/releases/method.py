@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,9 @@ from veilfit.errors import InputError, flag
 from veilfit.privacy.guarantee import Guarantee, Unit
 from veilfit.releases.forms import Form, RowMap
 from veilfit.storage.state import Stored
-from veilfit.tables.dataset import Dataset
 from veilfit.tables.reading import training_rows
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source
-
-if TYPE_CHECKING:  # A method with no guarantee starts sooner without OpenDP.
-    from veilfit.privacy.accountant import Accountant
 
 
 @dataclass(frozen=True)
@@ -46,19 +42,6 @@ class Protected:
     """Sentences for the owner, which may rest on the private rows."""
     key_is_covered: bool = False
     """Whether the guarantee covers the key too, so that the owner may hand it over."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Metered(Dataset):
-    """A table read under a guarantee, with the accountant that `read` spent from and `protect` goes on with."""
-
-    accountant: "Accountant"
-
-
-def metered(dataset: Dataset, accountant: "Accountant") -> Metered:
-    """Pair a table with its accountant, and warn the owner if delta is too large for a table of its size."""
-    accountant.guarantee.warn_of_large_delta(int(dataset.people().max(initial=0)) + 1)
-    return Metered(**{f.name: getattr(dataset, f.name) for f in fields(Dataset)}, accountant=accountant)
 
 
 def unit_of(source: Source) -> Unit:
@@ -100,16 +83,16 @@ class Method(ABC):
             return {}
         return {"public_attributes" if promised.kind == "label differential privacy" else "strict": True}
 
-    def read(self, source: Source, label: str | None) -> Dataset:
+    def read(self, source: Source, label: str | None) -> Any:
         """Type the table, for `protect`.
 
-        A method with a promise must not let one row decide how the others are read. It makes its one
-        `Accountant` here, and returns a `Metered` table.
+        A method with a promise must not let one row decide how the others are read. One that hides whole rows
+        returns a `PrivateTable`; the others return a `Dataset`.
         """
         return training_rows(source, label, self.identifiers())
 
     @abstractmethod
-    def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
+    def protect(self, dataset: Any, /, rng: np.random.Generator) -> Protected:
         """Make the release. `rng` may be seeded if `takes_seed`, and then no guarantee may rest on it."""
 
     @property

@@ -55,7 +55,7 @@ class NewRows(Method):
         )
         return Guarantee("differential privacy", float(self.epsilon), float(self.delta), unit, terms)
 
-    def read(self, source: "Source", label: str | None) -> PrivateTable:  # type: ignore[override]
+    def read(self, source: "Source", label: str | None) -> PrivateTable:
         return open_private(source, label, self.promise(unit_of(source)), self.most_attributes)
 
     def class_sizes(self, classes: Classes) -> Integers:
