@@ -23,6 +23,7 @@ from veilfit.cli.commands import (
     split,
     train,
 )
+from veilfit.cli.commands.app import app as app_command
 from veilfit.cli.options import (
     Force,
     command,
@@ -80,7 +81,16 @@ def demo(
 
 
 for function in (
-    *(demo, split.split, schema.schema, compare.compare, protect.protect, budget.budget, train.train),
+    *(
+        demo,
+        app_command,
+        split.split,
+        schema.schema,
+        compare.compare,
+        protect.protect,
+        budget.budget,
+        train.train,
+    ),
     *(explain.explain, predict.transform, predict.predict, predict.evaluate),
     *(audit.audit, check.check, reproduce.reproduce),
 ):

@@ -1,5 +1,6 @@
 """What can be proved about a release, and the sentences that say it."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +11,15 @@ Unit = Literal["row", "person"]
 
 _SMALL_DELTA = 0.1
 """Delta times the number of units, above which the owner is warned. At 1, a release could publish someone."""
+
+
+def best_guess(epsilon: float, delta: float) -> int:
+    """Bound the chance of telling apart two equally likely neighbouring tables, in percent and rounded up.
+
+    >>> best_guess(1, 1e-6), best_guess(1e6, 0)
+    (74, 100)
+    """
+    return math.ceil(100 * (1 + delta * math.exp(-epsilon)) / (1 + math.exp(-epsilon)))
 
 
 @dataclass(frozen=True)
