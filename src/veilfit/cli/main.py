@@ -16,6 +16,7 @@ from veilfit.cli.commands import (
     check,
     compare,
     explain,
+    export,
     predict,
     protect,
     reproduce,
@@ -91,7 +92,7 @@ for function in (
         budget.budget,
         train.train,
     ),
-    *(explain.explain, predict.transform, predict.predict, predict.evaluate),
+    *(explain.explain, export.export, predict.transform, predict.predict, predict.evaluate),
     *(audit.audit, check.check, reproduce.reproduce),
 ):
     app.command(cls=_Command)(function)

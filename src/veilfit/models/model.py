@@ -1,8 +1,10 @@
 """A trained model, and its file."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import numpy as np
@@ -10,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from veilfit.errors import InputError, warn
+from veilfit.errors import InputError, one_or_more, warn
 from veilfit.learners.predictor import Predictor
 from veilfit.models.choice import LEARNERS
 from veilfit.models.decision import Decision, find_class, warn_of_unpredicted
@@ -38,6 +40,9 @@ from veilfit.tables.spelling import find_name, name_positions
 
 T = TypeVar("T")
 Scores = NDArray[np.float64]
+
+_ONNX = ".onnx"
+_WRONG_KEY = "This key does not belong to the release that the model was trained on. Pass that release's key."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -183,6 +188,24 @@ class Model:
         """
         return explain(self, positive)
 
+    def export(self, path: PathName, key: Key | PathName | None = None, *, force: bool = False) -> None:
+        """Write an .onnx file that turns raw columns into the probabilities of `classes`. It needs the extra `onnx`.
+
+        With the `key` of a `pca` release that had an epsilon, the file takes the original columns.
+        """
+        if Path(path).suffix.lower() != _ONNX:
+            raise InputError(f"export writes ONNX, so end the name in {_ONNX}.")
+        if find_spec("onnx") is None:
+            raise InputError("export needs the onnx package. Install it with: pip install 'veilfit[onnx]'")
+        from veilfit.models.exporting.export import to_onnx
+
+        opened = None if key is None else open_key(key)
+        if opened and (opened.release_id, opened.method) != (self.release_id, self.method):
+            raise InputError(_WRONG_KEY)
+        contents = to_onnx(self, opened)
+        with writing(Output(path, "ONNX file", force)) as (draft,):
+            draft.write_bytes(contents)
+
     def save(self, path: PathName, *, force: bool = False) -> None:
         """Write the model to a file that `veilfit.load` opens."""
         state = {
@@ -199,8 +222,16 @@ class Model:
             "guarantee": self.guarantee,
             "statement": self.statement,
         }
-        with writing(Output(path, "model", force)) as (draft,):
+        with writing(model_output(path, force)) as (draft,):
             write_archive(draft, "model", state)
+
+
+def model_output(path: PathName, force: bool, inputs: Collection[Path] = ()) -> Output:
+    if Path(path).suffix.lower() == _ONNX:
+        raise InputError(
+            f"A veilfit model is not ONNX. Name it {Path(path).stem}.veilfit, and convert it with `veilfit export`."
+        )
+    return Output(path, "model", force, inputs)
 
 
 def read_model(stored: Stored) -> Model:
@@ -323,7 +354,7 @@ def evaluated(
     focus = None if positive is None else find_class(model.label.categories or (), positive)
     key = None if key is None else open_key(key)
     column = find_label(source, model.label, label, [*model.schema.names, *(key.schema.names if key else ())])
-    names = [find_name(name, source.names, "--by") for name in ([by] if isinstance(by, str) else by or ())]
+    names = [find_name(name, source.names, "--by") for name in one_or_more(by)]
     # A subgroup's column may be an attribute too, so its text travels under a name that no table has.
     aliases = {name: f"\0{name}" for name in names}
     tally_of = partial(Tally.of, column, decision=decision, by=aliases)
@@ -371,9 +402,7 @@ def _route(model: Model, source: Source, given: Key | PathName | None) -> tuple[
         return key.schema, key.mapping
     if belongs and not form.needs_key and set(model.schema.names) <= set(key.schema.names):
         return model.schema, None
-    raise InputError(
-        "This key does not belong to the release that the model was trained on. Pass that release's key."
-    )
+    raise InputError(_WRONG_KEY)
 
 
 def _has_columns(source: Source, schema: Schema) -> bool:

@@ -14,6 +14,7 @@ from veilfit.cli.options import (
     command,
 )
 from veilfit.cli.terminal import say
+from veilfit.errors import listing
 
 
 @command(KEEP, *READING)
@@ -48,9 +49,10 @@ def train(
 ) -> None:
     """Train on a release, a labelled table, or rows with counts."""
     from veilfit.jobs.train import train
-    from veilfit.storage.outputs import Output, check, input_paths
+    from veilfit.models.model import model_output
+    from veilfit.storage.outputs import check, input_paths
 
-    check(Output(output, "model", force, input_paths(data, *(counts or ()), reading.get("schema"))))
+    check(model_output(output, force, input_paths(data, *(counts or ()), reading.get("schema"))))
     model = train(
         data,
         classifier=classifier,
@@ -64,6 +66,7 @@ def train(
         **reading,
     )
     model.save(output, force=force)
+    say(f"The classes are {listing(model.classes, 20)}.")
     for note in model.notes:
         say(note)
     held = (

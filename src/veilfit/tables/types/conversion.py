@@ -105,12 +105,15 @@ def _missing_codes(declared: tuple[str, ...], column: Column) -> NDArray[np.floa
     return codes
 
 
-def _without_codes(numbers: NDArray[np.float64], column: Column) -> NDArray[np.float64]:
-    if not column.missing:
-        return numbers
+def missing_codes(column: Column) -> NDArray[np.float64]:
+    """Return the numbers that a column's schema declares to mean a missing value."""
     kind = _value_kind(column)
     notation = Column("", WIDER.get(kind, kind), decimal=column.decimal, day_first=column.day_first)
-    return np.where(np.isin(numbers, _missing_codes(column.missing, notation)), np.nan, numbers)
+    return _missing_codes(column.missing, notation)
+
+
+def _without_codes(numbers: NDArray[np.float64], column: Column) -> NDArray[np.float64]:
+    return np.where(np.isin(numbers, missing_codes(column)), np.nan, numbers) if column.missing else numbers
 
 
 def parse_booleans(text: pa.Array) -> NDArray[np.float64]:
