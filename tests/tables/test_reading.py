@@ -87,7 +87,7 @@ def test_rows_with_no_label_are_counted(people):
 
 
 @pytest.mark.parametrize(
-    ("label", "cause"), [("outcom", 'Did you mean "outcome"'), ("one", "one class"), ("weight", "too many")]
+    ("label", "cause"), [("outcom", 'Did you mean "outcome"'), ("one", "one class"), ("weight", "cuts")]
 )
 def test_a_label_that_cannot_be_learnt(people, label, cause):
     with pytest.raises(InputError, match=cause):

@@ -15,7 +15,11 @@ import typer
 from veilfit import progress
 from veilfit.errors import InputError, VeilfitWarning
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ufeff\ufff9-\ufffb"
+    r"\U000e0000-\U000e007f]"
+)
+"""Control characters, and those that reverse or hide the text around them. Some scripts need the two joiners."""
 _CHARGE = "veilfit_charge"
 
 

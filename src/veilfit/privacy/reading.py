@@ -18,12 +18,14 @@ from veilfit.privacy.vote import TUNING, Vote
 from veilfit.privacy.width import with_private_width
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
+from veilfit.tables.label import cut_label
 from veilfit.tables.reading import training_rows
 from veilfit.tables.rules import check_rules, resolve_rules
 from veilfit.tables.schema import WIDER, Column, Declared, Kind, Schema, class_column
 from veilfit.tables.source import Source, run_here
 from veilfit.tables.spelling import find_name
-from veilfit.tables.types.conversion import is_sparse, stored_kind
+from veilfit.tables.types.conversion import is_sparse
+from veilfit.tables.types.inference import dates_as_numbers
 from veilfit.tables.types.looks import Look, looks_of
 from veilfit.tables.types.misfits import report_misfits
 
@@ -83,7 +85,9 @@ def read_with_private_labels(source: Source, label: str | None, ids: Sequence[st
     without_rules = {name: replace(own, at_least=None, only_if=()) for name, own in source.declared.items()}
     names = [name for name in source.names if name != label]
     attributes = training_rows(replace(source, names=names, declared=without_rules), None, ids, partly=True)
-    target = _label(_column(label, known.kind or "category", known), known)
+    target = _label(
+        _column(label, known.kind or (known.implied if known.cuts else None) or "category", known), known
+    )
     _check_cells(source, [target])
     kept = {label, *attributes.source.names}
     source = replace(attributes.source, names=[name for name in source.names if name in kept])
@@ -117,7 +121,7 @@ def _settle(source: Source, label: str, accountant: Accountant) -> tuple[dict[st
     first = next(run_here(lambda cells: cells, source.parts), None)
     if first is None:
         raise InputError(f"{source.origin} has no rows.")
-    stored = {name: stored_kind(first.column(name)) for name in declared}
+    stored = source.stored_kinds()
     kinds = {name: known.kind or known.implied or stored[name] for name, known in declared.items()}
     kinds |= {name: kind for name, kind in _kinds_by_rules(declared, kinds).items() if kinds[name] is None}
     texts = [name for name in declared if stored[name] in (None, "category") and kinds[name] != "category"]
@@ -126,7 +130,10 @@ def _settle(source: Source, label: str, accountant: Accountant) -> tuple[dict[st
     # A format that stores numbers as numbers has a reason to store a column as text.
     default: Kind = "category" if any(stored.values()) else "number"
     unknown = {name: "category" if name == label else default for name in texts if kinds[name] is None}
-    voted = vote.kinds(accountant, unknown, label)
+    years = [name for name, known in declared.items() if known.may_mean_years]
+    voted = vote.kinds(accountant, unknown | {name: "number" for name in years if name in texts}, label)
+    if dated := [name for name in years if voted.get(name, stored[name]) == "datetime"]:
+        raise dates_as_numbers(dated[0])
     columns = {name: _column(name, kinds[name] or voted[name], known) for name, known in declared.items()}
     for name, column in columns.items():
         if column.kind == "number" and is_sparse(first.column(name)):
@@ -174,11 +181,14 @@ def _column(name: str, kind: Kind, known: Declared) -> Column:
         day_first=known.day_first,
         missing=known.missing,
         ordered=known.ordered,
+        lenient=True,
     )
 
 
 def _label(column: Column, known: Declared) -> Column:
     """Make a column a category whose classes keep its type."""
+    if known.cuts:
+        return cut_label(column, known.cuts)
     coded_as: Kind = column.kind if column.kind in ("integer", "number", "boolean") else "category"
     if known.categories is not None:
         coded_as = class_column(column.name, known.categories).coded_as

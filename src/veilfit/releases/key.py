@@ -53,7 +53,7 @@ class Key:
 
         No noise is added, and the result has no guarantee. `reading` takes the options of `read_table`.
         """
-        return concatenate(transformed(self, open_source(rows, **reading)))
+        return concatenate(transformed(self, open_source(rows, **reading).with_blank_rows()))
 
     def save(self, path: PathName, *, force: bool = False) -> None:
         """Write the key to a file that only its owner can read."""

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import secrets
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from veilfit.releases.key import Key
-from veilfit.releases.manifest import Manifest
+from veilfit.releases.manifest import READING_FIELDS, Manifest
 from veilfit.releases.method import Method
 from veilfit.releases.registry import METHODS
 from veilfit.releases.release import Release
@@ -21,6 +21,7 @@ from veilfit.storage.outputs import input_paths
 from veilfit.storage.shuffle import ShuffledRows
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.formats.writing import to_arrow
+from veilfit.tables.label import public_label
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source
 
@@ -46,6 +47,7 @@ def make_release(source: Source, label_name: str | None, method: Method, seed: i
             release_id = _digest(identity).hex()[:24]
     else:
         rows = ShuffledRows(batches, protected.n_rows, for_order)
+    as_read = {column.name: column for column in protected.key_schema if method.form.named_columns}
     manifest = Manifest(
         method=method.name,
         options=options,
@@ -53,10 +55,8 @@ def make_release(source: Source, label_name: str | None, method: Method, seed: i
         statement=protected.guarantee.statement,
         release_id=release_id,
         n_rows=rows.n_rows,
-        schema=Schema(tuple(map(_published, protected.schema))),
-        label=Column(
-            label.name, "category", label.categories, coded_as=label.coded_as, ordered=label.ordered
-        ),
+        schema=Schema(tuple(_published(column, as_read.get(column.name)) for column in protected.schema)),
+        label=public_label(label),
         group_column=None if protected.counts is None else protected.counts.index.name,
         details=protected.details,
     )
@@ -84,14 +84,20 @@ def _public_options(method: Method) -> tuple[dict[str, Any], list[str]]:
     return options, files
 
 
-def _published(column: Column) -> Column:
-    """Keep of a column what a recipient needs to read it, and nothing that was measured on the private rows."""
+def _published(column: Column, as_read: Column | None) -> Column:
+    """Keep of a column what is needed to read it, and to read new rows as the owner's were: `as_read`.
+
+    Under differential privacy all of that was declared, or settled with noise.
+    """
+    public = Column(
+        column.name, column.kind, column.categories if column.ordered else None, ordered=column.ordered
+    )
+    if as_read is not None and as_read.is_category == column.is_category:
+        public = replace(public, **{name: getattr(as_read, name) for name in READING_FIELDS})
     if column.verbatim:
         notation = {name: getattr(column, name) for name in ("decimal", "day_first", "zone")}
-        return Column(column.name, column.kind, verbatim=True, **notation)
-    if column.ordered:
-        return Column(column.name, column.kind, column.categories, ordered=True)
-    return Column(column.name, column.kind)
+        return replace(public, verbatim=True, **notation)
+    return public
 
 
 def _digest(state: Any) -> bytes:

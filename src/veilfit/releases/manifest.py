@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -20,6 +20,9 @@ from veilfit.tables.schema import Column, Schema
 
 _FIRST_WITH_CHECKSUMS = 3
 
+READING_FIELDS = ("missing", "bounds", "decimal", "day_first", "lenient")
+"""What a release's columns say of how the owner's cells were read."""
+
 
 @dataclass(frozen=True)
 class Manifest:
@@ -31,7 +34,7 @@ class Manifest:
     release_id: str
     n_rows: int
     schema: Schema
-    """The released attributes, by name and type alone."""
+    """The released attributes, by name and type, with their `READING_FIELDS`."""
     label: Column
     group_column: str | None
     """Set where the label is published as counts."""
@@ -51,6 +54,15 @@ class Manifest:
     def n_original(self) -> int:
         """The labelled rows of the private table, for a form with one row for each."""
         return self.n_rows + self.suppressed
+
+    def for_new_rows(self, schema: Schema) -> Schema:
+        """Return a model's columns so that they read new rows as the owner's were read."""
+
+        def changed(column: Column) -> Column:
+            said = {name: getattr(self.schema[column.name], name) for name in READING_FIELDS}
+            return replace(column, **{name: value for name, value in said.items() if value not in (None, ())})
+
+        return Schema(tuple(map(changed, schema)))
 
     def to_state(self) -> State:
         return {

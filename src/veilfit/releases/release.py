@@ -138,7 +138,7 @@ def release_dataset(release: Release) -> Dataset:
         column.name: Declared(
             column.kind,
             column.categories,
-            decimal=column.decimal or ".",
+            decimal=column.decimal if column.verbatim and column.decimal else ".",
             day_first=column.day_first,
             as_spelled=True,
             ordered=column.ordered,

@@ -5,6 +5,7 @@ import re
 from veilfit.errors import counted
 from veilfit.releases.manifest import Manifest
 from veilfit.storage.recognition import COUNTS, MANIFEST, SHEET_TITLE
+from veilfit.tables.schema import Column
 
 _MOST_LISTED = 60
 """More columns or classes than fill a page are left to the manifest."""
@@ -23,20 +24,25 @@ def sheet(manifest: Manifest, format: str) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def _printable(text: str) -> str:
+    """Spell out control characters, and those that reverse or hide the text around them."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def _code(name: str) -> str:
     r"""Quote a user's text so that Markdown shows it as it is: no markup, no link and no new line.
 
     >>> print(_code("<b>a`b</b>\n# c"))
     `` <b>a`b</b>\n# c ``
     """
-    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in name)
+    shown = _printable(name)
     fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
     return f"{fence} {shown} {fence}" if "`" in shown or shown != shown.strip() or not shown else f"`{shown}`"
 
 
 def _prose(text: str) -> str:
     """Keep a statement, which may name the user's columns, from being read as markup."""
-    return re.sub(r"[\\`*_\[\]<>&|~$@]|:(?=/)|(?<=www)\.", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[\\`*_\[\]<>&|~$@]|:(?=/)|(?<=www)\.", r"\\\g<0>", _printable(" ".join(text.split())))
 
 
 def _bullets(lines: list[str]) -> str:
@@ -108,6 +114,11 @@ def _unsupported(manifest: Manifest) -> list[str]:
             "Counts of cases, rare values, small subgroups and one person's history. The rows are no one's, and "
             "relations among many columns may be missing.",
         ]
+    if manifest.label.lacks_classes:
+        lines.append(
+            "Every class of the label. Some rows have a class that is too rare to be named privately. It is missing "
+            "here, and a model will never predict it."
+        )
     if not form.named_columns:
         lines.append("Statements about an original column, such as its mean or its effect on the label.")
     if form.decoder is not None:
@@ -123,9 +134,17 @@ def _unsupported(manifest: Manifest) -> list[str]:
     return [*lines, "A final measure of a model's accuracy. The owner should take that on real rows."]
 
 
+def _missing(column: Column) -> str:
+    return (
+        f". In new rows, these mean missing: {', '.join(map(_code, column.missing))}"
+        if column.missing
+        else ""
+    )
+
+
 def _columns(manifest: Manifest) -> str:
     columns, label = list(manifest.schema), manifest.label
-    lines = [f"{_code(column.name)}: {column.kind}" for column in columns[:_MOST_LISTED]]
+    lines = [f"{_code(column.name)}: {column.kind}{_missing(column)}" for column in columns[:_MOST_LISTED]]
     if len(columns) > _MOST_LISTED:
         lines.append(f"{len(columns) - _MOST_LISTED:,} more, listed in `{MANIFEST}`")
     classes = label.categories or ()

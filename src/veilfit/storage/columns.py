@@ -34,6 +34,7 @@ def read_column(stored: Stored) -> Column:
             "ordered",
             "verbatim",
             "lenient",
+            "lacks_classes",
         )
         if stored.has(name)
     }

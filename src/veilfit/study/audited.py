@@ -138,22 +138,33 @@ def read_original(source: Source, label: str, stored_label: Column | None, store
     """Type the original table, in the columns that a release or a model has stored."""
     if stored_label is not None and name_positions([stored_label.name], [label])[0] < 0:
         raise InputError(f'Its label is "{stored_label.name}", not "{label}". Check --label.')
+    declared = dict(source.declared)
+    for column in stored or ():
+        if column.name in source.names:
+            declared[column.name] = _as_it_was_read(column, declared.get(column.name, Declared()))
+    if stored_label is not None:
+        known = declared.get(label, Declared())
+        missing = (*known.missing, *stored_label.missing)
+        declared[label] = replace(known, missing=missing, cuts=known.cuts or stored_label.cuts)
     if stored is None:
-        return training_rows(source, label)
+        return training_rows(replace(source, declared=declared), label)
     if absent := [name for name in stored.names if name not in source.names]:
         raise InputError(
             f"It was made from {listing(absent)}, which the original lacks. An audit must cover all that "
             "is handed over, so check --original and --drop."
         )
-    kinds = {column.name: column.kind for column in stored}
-    # A column that was declared a category when the release was made must be read as one again.
-    categories = {
-        name: replace(source.declared.get(name, Declared()), kind="category")
-        for name in stored.names
-        if kinds[name] == "category"
-    }
-    names = [name for name in source.names if name in kinds or name == label]
-    return training_rows(replace(source, names=names, declared=source.declared | categories), label)
+    names = [name for name in source.names if name in stored.names or name == label]
+    return training_rows(replace(source, names=names, declared=declared), label)
+
+
+def _as_it_was_read(column: Column, known: Declared) -> Declared:
+    """Add to what the schema declares now that which held when the release or the model was made."""
+    known = replace(known, missing=(*known.missing, *column.missing), lenient=column.lenient)
+    if column.is_category:
+        return replace(known, kind="category")
+    if column.bounds and not known.bounds:
+        return replace(known, kind=known.kind or column.kind, bounds=column.bounds)
+    return known
 
 
 def rebuilt_map(release: Release, dataset: Dataset, rows: pd.DataFrame, notes: list[str]) -> RowMap | None:

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from scipy import special
@@ -21,6 +22,7 @@ from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis import tuning
 from veilfit.synthesis.estimates import pooled
 from veilfit.tables import limits
+from veilfit.tables.label import is_quantity, quantity_as_label
 from veilfit.tables.schema import Column, class_column
 from veilfit.tables.spelling import category_positions, fold, spell
 
@@ -51,13 +53,19 @@ class _Search:
     """The first round, and each later one, sets its threshold at this share of the units that are in no class."""
     clear: float
     """The standard deviations of noise by which those must show."""
+    certain: float
+    """And those by which they must show for a label of numbers to be refused: noise alone does that once in 2,000."""
 
 
-_IN_RHO = _Search(rounds=4, least=0.004, most=0.12, most_for_two=0.6, aims=(0.2, 0.6), clear=2.2)
-_IN_EPSILON = _Search(rounds=3, least=0.02, most=0.25, most_for_two=0.75, aims=(0.25, 0.25), clear=3.0)
+_IN_RHO = _Search(rounds=4, least=0.004, most=0.12, most_for_two=0.6, aims=(0.2, 0.6), clear=2.2, certain=4.0)
+_IN_EPSILON = _Search(
+    rounds=3, least=0.02, most=0.25, most_for_two=0.75, aims=(0.25, 0.25), clear=3.0, certain=5.0
+)
 _DEEPER = 3.0
 """Each round costs at least so many times as much as the one before."""
 _SHARE_OF_DELTA = 0.2
+_MOST_LOST = 0.01
+"""The share of the units that a label of numbers may leave in no class."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +98,8 @@ class Classes:
 
 def find_classes(table: PrivateTable) -> Classes:
     """Count the declared classes, or else those that enough units have."""
+    assert table.label is not None
     label, table = table.label, table.select([])
-    assert label is not None
     rho, n_units = table.left, max(table.size.values[0], table.size.deviation)
     counting, counted = tuning.CLASS_COUNTS.cost(n_units, rho), dict[tuple[str, ...], Noisy]()
 
@@ -102,13 +110,14 @@ def find_classes(table: PrivateTable) -> Classes:
 
     if (names := _declared(label)) is None:
         delta = _SHARE_OF_DELTA * table.delta / _IN_RHO.rounds
-        names = _Searcher(
+        names, lacking = _Searcher(
             _IN_RHO,
             spent=lambda: 1 - table.left / rho,
             price=lambda threshold: (special.ndtri(delta) / threshold) ** 2 / (2 * rho),
             frequent=lambda share: table.frequent("classes", [Quantity(label)], share * rho, delta)[0],
             unnamed=lambda names: count(names, counting),
         ).classes(label, label.coded_as == "category", n_units)
+        label = replace(label, lacks_classes=lacking)
         table.warn_of_unnamed_classes(Levels(label, names))
     if names not in counted:
         count(names, counting)
@@ -129,7 +138,7 @@ def name_classes(labels: PrivateLabels) -> None:
     if labels.column.categories is not None:
         return
     epsilon, delta = labels.left, labels.delta / _IN_EPSILON.rounds
-    names = _Searcher(
+    names, lacking = _Searcher(
         _IN_EPSILON,
         spent=lambda: 1 - labels.left / epsilon,
         price=lambda threshold: -2 * math.log(delta) / (threshold * epsilon),
@@ -139,7 +148,7 @@ def name_classes(labels: PrivateLabels) -> None:
     coded_as = "category" if labels.as_text else class_column("", names).coded_as
     if coded_as == "category" and not labels.as_text and all(map(_NUMBER.fullmatch, names)):
         coded_as = "number"
-    labels.column = replace(labels.column, categories=names, coded_as=coded_as)
+    labels.column = replace(labels.column, categories=names, coded_as=coded_as, lacks_classes=lacking)
 
 
 def _declared(label: Column) -> tuple[str, ...] | None:
@@ -158,7 +167,9 @@ class _Searcher:
     unnamed: Callable[[tuple[str, ...]], Noisy]
     """Counts the units in none of some classes."""
 
-    def classes(self, label: Column, as_text: bool, n_units: float) -> tuple[str, ...]:
+    def classes(self, label: Column, as_text: bool, n_units: float) -> tuple[tuple[str, ...], bool]:
+        """Return the classes' names, and whether a noisy count shows units in none of them."""
+        count_unnamed = cache(self.unnamed)
         search, found, names = self.limits, dict[str, int](), tuple[str, ...]()
         cost, unnamed = search.least / _DEEPER, float(n_units)
         for turn in range(search.rounds):
@@ -166,7 +177,7 @@ class _Searcher:
             if allowed <= cost:
                 break
             if len(names) >= 2:
-                noisy = self.unnamed(names)
+                noisy = count_unnamed(names)
                 if (unnamed := noisy.values[0]) < search.clear * noisy.deviation:
                     break
             elif turn:
@@ -178,9 +189,18 @@ class _Searcher:
             raise InputError(
                 f'Cannot find two classes of "{label.name}" privately: at this epsilon, too few rows share a label, '
                 "or there are too many labels. Check --label, and list the classes in --schema, as in "
-                'categories = ["no", "yes"].'
+                'categories = ["no", "yes"]. If it is a count or a measurement, give it cuts there, as in cuts = [7].'
             )
-        return names
+        noisy = count_unnamed(names)
+        lost, noise = noisy.values[0], noisy.deviation
+        if not as_text and all(map(_NUMBER.fullmatch, names)):
+            if lost > max(search.certain * noise, _MOST_LOST * n_units):
+                share = min(lost / n_units, 1)
+                raise quantity_as_label(label.name, f"about {share:.0%} of the rows would be in no class")
+            sizes = {float(text): count for text, count in found.items() if _NUMBER.fullmatch(text)}
+            if is_quantity(names, [sizes.get(float(name), 0) for name in names]):
+                raise quantity_as_label(label.name)
+        return names, bool(lost > search.clear * noise)
 
 
 def _names(found: Mapping[str, int], as_text: bool) -> tuple[str, ...]:

@@ -3,16 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import add
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from veilfit import progress
 from veilfit.errors import InputError, counted, listing, warn
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
+from veilfit.tables.label import cut_label, is_quantity, quantity_as_label
 from veilfit.tables.rules import check_rules, resolve_rules
-from veilfit.tables.schema import Column, Declared, Schema, class_column
+from veilfit.tables.schema import Column, Declared, Schema, class_column, classes_between
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import Source, open_source
 from veilfit.tables.spelling import (
@@ -111,6 +115,9 @@ def infer(source: Source, *, lenient: bool = False) -> Dataset:
 def _infer(source: Source, label: str | None, lenient: bool = False) -> tuple[Dataset, dict[str, Survey]]:
     source = replace(source, declared=resolve_rules(source.declared, source.names))
     declared = {name: source.declared.get(name, Declared()) for name in source.names}
+    if label is not None and (known := declared[label]).cuts:
+        # Its cells may name their classes already, as those of a release do. They are no stray words then.
+        declared[label] = replace(known, bounds=None, missing=(*known.missing, *classes_between(known.cuts)))
     surveys, n_rows = survey_table(source, declared, label)
     habits = Habits.of(surveys.values(), source.separator)
 
@@ -124,7 +131,11 @@ def _infer(source: Source, label: str | None, lenient: bool = False) -> tuple[Da
 
     schema = Schema(tuple(column(name) for name in declared if name != label))
     warn_of_doubtful_categories((c for c in schema if declared[c.name].categories is None), surveys)
-    target = None if label is None else _label(label, surveys[label], declared[label], habits)
+    target = None
+    if label is not None and known.cuts:
+        target = cut_label(replace(column(label), missing=known.missing), known.cuts)
+    elif label is not None:
+        target = _label(label, surveys[label], known, habits)
     dataset = Dataset(source, schema, target, n_rows)
     if not lenient:
         check_rules(dataset.columns, declared)
@@ -174,7 +185,7 @@ def for_training(
             )
     if name is None:
         return dataset
-    labelled = _check_classes(dataset.target, surveys[name], partly)
+    labelled = _check_classes(dataset, surveys[name], partly)
     if partly:
         return dataset
     if labelled < dataset.n_rows:
@@ -182,20 +193,32 @@ def for_training(
     return replace(dataset, n_rows=labelled, labelled_only=True)
 
 
-def _check_classes(label: Column, found: Survey, partly: bool) -> int:
+def _class_sizes(label: Column, frame: pd.DataFrame) -> NDArray[np.int64]:
+    return np.bincount(label.codes(frame) + 1, minlength=len(label.categories or ()) + 1)[1:]
+
+
+def _check_classes(dataset: Dataset, found: Survey, partly: bool) -> int:
     """Return the number of labelled rows."""
-    counts = category_counts(label, found)
-    places = category_positions(list(counts), label.categories or ())
-    labelled = sum(count for count, place in zip(counts.values(), places, strict=True) if place >= 0)
-    n_classes = len(set(places) - {-1})
+    label = dataset.target
+    if label.cuts:
+        sizes = dataset.select([]).fold(partial(_class_sizes, label), add, "Counting the classes")
+    else:
+        counts, classes = category_counts(label, found), label.categories or ()
+        places = category_positions(list(counts), classes, by_value="from floats" in found.signs)
+        sizes = np.bincount(np.array(places, int) + 1, list(counts.values()), len(classes) + 1)[1:]
+    labelled, n_classes = int(sizes.sum()), int(np.count_nonzero(sizes))
+    listed = dataset.source.declared.get(label.name, Declared()).categories is not None
+    are_numbers = label.coded_as in ("integer", "number") and not listed
+    if are_numbers and (label.categories is None or is_quantity(label.categories, sizes)):
+        raise quantity_as_label(label.name)
     if (
         label.categories is None
         or n_classes > limits.CLASSES
         or (n_classes > 20 and 2 * n_classes > labelled)
     ):
         raise InputError(
-            f'The label "{label.name}" has too many different values for classes. Check --label, or band '
-            "the values first."
+            f'The label "{label.name}" has too many different values for classes. Check --label. If it is a '
+            "number, give it cuts in --schema."
         )
     if n_classes < 2 and not partly:
         held = "only one class" if n_classes else "no values"

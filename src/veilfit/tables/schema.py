@@ -12,7 +12,6 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from veilfit.errors import InputError
 from veilfit.tables.spelling import find_name, spell
 
 Kind = Literal["number", "integer", "boolean", "date", "datetime", "time", "category"]
@@ -55,6 +54,14 @@ class Declared:
     """Every value of a column of numbers is a multiple of this."""
     identifier: bool = False
     """Whether the column names or numbers people, so that it is never released or trained on."""
+    lenient: bool = False
+    """Whether a cell that does not fit is missing, and not a reason to refuse the table."""
+
+    @property
+    def may_mean_years(self) -> bool:
+        """Whether bounds or cuts with no type could be the years of a column of dates, as well as numbers."""
+        ends = (*(self.bounds or ()), *self.cuts)
+        return self.implied == "number" and bool(ends) and all(1800 <= end <= 2200 for end in ends)
 
     @property
     def depends_on(self) -> tuple[str, ...]:
@@ -93,6 +100,8 @@ class Column:
     """For a label of numbers, the thresholds between its classes, which `classes_between` names."""
     lenient: bool = False
     """Whether a cell that does not fit is missing in new rows too, as it was under a guarantee."""
+    lacks_classes: bool = False
+    """For a label, whether a noisy count showed rows whose classes are too rare to be among `categories`."""
 
     @property
     def is_category(self) -> bool:
@@ -183,23 +192,6 @@ def classes_between(cuts: Sequence[float]) -> tuple[str, ...]:
         *(f"{low} to under {high}" for low, high in pairwise(ends)),
         f"{ends[-1]} or more",
     )
-
-
-def cut_label(column: Column, cuts: tuple[float, ...]) -> Column:
-    """Return a column of numbers as a label whose classes lie between thresholds."""
-    if column.kind not in ("number", "integer"):
-        raise InputError(
-            f'The label "{column.name}" has cuts in the schema, but only a label of numbers can be cut into classes.'
-        )
-    classes = classes_between(cuts)
-    return replace(
-        column, kind="category", categories=classes, ordered=True, cuts=cuts, bounds=None, sparse=False
-    )
-
-
-def public_label(label: Column) -> Column:
-    """Keep of a label what is needed to read new rows' classes, and nothing that was counted."""
-    return replace(label, has_missing=False, lenient=False, verbatim=False)
 
 
 def class_column(name: str, classes: Sequence[str]) -> Column:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from veilfit.errors import InputError, listing, warn
-from veilfit.tables.cells import Cells, Part
+from veilfit.tables.cells import Cells, Part, typed_cells
 from veilfit.tables.formats.arrays import ROW_NUMBERS, stored_indexes
 from veilfit.tables.formats.delimited import DelimitedPart
 from veilfit.tables.formats.files import open_file
@@ -25,11 +25,12 @@ from veilfit.tables.formats.stats import StatsPart
 from veilfit.tables.formats.svmlight import SvmlightPart, index_of
 from veilfit.tables.formats.workbook import SheetPart
 from veilfit.tables.formats.written import WrittenCsv
-from veilfit.tables.schema import Column, Declared
+from veilfit.tables.schema import Column, Declared, Kind
 from veilfit.tables.schema_file import SchemaLike, read_schema
 from veilfit.tables.spelling import find_name, fold
 from veilfit.tables.spool import Spool
 from veilfit.tables.threads import map_in_threads
+from veilfit.tables.types.conversion import stored_kind
 
 T = TypeVar("T")
 Runner = Callable[[Callable[[Cells], Any], Sequence[Part]], Iterator[Any]]
@@ -88,6 +89,14 @@ class Source:
     def typed_as(self, known: Mapping[str, Column | Declared]) -> "Source":
         """Return the table with codes or value labels, as these columns need, where a file holds both."""
         return self._changed(StatsPart, lambda part: part.typed_as(known))
+
+    def stored_kinds(self) -> dict[str, Kind | None]:
+        """Return the type that the parts' formats store for each column, or None for text. No row has a say."""
+        kinds: dict[str, set[Kind | None]] = {name: set() for name in self.names}
+        for part in self.parts:
+            for name, values in typed_cells(part).items():
+                kinds.get(name, set()).add(stored_kind(values))
+        return {name: _common_kind(found) for name, found in kinds.items()}
 
     def index_ranges(self) -> NDArray[np.int64]:
         """Return the least index of each row of an svmlight file, and the greatest."""
@@ -151,6 +160,12 @@ class Source:
     def omits_zeros(self) -> bool:
         """Whether a column that the table does not mention is all zeros."""
         return all(isinstance(_file_of(part), SvmlightPart) for part in self.parts)
+
+
+def _common_kind(kinds: set[Kind | None]) -> Kind | None:
+    if len(kinds) == 1:
+        return next(iter(kinds))
+    return "category" if "category" in kinds else "number" if kinds <= {"number", "boolean"} else None
 
 
 def _file_of(part: Part) -> Part:

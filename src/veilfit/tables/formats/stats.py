@@ -53,7 +53,7 @@ class StatsPart:
         """Give codes or labels as a schema asks, so that new rows are read as those of training were."""
         labelled, names = set(self.labelled), list(self.value_labels)
         for column, place in zip(known.values(), name_positions(list(known), names), strict=True):
-            if place < 0 or (column.kind is None and column.categories is None):
+            if place < 0 or (column.kind or getattr(column, "implied", None)) is None:
                 continue
             name = names[place]
             if column.categories is None:

@@ -29,7 +29,8 @@ def infer_column(name: str, found: Survey, known: Declared, habits: Habits) -> C
         return with_categories(listed, found, known)
     start = Column(name, kind, bounds=known.bounds, missing=known.missing, sparse="sparse" in found.signs)
     remedy = "Correct the cell, or declare the column a category in --schema."
-    column, way = _readable(first_notation(start, found, known, habits), found, remedy)
+    column = first_notation(start, found, known, habits)
+    column, way = _leniently(column, found) if known.lenient else _readable(column, found, remedy)
     reading = found.reading(way)
     whole = reading.whole and max(-reading.low, reading.high) < EXACT
     if known.kind == "integer" and reading.whole and not whole:
@@ -48,7 +49,7 @@ def infer_column(name: str, found: Survey, known: Declared, habits: Habits) -> C
         warn(f'Column "{name}" has values outside its declared bounds. They are clipped to the bounds.')
     return replace(
         column,
-        has_missing=found.present < found.rows,
+        has_missing=reading.fits < found.rows,
         zone=found.zone if kind in ("date", "datetime") else None,
     )
 
@@ -67,7 +68,7 @@ def conform_column(stored: Column, found: Survey, known: Declared, habits: Habit
     widened = replace(stored, kind=WIDER.get(stored.kind, stored.kind))
     column = stored_notation(widened, found, known, habits)
     if stored.lenient:
-        return _as_under_a_guarantee(column, found)
+        return _leniently(column, found)[0]
     column, _ = _readable(column, found, "Correct the cell, or list its text under missing in --schema.")
     if ("no percent sign" in found.signs) if stored.percent else column.percent:
         warn(
@@ -77,14 +78,16 @@ def conform_column(stored: Column, found: Survey, known: Declared, habits: Habit
     return column
 
 
-def _as_under_a_guarantee(column: Column, found: Survey) -> Column:
+def _leniently(column: Column, found: Survey) -> tuple[Column, str]:
+    """Do as `_readable` for a column that was first read under a guarantee, where no cell is refused."""
     way, noun = _way(column, found)
     if (reading := found.reading(way)).misfit:
+        cells = counted(found.present - reading.fits, "cell")
         warn(
-            f'Column "{column.name}" is read as {noun}. What does not fit counts as missing, as it did in the '
-            f"training table ({counted(found.present - reading.fits, 'cell')}, from {reading.misfit})."
+            f'Column "{column.name}" is read as {noun}. What does not fit counts as missing, as it does under a '
+            f"guarantee ({cells}, from {reading.misfit})."
         )
-    return column
+    return column, way
 
 
 def dates_as_numbers(name: str) -> InputError:

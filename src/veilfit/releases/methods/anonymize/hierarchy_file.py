@@ -2,7 +2,8 @@
 
 import csv
 import io
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from veilfit.releases.methods.anonymize.tree import MOST_LEVELS, ROOT, Floats, N
 from veilfit.tables import limits
 from veilfit.tables.formats.text import TextFile
 from veilfit.tables.schema import Column
-from veilfit.tables.spelling import ALWAYS_MISSING, MISSING_UNLESS_CATEGORY, fold
+from veilfit.tables.spelling import ALWAYS_MISSING, MISSING_UNLESS_CATEGORY, category_positions, fold
 from veilfit.tables.types.conversion import typed
 
 MOST_CHARACTERS = 50_000_000
@@ -31,6 +32,21 @@ class HierarchyFile:
     def numbers(self, column: Column) -> Floats:
         """Read the values as a column's cells are read."""
         return column.numbers(pd.DataFrame({column.name: typed(pa.array(self.values), column)}))
+
+    def respelled(self, spellings: Sequence[str]) -> "HierarchyFile":
+        """Name values as a table spells them. A spreadsheet may have taken the zeros from 02134 in only one file."""
+        places = category_positions(spellings, self.values)
+        taken = {fold(name) for path in self.paths for name in path}
+        new = {
+            self.values[place]: name
+            for name, place in zip(spellings, places, strict=True)
+            if place >= 0 and (fold(name) not in taken or fold(name) == fold(self.values[place]))
+        }
+        paths = (
+            (*path[:-1], new.get(value, value)) if path[-1] == value else path
+            for value, path in zip(self.values, self.paths, strict=True)
+        )
+        return replace(self, values=tuple(new.get(value, value) for value in self.values), paths=tuple(paths))
 
     def tree(self, numbers: Floats) -> Tree:
         return Tree.of(
@@ -104,7 +120,8 @@ def _lines(path: Path, origin: str) -> dict[int, list[str]]:
     except (InputError, OSError):
         raise InputError(f"{origin} cannot be read as text. Save it as CSV in UTF-8.") from None
     limits.check(len(text), MOST_CHARACTERS, origin, "characters")
-    readings = (_split(text, separator, origin) for separator in ";,\t")
+    # Where two separators fit alike, the commas are part of the nodes, as in "[10, 20[".
+    readings = (_split(text, separator, origin) for separator in "\t;,")
     lines = max(readings, key=lambda lines: sum(len(fields) > 1 for fields in lines.values()))
     if not lines:
         raise InputError(f"{origin} is empty.")

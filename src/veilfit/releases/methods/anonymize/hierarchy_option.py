@@ -24,7 +24,7 @@ class WithHierarchies(Dataset):
     given: Mapping[str, tuple[str, Rule | HierarchyFile]]
     """For some columns, the option's value and what it names."""
 
-    def hierarchies(self, table: pd.DataFrame) -> dict[str, Hierarchy]:
+    def hierarchies(self, table: pd.DataFrame, k: int) -> dict[str, Hierarchy]:
         """Fit each hierarchy to the collected rows, and refuse a value that its file does not list."""
         fitted: dict[str, Hierarchy] = {}
         for column in (column for column in self.schema if column.name in self.given):
@@ -32,6 +32,10 @@ class WithHierarchies(Dataset):
             if not isinstance(given, HierarchyFile):
                 fitted[column.name] = RuleHierarchy.fit(text, given, column, table)
                 continue
+            if column.is_category:
+                # The whole tree is published, so the spelling of a rarer value would show that someone has it.
+                sizes = table[column.name].value_counts()
+                given = given.respelled(list(sizes.index[sizes >= k]))
             fitted[column.name] = listed = ListedHierarchy.fit(given, column)
             if (unlisted := listed.nodes(column, table) == UNLISTED).any():
                 raise InputError(

@@ -93,7 +93,7 @@ class Anonymize(Method):
         if self.hierarchy and not isinstance(dataset, WithHierarchies):
             raise InputError("A release with hierarchies cannot be made again from its manifest.")
         table = dataset.collect()
-        hierarchies = dataset.hierarchies(table) if isinstance(dataset, WithHierarchies) else {}
+        hierarchies = dataset.hierarchies(table, self.k) if isinstance(dataset, WithHierarchies) else {}
         dimensions = [_dimension(column, table, hierarchies.get(column.name)) for column in quasi]
         requirement = self._requirement(dataset, sensitive, table)
         weigh(dimensions, label.codes(table))
