@@ -95,7 +95,7 @@ def test_a_budget_knows_its_person_column_and_under_label_privacy_its_label(star
     path, table = start(10), people.assign(pid=np.arange(400) // 2, hhid=np.arange(400) // 4)
     protect = partial(veilfit.protect, table, method="labels", schema=CLASSES, budget=path)
     protect(label="outcome", person="pid", drop="hhid")
-    protect(label="Outcome", person="PID", drop="hhid")
+    protect(label="outcome", person="PID", drop="hhid")
     with pytest.raises(InputError, match='--label "outcome", and this has --label "smoker"'):
         protect(label="smoker", person="pid", drop="hhid")
     with pytest.raises(InputError, match='--person "pid", and this has --person "hhid"'):

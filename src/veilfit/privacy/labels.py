@@ -60,7 +60,9 @@ class PrivateLabels:
     def __init__(
         self, dataset: Dataset, epsilon: float, delta: float | None, rng: np.random.Generator
     ) -> None:
-        name, self._rng, people = dataset.target.name, rng, dataset.people()
+        name, self._rng, people = dataset.target.name, rng, dataset.known_people()
+        if people.max() < 0:
+            raise InputError(f'Column "{dataset.source.person}" (--person) is empty in every row.')
         labels = concatenate(dataset.select([]).map(itemgetter([name]), "Reading the labels"))[name]
         # Each person's rows are numbered in a random order, so that those kept are a fair sample of theirs.
         order, self._ranks = rng.permutation(len(people)), np.empty_like(people)
@@ -106,7 +108,7 @@ class PrivateLabels:
         ]
         self._n_classes = len(classes)
         self._warn_of_rows_in_no_class()
-        n_rows = np.bincount(self._ranks)[:_MOST_ROWS_EACH].cumsum()
+        n_rows = np.bincount(self._ranks + 1)[1:][:_MOST_ROWS_EACH].cumsum()
         epsilon = self._accountant.left
         told = [n * information(epsilon / each, self._n_classes) for each, n in enumerate(n_rows, 1)]
         self._rows_each = int(np.argmax(told)) + 1
@@ -145,7 +147,7 @@ class PrivateLabels:
                 "The unit is a row: a person with several rows is protected less. "
                 if promised.unit == "row"
                 else "The unit is a person, however many rows they have; whose row each is counts as public. "
-                "Rows with no id count as one person together. "
+                "Rows with no id are left out. "
             )
             + "Treated as public too are the header, the types that the file's format stores, the schema, the options, "
             + "and that the file is well formed. "
@@ -165,7 +167,7 @@ class PrivateLabels:
     def notes(self) -> tuple[str, ...]:
         """Return what the owner should know of the rows and the epsilon that the labels did not get."""
         notes = []
-        if not (kept := self._kept).all():
+        if (kept := self._kept).sum() < (self._ranks >= 0).sum():
             notes.append(
                 f"The release holds {kept.sum():,} of {len(kept):,} rows: at most {self._rows_each} of each person, "
                 "chosen at random. At this epsilon, more rows would each need so much noise that they would tell less."
@@ -180,7 +182,7 @@ class PrivateLabels:
 
     @property
     def _kept(self) -> NDArray[np.bool_]:
-        return self._ranks < self._rows_each
+        return (self._ranks >= 0) & (self._ranks < self._rows_each)
 
     def _warn_of_rows_in_no_class(self) -> None:
         if strays := int((self._codes < 0).sum()):

@@ -13,6 +13,7 @@ import numpy as np
 from veilfit.errors import InputError, counted, warn
 from veilfit.privacy.accountant import Accountant, Noisy
 from veilfit.privacy.guarantee import Guarantee
+from veilfit.privacy.identifiers import refuse_identifiers
 from veilfit.privacy.table import PrivateTable
 from veilfit.privacy.vote import TUNING, Vote
 from veilfit.privacy.width import with_private_width
@@ -45,6 +46,7 @@ def open_private(
     limits.check(len(source.names) - 1, most_attributes, "For this method, the table", "attributes", remedy)
     dataset, size = read_privately(source, label, accountant)
     guarantee.warn_of_large_delta(int(dataset.people().max(initial=0)) + 1)
+    refuse_identifiers(dataset, size, accountant)
     return PrivateTable(dataset, accountant, size)
 
 
@@ -67,7 +69,7 @@ def read_privately(source: Source, label: str | None, accountant: Accountant) ->
     if kept[label] < n_rows:
         warn(f'Left out {counted(n_rows - kept[label], "row")} with no label in column "{label}".')
     dataset = replace(dataset, n_rows=kept[label])
-    exact = dataset.n_rows if source.person is None else dataset.people().max(initial=-1) + 1
+    exact = dataset.n_rows if source.person is None else dataset.known_people().max(initial=-1) + 1
     purpose = "number of rows" if source.person is None else "number of people"
     return dataset, accountant.gaussian(purpose, np.array([exact]), 1, _COUNT_SHARE * accountant.rho)
 
@@ -98,15 +100,13 @@ def _check_cells(
     source: Source, columns: Sequence[Column], guessed: Collection[str] = ()
 ) -> tuple[int, dict[str, int]]:
     """Do as `report_misfits`, and warn too of rows that are no known person's."""
-    if source.person is None:
-        return report_misfits(source, columns, guessed)
-    n_rows, kept = report_misfits(source, [*columns, Column(source.person, "category")], guessed)
-    if nameless := n_rows - kept[source.person]:
+    everyone = Dataset(source, Schema(()), None, 0)
+    if source.person is not None and (nameless := int((everyone.person_ids() == "").sum())):
         warn(
-            f'Column "{source.person}" (--person) is empty in {counted(nameless, "row")}. All such rows count as one '
-            "person, so the stated guarantee does not hold for each of their owners. Fill in the ids, or drop the rows."
+            f'Left out {counted(nameless, "row")} with no id in column "{source.person}" (--person), since a '
+            "guarantee cannot cover a row that could be anyone's. To use them, fill in the ids."
         )
-    return n_rows, kept
+    return report_misfits(source, columns, guessed)
 
 
 def _label_name(source: Source, label: str | None) -> str:
@@ -126,7 +126,7 @@ def _settle(source: Source, label: str, accountant: Accountant) -> tuple[dict[st
     kinds |= {name: kind for name, kind in _kinds_by_rules(declared, kinds).items() if kinds[name] is None}
     texts = [name for name in declared if stored[name] in (None, "category") and kinds[name] != "category"]
     everyone = Dataset(source, Schema(()), None, 0)
-    vote = Vote(source, texts, everyone.people() if texts and source.person else None)
+    vote = Vote(source, texts, everyone.known_people() if texts and source.person else None)
     # A format that stores numbers as numbers has a reason to store a column as text.
     default: Kind = "category" if any(stored.values()) else "number"
     unknown = {name: "category" if name == label else default for name in texts if kinds[name] is None}

@@ -40,7 +40,7 @@ class WeightedRows:
         self._weights: NDArray[Any] = np.broadcast_to(np.int8(1), dataset.n_rows)
         self._first: NDArray[np.bool_] = np.broadcast_to(True, dataset.n_rows)
         if unit == "person" and dataset.n_rows:
-            people = dataset.people()
+            people = dataset.known_people()
             self._weights, self._first = units.weights(people).astype(np.int16), units.ranks(people) == 0
 
     def select(self, names: Sequence[str]) -> "WeightedRows":

@@ -29,7 +29,8 @@ def with_private_width(source: Source, accountant: Accountant, most: int) -> Sou
     lowest, highest = source.index_ranges()
     people = np.arange(len(lowest))
     if source.person is not None:
-        people = Dataset(source, Schema(()), None, 0).people()
+        people = Dataset(source, Schema(()), None, 0).known_people()
+        people, lowest, highest = (own[people >= 0] for own in (people, lowest, highest))
     largest = np.zeros(people.max(initial=-1) + 1, dtype=np.int64)
     np.maximum.at(largest, people, highest)
     declared = [index for name in source.declared if (index := index_of(name)) is not None]

@@ -152,6 +152,13 @@ class Dataset:
             return np.arange(self.n_rows)
         return pd.factorize(self.person_ids())[0]
 
+    def known_people(self) -> NDArray[np.int64]:
+        """Do as `people`, but give -1 to a row with no id."""
+        if self.source.person is None:
+            return np.arange(self.n_rows)
+        ids = self.person_ids()
+        return pd.factorize(ids.mask(ids == ""))[0]
+
     def person_ids(self) -> pd.Series:
         """Return each row's id in one spelling, or "" for none."""
         name = self.source.person

@@ -44,7 +44,7 @@ class NewRows(Method):
 
     def promise(self, unit: Unit) -> Guarantee:
         one = (
-            "A person is all the rows with one id; those with no id count as one person together. "
+            "A person is all the rows with one id; those with no id are left out. "
             if unit == "person"
             else "A person with several rows is protected less. "
         )

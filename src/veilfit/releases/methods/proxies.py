@@ -171,7 +171,7 @@ def _gives_away(predicted: Integers, groups: Integers, sizes: Integers, counts: 
     return is_sure
 
 
-def _slope(x: NDArray[np.number], y: Floats, sizes: Integers) -> tuple[float, float]:
+def _slope(x: NDArray[Any], y: Floats, sizes: Integers) -> tuple[float, float]:
     """Regress y on x and the groups' sizes. The standard error is the larger of the usual and the robust one."""
     x, y = (values - sizes * (values @ sizes) / (sizes @ sizes) for values in (x, y))
     if (spread := x @ x) < 1:

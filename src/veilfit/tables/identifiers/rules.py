@@ -1,5 +1,6 @@
 """Judging columns from their names and a few counts. The same rules take exact counts and noisy ones."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,8 +8,9 @@ from dataclasses import dataclass
 from veilfit.tables.identifiers import evidence
 from veilfit.tables.identifiers.evidence import Statistic
 from veilfit.tables.identifiers.findings import Finding
-from veilfit.tables.identifiers.header import Header
+from veilfit.tables.identifiers.header import Header, read_header
 from veilfit.tables.identifiers.shapes import Shape
+from veilfit.tables.schema import Column
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Suspect:
     header: Header
     is_text: bool
     distinct: Count
-    shapes: Collection[Shape]
+    shapes: Collection[int]
     """The telling shapes that surely occur."""
     is_code: bool = False
     """Whether an option names it as codes, such as a group's, of which there may be one for each row."""
@@ -127,6 +129,17 @@ class Suspect:
     def _may_number_rows(self) -> bool:
         explained = self.is_code or self.header in (Header.AREA, Header.QUANTITY)
         return not (explained or self.is_text) and self.distinct.least >= THRESHOLDS.many_values
+
+
+def may_have_many_values(column: Column) -> bool:
+    """Tell, from what is public, whether a column's number of values could make it an identifier."""
+    header = read_header(column.name)
+    if column.kind not in ("category", "number", "integer") or header in (Header.IDENTIFIER, Header.AREA):
+        return False
+    if column.is_category:
+        return column.categories is None or len(column.categories) >= THRESHOLDS.all_different
+    low, high = column.bounds or (-math.inf, math.inf)
+    return header is not Header.QUANTITY and high - low >= THRESHOLDS.many_values
 
 
 def judge(suspects: Sequence[Suspect], measure: Measure, *, has_person: bool) -> list[Finding]:
