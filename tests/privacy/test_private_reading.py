@@ -255,5 +255,5 @@ def test_joining_batches_gives_no_row_the_text_of_another():
 )
 def test_rows_with_no_id_get_a_warning(read):
     frame = pd.DataFrame({"id": ["a", "", None, "b"], "x": [1, 2, 2, 1], "y": [0, 1, 0, 1]})
-    with pytest.warns(VeilfitWarning, match="is empty in 2 rows. All such rows count as one person"):
+    with pytest.warns(VeilfitWarning, match="Left out 2 rows with no id"):
         read(open_source(frame, person="id", strict=True))

@@ -11,16 +11,19 @@ from veilfit.tables.spelling import fold
 from veilfit.tables.types.conversion import Spellings
 
 _SCIENTIFIC = r"^\d(\.\d{1,30})?e[+-]?\d\d?$"
+_KEPT_MARK = "ǀ"
+"""Stands for punctuation that matters. Unicode counts it as a letter, so it survives the later rewrites."""
 _REWRITES = (
     (
         r"^['\"=#+]+|['\"]+$|\pM|\p{Cf}",
         "",
     ),  # A spreadsheet's marks for text, accents and invisible characters.
     (r"^(\d{1,3}),(\d{3})$", r"\1\2"),
-    (r"^([\d ,]+)\.0*$|^([\d .]+),0{1,2}$", r"\1\2"),
+    (r"^(-?[\d ,]+)\.0*$|^(-?[\d .]+),0{1,2}$", r"\1\2"),
     (r"\s", ""),
-    # Household 1, member 12 is not household 11, member 2. Any other punctuation only groups digits.
-    (r"^(\d{1,4})[^\pL\pN]+(\d{1,2})$", "\\1\u01c0\\2"),
+    # -7 is not 7, and household 1, member 12 is not 11, member 2. Any other punctuation only groups digits.
+    (r"^-(\d+)$", _KEPT_MARK + r"\1"),
+    (r"^(\d{1,4})[^\pL\pN]+(\d{1,2})$", rf"\1{_KEPT_MARK}\2"),
     (r"[^\pL\pN]", ""),
     (r"(^|\D)0+(\d)", r"\1\2"),
 )
