@@ -131,9 +131,10 @@ def _trees(graph: Graph, forest: Forest, attributes: Sequence[Attribute]) -> Ite
     goes_left = np.where(
         forest.rule & _NAN_IS_MISSING, forest.rule & _MISSING_GOES_LEFT, forest.threshold >= 0
     )
+    # onnxruntime 1.22 takes a root for a leaf if its branch and its leaf have one number, so unused leaves go first.
     branches = {}
     for side, children in zip(("true", "false"), forest.children.T, strict=True):
-        branches[f"nodes_{side}nodeids"] = np.where(children < 0, ~children, children).tolist()
+        branches[f"nodes_{side}nodeids"] = np.where(children < 0, n_splits + ~children, children).tolist()
         branches[f"nodes_{side}leafs"] = (children < 0).astype(int).tolist()
     yield graph(
         "TreeEnsemble",
@@ -145,7 +146,7 @@ def _trees(graph: Graph, forest: Forest, attributes: Sequence[Attribute]) -> Ite
         nodes_splits=forest.threshold,
         nodes_missing_value_tracks_true=((goes_left > 0) & ~is_member).astype(int).tolist(),
         membership_values=np.concatenate(members) if members else None,
-        leaf_targetids=output_of[: n_splits - 1 : -1].tolist(),
-        leaf_weights=forest.leaf_values,
+        leaf_targetids=[0] * n_splits + output_of[: n_splits - 1 : -1].tolist(),
+        leaf_weights=np.append(np.zeros(n_splits), forest.leaf_values),
         **branches,
     )
