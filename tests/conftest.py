@@ -107,9 +107,10 @@ def cli(tmp_path, monkeypatch):
 @pytest.fixture
 def quick_baselines(monkeypatch):
     """Train an audit's own models without the search for a classifier, which takes most of its time."""
-    from veilfit.models.choice import LEARNERS
+    from veilfit.models.choice import Request
     from veilfit.models.training import fit_model
 
     monkeypatch.setattr(
-        "veilfit.study.bench.fit_model", lambda _, *given, auto: fit_model(LEARNERS["linear"], *given)
+        "veilfit.study.bench.fit_model",
+        lambda *given: fit_model(*given[:-1], Request("linear", given[-1].seed)),
     )

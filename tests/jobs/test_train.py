@@ -5,7 +5,10 @@ from scipy import sparse
 
 import veilfit
 from veilfit import InputError, VeilfitWarning
-from veilfit.models import choice as learners
+from veilfit.models.choice import Request
+from veilfit.models.classifiers import LEARNERS
+from veilfit.releases.forms import Form
+from veilfit.tables.schema import Schema
 
 
 @pytest.fixture(scope="module")
@@ -13,7 +16,7 @@ def new(make_people):
     return make_people(300, seed=1)
 
 
-@pytest.mark.parametrize("classifier", learners.LEARNERS)
+@pytest.mark.parametrize("classifier", LEARNERS)
 def test_every_classifier_learns_a_mixed_table_and_survives_its_file(people, new, tmp_path, classifier):
     model = veilfit.train(people, label="outcome", classifier=classifier, seed=0)
     predicted = model.predict(new)
@@ -74,7 +77,12 @@ def test_only_the_releases_own_key_is_taken(people, new):
 )
 def test_auto(n_rows, counts, scores, expected):
     preferred = "svm" if scores else "boost"
-    assert learners.choose("auto", n_rows, n_rows, from_counts=counts, preferred=preferred).name == expected
+    assert (
+        Request(form=Form("read labels", classifier=preferred))
+        .learner(n_rows, Schema(()), counts=counts)
+        .name
+        == expected
+    )
 
 
 def test_a_release_too_large_is_refused_before_its_rows_are_read(people, tmp_path):

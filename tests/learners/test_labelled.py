@@ -1,4 +1,4 @@
-"""What holds for all four classifiers that learn from labelled rows."""
+"""What holds for the estimators that learn from labelled rows."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,6 @@ from sklearn.base import clone
 from sklearn.datasets import make_blobs
 
 from veilfit import C45Classifier, InputError, TunedSVC
-from veilfit.learners.boost.estimator import BoostClassifier
 from veilfit.learners.network import NetworkClassifier
 from veilfit.storage.state import Stored
 
@@ -18,7 +17,6 @@ pytestmark = pytest.mark.parametrize(
         C45Classifier(),
         TunedSVC([1, 10], [0.05, 0.2], cv=3, random_state=0),
         NetworkClassifier(random_state=0),
-        BoostClassifier(random_state=0),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )

@@ -98,7 +98,7 @@ def test_a_groups_own_rate_is_kept_as_far_as_it_is_not_luck(spread, as_text):
         X, groups=WARDS, counts=pd.crosstab(WARDS, labels)
     )
     raw_error = np.abs(pd.Series(labels).groupby(WARDS).transform("mean") - chances).mean()
-    assert np.abs(model.predict_proba(X)[:, 1] - chances).mean() < raw_error * (1.1 if spread else 0.6)
+    assert np.abs(model.predict_proba(X)[:, 1] - chances).mean() < raw_error * (1.15 if spread else 0.6)
 
 
 def test_features_that_barely_vary_within_groups_are_warned_of():

@@ -67,10 +67,10 @@ def test_the_command_line_saves_that_model_and_reports_its_check(cli, clean):
 
 def counts_of_ill(table):
     """Return the counts that the learner is given."""
-    stopped = mock.patch("veilfit.models.from_tables.fit_tables", side_effect=InterruptedError)
+    stopped = mock.patch("veilfit.models.training.fit_tables", side_effect=InterruptedError)
     with stopped as fit, pytest.raises(InterruptedError):
         ill([table])
-    (marginal,) = fit.call_args.args[2].marginals
+    (marginal,) = fit.call_args.args[1].marginals
     np.testing.assert_array_equal(marginal.low, marginal.high)
     return marginal.low[:, 0].round(6).tolist()
 
@@ -119,7 +119,7 @@ def test_spelling_and_order_do_not_matter(clean):
 def test_a_rare_value_finds_its_cell_but_is_not_stored(clean, tmp_path):
     rows = ROWS.assign(region=ROWS["region"].mask(ROWS.index == 0, "Atlantis"))
     model = veilfit.train(rows, counts=publish(rows, LABELS), seed=0)
-    assert "leaves out 1 value" in model.notes[0]
+    assert "leaves out 1 value" in " ".join(model.notes)
     model.save(tmp_path / "model")
     model = veilfit.load(tmp_path / "model")
     assert model.schema["region"].categories == ("East", "North", "South", "West")

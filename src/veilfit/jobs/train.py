@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from veilfit.errors import InputError, check_seed, flag, listing
-from veilfit.models import choice
+from veilfit.models.classifiers import check_name
 from veilfit.models.from_counts import CountOptions, train_on_counts
 from veilfit.models.from_tables import train_on_tables
 from veilfit.models.model import Model
@@ -80,7 +80,7 @@ def train(
     >>> model.evaluate(table[1::2]).accuracy > 0.9
     True
     """
-    choice.check_name(classifier)
+    check_name(classifier)
     check_seed(seed)
     if isinstance(data, str | PathLike) and (Path(data) / MANIFEST).exists():
         data = read_release(Path(data))

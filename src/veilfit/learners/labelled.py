@@ -11,10 +11,6 @@ from sklearn.utils.validation import column_or_1d
 
 from veilfit.errors import InputError, counted
 
-_FOLDS = 5
-_ENOUGH_CASES = 300
-"""Held-out rows outside the largest class. More folds than hold this many seldom change a choice."""
-
 
 def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """Return the sorted classes, and each row's position among them.
@@ -56,7 +52,10 @@ def check_share(name: str, value: Any, most: float = 1.0) -> float:
 
 
 def sample_by_class(
-    labels: NDArray[np.int64], share: float, random: np.random.RandomState, least: int = 0
+    labels: NDArray[np.int64],
+    share: float,
+    random: np.random.RandomState | np.random.Generator,
+    least: int = 0,
 ) -> NDArray[np.bool_]:
     """Mark a share of each class's rows, rounded down, but `least` of them if the class has that many."""
     chosen = np.zeros(len(labels), dtype=bool)
@@ -64,15 +63,3 @@ def sample_by_class(
         rows = random.permutation(np.flatnonzero(labels == label))
         chosen[rows[: max(int(share * len(rows)), least)]] = True
     return chosen
-
-
-def held_out_folds(labels: NDArray[np.int64], random: np.random.RandomState) -> list[NDArray[np.int64]]:
-    """Return the rows of as many of five stratified folds as it takes to compare two models.
-
-    A class's only row is never held out, so the rest of the rows always have every class.
-    """
-    sizes = np.bincount(labels)
-    rows = random.permutation(np.flatnonzero(sizes[labels] > 1))
-    rows = rows[np.argsort(labels[rows], kind="stable")]
-    needed = int(np.ceil(_FOLDS * _ENOUGH_CASES / (len(labels) - sizes.max())))
-    return [np.sort(rows[fold::_FOLDS]) for fold in range(min(_FOLDS, needed, len(rows)))]

@@ -1,32 +1,29 @@
-"""The classifiers that `train` offers, and which suits a table."""
+"""Which classifier suits the rows and what is known of their labels. All that `auto` means is here."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
-from veilfit.errors import InputError, suggestion
-from veilfit.learners import network
-from veilfit.learners.boost import estimator as boost
-from veilfit.learners.c45 import estimator as c45
-from veilfit.learners.counts import estimator as proportion
-from veilfit.learners.kernel.ball import fuzzy_ball, fuzzy_rule
-from veilfit.learners.kernel.svm import estimator as svc
-from veilfit.learners.linear import estimator as linear
-from veilfit.learners.logistic.fitting import LogisticClassifier
-from veilfit.learners.logistic.predictor import LogisticPredictor
-from veilfit.learners.logits import LogitModel
+from veilfit.arrays import Floats
+from veilfit.errors import InputError, warn
+from veilfit.learners.fitting import Fitted, fit_likelihood
+from veilfit.learners.likelihoods.labels import Labels
+from veilfit.learners.logits import LogitModel, logits_of
 from veilfit.learners.predictor import Predictor
+from veilfit.learners.trees.boosting import boost_labels
+from veilfit.models.classifiers import LEARNERS, Learner
+from veilfit.models.inputs import MOST_VALUES, TrainingRows
+from veilfit.releases.forms import ROWS, Form
+from veilfit.storage.state import Stored
 from veilfit.tables.features.mixed import Features
+from veilfit.tables.schema import Schema
 
-MOST_VALUES = 500_000_000
-"""Training holds the rows in memory, at about 24 bytes for each value."""
 _SVM_ROWS = 10_000
-_FEW_CASES, _MANY_CASES = 30, 5_000
-"""Cases are the rows outside the largest class. With fewer, held-out rows cannot tell `linear` from `boost`.
-With more, `boost` was at least as good on every public table."""
+_FEW_CASES = 30
+"""Cases are the rows outside the largest class. With fewer, held-out rows cannot tell two classifiers apart."""
+_MANY_CASES = 5_000
+"""With more, `boost` was at least as good as `linear` on every public table."""
 _MANY_NEW_CASES = 20_000
 """A private model's labels are nearly additive, so `linear` helps for longer."""
 RARE_SHARE = 0.15
@@ -35,123 +32,125 @@ _FEW_NEW_CASES = 1_000
 """Where a private model drew so few rare cases, their finer structure is its noise, which held-out rows share."""
 _LIKELY, _CLEAR = 1.0, 3.0
 """Leads on held-out rows, in standard errors: enough to give up `linear` for a rare outcome, and to stop early."""
+_MOST_ROUNDS = 600
+_CLEAR_GAIN = 2.0
+"""In log likelihood. The model is chosen on the same folds, so a smaller gain may be luck."""
 
 
 @dataclass(frozen=True)
-class Learner:
-    name: str
-    estimator: Any
-    predictor: type[Predictor]
-    input: str
-    """The kind of matrix that it takes: coded or scaled."""
-    most_rows: int
-    """Past this, training would take hours."""
-    takes_counts: bool = False
+class Request:
+    """What `train` was asked for, and on what kind of rows."""
 
-    def create(self, **settings: Any) -> Any:
-        """Make the estimator, with those of the settings that it has."""
-        estimator = self.estimator()
-        return estimator.set_params(**{k: v for k, v in settings.items() if k in estimator.get_params()})
+    classifier: str = "auto"
+    seed: int | None = None
+    form: Form = ROWS
+    details: Stored = field(default_factory=lambda: Stored({}))
+    """Those of a release's manifest."""
+
+    def learner(self, n_rows: int, schema: Schema, *, counts: bool = False) -> Learner:
+        """Name the first choice, and refuse a classifier that cannot do the job."""
+        name, n_values = self.classifier, n_rows * sum(not column.sparse for column in schema)
+        if name == "auto":
+            name = (
+                self.details.text("classifier", LEARNERS)
+                if self.details.has("classifier")
+                else self.form.classifier
+            )
+            name = "proportion" if counts else name if n_rows <= _SVM_ROWS else "boost"
+        if counts and not LEARNERS[name].takes_counts:
+            raise InputError(
+                f"{name} needs each row's label, and here there are counts. Use --classifier proportion or ball."
+            )
+        able = [
+            other for other in LEARNERS.values() if n_rows <= other.most_rows and other.takes_counts >= counts
+        ]
+        if n_values > MOST_VALUES or not able:
+            raise InputError(
+                f"{n_rows:,} rows with {n_values:,} values are too many for any classifier, since training works in "
+                "memory. Use a sample of the rows."
+            )
+        if n_rows > LEARNERS[name].most_rows:
+            raise InputError(
+                f"{name} takes up to {LEARNERS[name].most_rows:,} rows, and there are {n_rows:,}. "
+                f"Use --classifier {able[0].name}."
+            )
+        return LEARNERS[name]
 
 
-LEARNERS = {
-    learner.name: learner
-    for learner in (
-        Learner("boost", boost.BoostClassifier, LogitModel, "coded", 100_000_000),
-        Learner("linear", linear.LinearClassifier, LogitModel, "coded", 2_000_000),
-        Learner("proportion", proportion.ProportionClassifier, LogitModel, "coded", 20_000_000, True),
-        Learner("bp", network.NetworkClassifier, network.NetworkPredictor, "scaled", 20_000_000),
-        Learner("c45", c45.C45Classifier, c45.C45Predictor, "coded", 5_000_000),
-        Learner("ball", fuzzy_ball.FuzzyBallClassifier, fuzzy_rule.BallPredictor, "scaled", 2_000_000, True),
-        Learner("logistic", LogisticClassifier, LogisticPredictor, "coded", 20_000_000),
-        Learner("svm", svc.TunedSVC, svc.SVMPredictor, "scaled", 100_000),
+def linear_or_boost(features: Features, labels: Labels, request: Request) -> LogitModel:
+    """Fit the one that was asked for or, for `auto`, the one that predicts held-out labels better."""
+    name, seed = request.classifier, request.seed
+    if labels.flip_rate:
+        fitted = fit_likelihood(features, labels, 0 if name == "linear" else _MOST_ROUNDS, seed)
+        held_out = labels.take(fitted.folds >= 0)
+        constant = np.tile(logits_of(labels.overall_shares()), (len(held_out), 1))
+        if held_out.loss(constant)[0].sum() - _losses(fitted, labels).sum() < _CLEAR_GAIN:
+            warn(
+                "The model predicts held-out released labels no better than the classes' shares do. The release "
+                "may have too few rows for its epsilon, or attributes that say little about the label."
+            )
+        return replace(fitted.model, kind="boost") if name == "boost" else fitted.model
+    many = _MANY_NEW_CASES if labels.n_classes == 2 and not request.form.one_row_each else _MANY_CASES
+    if name == "boost" or (
+        name == "auto" and (labels.n_cases > many or len(labels) > LEARNERS["linear"].most_rows)
+    ):
+        return boost_labels(features, labels, seed)
+    additive = fit_likelihood(features, labels, 0, seed)
+    if (
+        name == "linear"
+        or labels.n_cases < _FEW_CASES
+        or not (share := _share_of_trees(features, labels, additive, seed))
+    ):
+        return additive.model
+    trees = boost_labels(features, labels, seed).rescaled(share)
+    return (
+        trees
+        if share == 1
+        else replace(additive.model.rescaled(1 - share), kind="boost", forest=trees.forest)
     )
-}
 
 
-def check_name(name: str) -> None:
-    if name != "auto" and name not in LEARNERS:
-        raise InputError(f'There is no classifier "{name}". {suggestion(str(name), ["auto", *LEARNERS])}')
-
-
-def choose(name: str, n_rows: int, n_values: int, *, from_counts: bool, preferred: str) -> Learner:
-    """Resolve "auto", and refuse a classifier that cannot do the job. `preferred` is the form's."""
-    if name == "auto":
-        name = "proportion" if from_counts else preferred if n_rows <= _SVM_ROWS else "boost"
-    if from_counts and not LEARNERS[name].takes_counts:
-        raise InputError(
-            f"{name} needs each row's label, and here there are counts. Use --classifier proportion or ball."
-        )
-    able = [
-        other
-        for other in LEARNERS.values()
-        if n_rows <= other.most_rows and other.takes_counts >= from_counts
-    ]
-    if n_values > MOST_VALUES or not able:
-        raise InputError(
-            f"{n_rows:,} rows with {n_values:,} values are too many for any classifier, since training works in "
-            "memory. Use a sample of the rows."
-        )
-    if n_rows > LEARNERS[name].most_rows:
-        raise InputError(
-            f"{name} takes up to {LEARNERS[name].most_rows:,} rows, and there are {n_rows:,}. "
-            f"Use --classifier {able[0].name}."
-        )
-    return LEARNERS[name]
-
-
-def fit_linear_or_svm(
-    features: Features, scores: Any, labels: NDArray[np.int64], seed: int | None, *, new_rows: bool
-) -> Any:
-    """Return `svm`, fitted, unless the outcome is rare and `linear` suits it better.
-
-    The SVM is tuned for accuracy, which it often gets by ignoring a rare class.
-    """
-    if _cases(labels) > RARE_SHARE * len(labels):
-        return svc.TunedSVC(random_state=seed).fit(scores, labels)
-    additive = linear.LinearClassifier(seed).fit(features, labels)
-    if _cases(labels) < (_FEW_NEW_CASES if new_rows else _FEW_CASES) or not additive.held_out_:
-        return additive
-    machine = svc.TunedSVC(random_state=seed).fit(scores, labels)
-    losses = np.concatenate([losses for _, losses in additive.held_out_])
-    # The two were scored on different folds, so the difference has the standard error of a whole loss.
-    lead = (losses.mean() - machine.held_out_loss_) * np.sqrt(len(losses)) / (losses.std() or np.inf)
-    return machine if lead > _LIKELY else additive
-
-
-def fit_linear_or_boost(
-    features: Features, labels: NDArray[np.int64], seed: int | None, *, new_rows: bool = False
-) -> Any:
-    """Return whichever predicts held-out rows best: `linear`, `boost`, or their mean. With many cases, `boost`."""
-    trees = boost.BoostClassifier(seed)
-    cases, is_binary = _cases(labels), np.count_nonzero(np.bincount(labels)) == 2
-    many = _MANY_NEW_CASES if new_rows and is_binary else _MANY_CASES
-    if cases > many or len(labels) > LEARNERS["linear"].most_rows:
-        return trees.fit(features, labels)
-    additive = linear.LinearClassifier(seed).fit(features, labels)
-    if cases < _FEW_CASES:
-        return additive
-    codes, gains, best, lead = additive.classes_.searchsorted(labels), np.zeros((1 + is_binary, 0)), 0, 0.0
-    for rows, losses in additive.held_out_:
-        rest = np.delete(np.arange(len(labels)), rows)
-        fitted = trees.fit(replace(features, values=features.values[rest]), codes[rest]).predictor_
-        rivals = [fitted.scores(features.values[rows])[np.arange(len(rows)), codes[rows]]]
-        if is_binary:
-            both = np.clip([rivals[0], np.exp(-losses)], 1e-12, 1 - 1e-12)
-            rivals.append(special.expit(special.logit(both).mean(axis=0)))
+def _share_of_trees(features: Features, labels: Labels, additive: Fitted, seed: int | None) -> float:
+    """Return the weight of `boost` in the logits that predict held-out rows best: 0, 1 or, for two classes, a half."""
+    shares = [1.0, 0.5] if labels.n_classes == 2 else [1.0]
+    chances, gains = np.exp(-_losses(additive, labels)), np.zeros((len(shares), 0))
+    best, lead = 0, 0.0
+    for fold in range(additive.folds.max() + 1):
+        is_held = additive.folds == fold
+        trees = boost_labels(replace(features, values=features.values[~is_held]), labels.take(~is_held), seed)
+        rival = np.exp(-labels.take(is_held).loss(trees.logits(features.values[is_held]))[0])
+        both = np.clip([rival, chances[is_held[additive.folds >= 0]]], 1e-12, 1 - 1e-12)
+        mixed = special.expit([[share, 1 - share] for share in shares] @ special.logit(both))
         # Squared error, since log loss would judge trees on a small table by their few confident mistakes.
-        gains = np.hstack([gains, np.expm1(-losses) ** 2 - (1 - np.array(rivals)) ** 2])
+        gains = np.hstack([gains, (1 - both[1]) ** 2 - (1 - mixed) ** 2])
         best = int(gains.mean(axis=1).argmax())
         lead = gains[best].mean() * np.sqrt(gains.shape[1]) / (gains[best].std() or np.inf)
         if abs(lead) > _CLEAR:
             break
-    if lead <= (_LIKELY if cases <= RARE_SHARE * len(labels) else 0.0):
-        return additive
-    trees.fit(features, labels)
-    if best:
-        trees.predictor_ = trees.predictor_.averaged_with(additive.predictor_)
-    return trees
+    return shares[best] if lead > (_LIKELY if _is_rare(labels) else 0.0) else 0.0
 
 
-def _cases(labels: NDArray[np.int64]) -> int:
-    return int(len(labels) - np.bincount(labels).max())
+def linear_or_svm(rows: TrainingRows, labels: Labels, request: Request) -> Predictor:
+    """Fit `svm`, unless the outcome is rare and `linear` suits it better.
+
+    The SVM is tuned for accuracy, which it often gets by ignoring a rare class.
+    """
+    machine = LEARNERS["svm"].create(random_state=request.seed)
+    if not _is_rare(labels):
+        return machine.fit(rows.matrix("scaled"), labels.codes).predictor_
+    additive = fit_likelihood(rows.features, labels, 0, request.seed)
+    losses = _losses(additive, labels)
+    if labels.n_cases < (_FEW_CASES if request.form.one_row_each else _FEW_NEW_CASES):
+        return additive.model
+    machine.fit(rows.matrix("scaled"), labels.codes)
+    # The two were scored on different folds, so the difference has the standard error of a whole loss.
+    lead = (losses.mean() - machine.held_out_loss_) * np.sqrt(len(losses)) / (losses.std() or np.inf)
+    return machine.predictor_ if lead > _LIKELY else additive.model
+
+
+def _losses(fitted: Fitted, labels: Labels) -> Floats:
+    return labels.take(fitted.folds >= 0).loss(fitted.held_out_logits)[0]
+
+
+def _is_rare(labels: Labels) -> bool:
+    return labels.n_cases <= RARE_SHARE * len(labels)

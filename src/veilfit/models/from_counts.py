@@ -10,9 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from veilfit.errors import InputError, counted, listing, warn
+from veilfit.learners.likelihoods.known import GroupCounts
 from veilfit.learners.population import estimate_population
+from veilfit.models.choice import Request
 from veilfit.models.model import Model
-from veilfit.models.training import choose_learner, fit_model
+from veilfit.models.training import fit_model
 from veilfit.tables.counts import Totals, group_sizes, read_totals
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Column, Schema, class_column
@@ -33,25 +35,20 @@ class CountOptions:
 def train_on_counts(dataset: Dataset, group_by: str, counts: Any, options: CountOptions) -> Model:
     noise_sd, out_of = options.noise_sd, options.out_of
     schema, label = dataset.schema.without(group_by), dataset.label.name if dataset.label else None
-    learner = choose_learner(options.classifier, dataset.n_rows, schema, counts=True)
+    request = Request(options.classifier, options.seed)
+    request.learner(dataset.n_rows, schema, counts=True)
     frame = dataset.collect()
     ids, sizes = group_sizes(frame[group_by])
     totals = read_totals(counts, sizes, label, options.encoding, out_of=out_of, noisy=noise_sd > 0)
     totals, uncounted = _without_empty_groups(totals, sizes, noisy=noise_sd > 0)
     if out_of is not None:
         totals, noise_sd = _scaled_to_rows(totals, sizes, noise_sd)
-    classes, table = list(totals.table.columns), totals.table
-    are_shares = totals.are_shares
-    if noise_sd and learner.name == "ball":
-        # Balls take no noise into account; the nearest valid shares are all that they can use.
-        clipped = table.clip(lower=0) + 1e-9
-        table, are_shares = clipped.div(clipped.sum(axis=1), axis=0), True
-    known = {"groups": ids.mask(ids.isin(uncounted)), "proportions" if are_shares else "counts": table}
-    if label is not None:
-        known["y"] = np.array([*classes, None], dtype=object)[known_labels(dataset, frame, classes)]
+    classes = list(totals.table.columns)
+    labels = None if label is None else np.array([*classes, None])[known_labels(dataset, frame, classes)]
+    known = GroupCounts(ids.mask(ids.isin(uncounted)), totals.table, totals.are_shares, noise_sd, labels)
     target = label_for(label or totals.class_column, schema, classes)
     try:
-        return fit_model(learner, schema, frame, target, known, options.seed, noise=noise_sd)
+        return fit_model(schema, frame, target, known, request)
     except InputError as error:
         raise InputError(f"{totals.origin}: {error}") from None
 

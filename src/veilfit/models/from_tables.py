@@ -7,25 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
+from veilfit.arrays import Floats
 from veilfit.errors import InputError, counted, listing, warn
-from veilfit.learners.counts.estimator import ProportionPredictor, check_class_count
-from veilfit.learners.counts.overlapping.fitting import fit_tables
-from veilfit.learners.counts.overlapping.loss import Floats, Marginal, Tables
+from veilfit.learners.counts.estimator import check_class_count
 from veilfit.learners.counts.overlapping.scaling import counted_population, scale_to_rows
-from veilfit.learners.logits import LogitModel
+from veilfit.learners.likelihoods.tables import Marginal, Tables
 from veilfit.learners.population import Population
-from veilfit.models.explaining.probing import with_profile
+from veilfit.models.choice import Request
 from veilfit.models.from_counts import CountOptions, known_labels, label_for
-from veilfit.models.inputs import CodedInput
 from veilfit.models.model import Model
-from veilfit.models.rare_values import without_rare_categories
 from veilfit.models.table_cells import PlacedTable, place_table
 from veilfit.models.table_checks import refuse_contradictions, refuse_impossible
-from veilfit.models.training import choose_learner
+from veilfit.models.training import fit_model
 from veilfit.progress import track
-from veilfit.storage.state import Stored
 from veilfit.tables import limits
 from veilfit.tables.counts import look_like_shares, refuse_total_as_class
 from veilfit.tables.marginals import CountTable, read_count_table
@@ -54,49 +49,28 @@ def train_on_tables(source: Source, label: str | None, counts: Sequence[Any], op
     )
     classes, keys = tables[0].classes, sorted({name for table in tables for name in table.keys})
     dataset = for_training(source, label, keys=keys, partly=True)
-    choose_learner(classifier, dataset.n_rows, dataset.schema, counts=True)
+    request = Request(classifier, options.seed)
+    request.learner(dataset.n_rows, dataset.schema, counts=True)
     work = dataset.n_rows * len(tables) * (1 if len(classes) == 2 else len(classes))
     limits.check(work, _MOST_WORK, "This job", "rows × tables × classes", "Use a sample of the rows.")
     frame = dataset.collect()
     labels = known_labels(dataset, frame, classes)
     schema, keyed = _attributes(dataset.schema, frame)
-    schema, rare = without_rare_categories(schema, frame)
     X = keyed.numbers(frame)
-    recoded = {place: own.numbers(frame) for place, own in enumerate(schema) if own != keyed[own.name]}
-    del frame
-
     placed = [place_table(table, keyed, X) for table in track(tables, "Matching cells to rows")]
     marginals, ratio = _marginals(placed, X, noise, len(schema))
+    del X
     if (labels >= 0).any():
         marginals.append(_labelled_rows(labels, len(classes), ratio))
-    # Rare categories have found their cells, and the model must not know them by name.
-    for place, codes in recoded.items():
-        X[:, place] = codes
-    categorical = np.array([column.is_category for column in schema])
-    with threadpool_limits(1, user_api="blas"):
-        model, check = fit_tables(
-            X[:, : len(schema)], categorical, Tables(marginals, 1 / ratio), options.seed
-        )
-
-    for place in recoded:
-        kept = pd.Index(keyed.columns[place].categories).isin(schema.columns[place].categories)
-        model = replace(model, effects=tuple(own.with_categories(place, kept) for own in model.effects))
-
-    if not check.beats_baseline:
-        warn(check.summary())
-    notes = [*rare, _describe(placed, ratio), check.summary()]
+    name = label or next((table.class_column for table in tables if table.class_column), None)
+    model = fit_model(schema, frame, label_for(name, schema, classes), Tables(marginals, 1 / ratio), request)
+    notes = [_describe(placed, ratio), *model.notes]
     if unkeyed := schema.without(*keys).names:
         notes.append(
             f"No table is keyed by {listing(unkeyed)}. What the model says of those columns rests on differences "
             "between cells, which need not hold between the people in a cell."
         )
-    name = label or next((table.class_column for table in tables if table.class_column), None)
-    target = label_for(name, schema, classes)
-    predictor = LogitModel.from_state(
-        Stored(ProportionPredictor(model).to_state()), len(schema), len(classes)
-    )
-    trained = Model(schema, target, None, CodedInput(schema), predictor, notes=tuple(notes))
-    return with_profile(trained, X[:, : len(schema)])
+    return replace(model, notes=tuple(notes))
 
 
 def _with_one_set_of_classes(tables: list[CountTable]) -> list[CountTable]:

@@ -1,6 +1,7 @@
 """Typed rows as the matrix that a classifier takes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,13 @@ from scipy import sparse
 from veilfit.learners.pca.moments import Moments, divisor
 from veilfit.storage.columns import encoding_state, read_encoding
 from veilfit.storage.state import State, Stored
-from veilfit.tables.features.encoding import Encoding
+from veilfit.tables import limits
+from veilfit.tables.features.encoding import Encoding, encoded_width
 from veilfit.tables.features.mixed import Features
 from veilfit.tables.schema import Schema
+
+MOST_VALUES = 500_000_000
+"""Training holds the rows in memory, at about 24 bytes for each value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +33,6 @@ class CodedInput:
 
     def matrix(self, frame: pd.DataFrame) -> Any:
         return Features.of(self.schema, frame).values
-
-    def for_fit(self, frame: pd.DataFrame) -> Features:
-        return Features.of(self.schema, frame)
 
     def to_state(self) -> State:
         return {"kind": "coded"}
@@ -74,13 +76,38 @@ class ScaledInput:
             matrix /= scale
         return matrix
 
-    for_fit = matrix
-
     def to_state(self) -> State:
         return {"kind": "scaled", **encoding_state(self.encoding), "centre": self.centre, "scale": self.scale}
 
 
 Input = CodedInput | ScaledInput
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingRows:
+    """Typed rows, encoded only in the ways that a classifier asks for."""
+
+    schema: Schema
+    frame: pd.DataFrame
+    one_scale: bool
+
+    @cached_property
+    def features(self) -> Features:
+        return Features.of(self.schema, self.frame)
+
+    @cached_property
+    def _scaled(self) -> ScaledInput:
+        n_values = 0 if self.schema.is_sparse else len(self.frame) * encoded_width(self.schema)
+        limits.check(
+            n_values, MOST_VALUES, "The encoded table", "values", "Use --classifier boost or proportion."
+        )
+        return ScaledInput.fit(self.schema, self.frame, one_scale=self.one_scale)
+
+    def input(self, kind: str) -> Input:
+        return CodedInput(self.schema) if kind == "coded" else self._scaled
+
+    def matrix(self, kind: str) -> Any:
+        return self.features if kind == "coded" else self._scaled.matrix(self.frame)
 
 
 def read_input(stored: Stored, schema: Schema, kind: str) -> Input:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from veilfit.errors import InputError, one_or_more, warn
 from veilfit.learners.predictor import Predictor
-from veilfit.models.choice import LEARNERS
+from veilfit.models.classifiers import LEARNERS
 from veilfit.models.decision import Decision, find_class, warn_of_unpredicted
 from veilfit.models.evaluation import Tally, find_label
 from veilfit.models.explaining.explain import explain

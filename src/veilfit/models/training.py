@@ -1,97 +1,53 @@
-"""Fitting a model to a release or to a labelled table."""
+"""The one way from rows, and what is known of their labels, to a model."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from veilfit.errors import InputError, listing, warn
+from veilfit.learners.counts.tables import fit_tables
+from veilfit.learners.likelihoods.known import GroupCounts
+from veilfit.learners.likelihoods.labels import Labels
+from veilfit.learners.likelihoods.tables import Tables
 from veilfit.learners.logistic.predictor import LogisticPredictor
 from veilfit.learners.logits import LogitModel, logits_of
-from veilfit.learners.randomised.likelihood import ReleasedLabels
-from veilfit.models import choice
-from veilfit.models.choice import Learner
+from veilfit.learners.predictor import Predictor
+from veilfit.models.choice import Request, linear_or_boost, linear_or_svm
+from veilfit.models.classifiers import LEARNERS, Learner
 from veilfit.models.explaining.probing import with_profile
-from veilfit.models.from_randomised import fit_randomised, read_flip_rate
-from veilfit.models.inputs import CodedInput, Input, ScaledInput
+from veilfit.models.inputs import MOST_VALUES, TrainingRows
 from veilfit.models.model import Model
 from veilfit.models.odds import why_no_intervals
 from veilfit.models.rare_values import without_rare_categories
-from veilfit.releases.forms import Decoder
 from veilfit.releases.release import Release, release_dataset
 from veilfit.storage.recognition import MANIFEST
 from veilfit.storage.state import Stored
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
-from veilfit.tables.features.encoding import encoded_width
 from veilfit.tables.schema import Column, Schema
 
 
 def train_on_table(dataset: Dataset, classifier: str, seed: int | None) -> Model:
-    learner = choose_learner(classifier, dataset.n_rows, dataset.schema)
+    request = Request(classifier, seed)
+    request.learner(dataset.n_rows, dataset.schema)
     frame = dataset.collect()
-    known = {"y": dataset.target.codes(frame)}
-    if learner.name == "logistic" and dataset.source.person is not None:
-        known["people"] = dataset.people()
-    return fit_model(learner, dataset.schema, frame, dataset.target, known, seed, auto=classifier == "auto")
-
-
-def choose_learner(
-    name: str, n_rows: int, schema: Schema, *, counts: bool = False, preferred: str = "boost"
-) -> Learner:
-    n_values = n_rows * sum(not column.sparse for column in schema)
-    return choice.choose(name, n_rows, n_values, from_counts=counts, preferred=preferred)
+    people = dataset.people() if dataset.source.person is not None else None
+    labels = Labels(dataset.target.codes(frame), len(dataset.target.classes()), people=people)
+    return fit_model(dataset.schema, frame, dataset.target, labels, request)
 
 
 def train_on_release(release: Release, classifier: str, seed: int | None, drop: Sequence[str]) -> Model:
-    manifest, form = release.manifest, release.manifest.form
-    details = Stored(manifest.details, MANIFEST)
+    manifest = release.manifest
+    request = Request(classifier, seed, manifest.form, Stored(manifest.details, MANIFEST))
     dropped = [manifest.schema.find(name, "--drop").name for name in drop]
-    if dropped and (form.decoder or len(set(dropped)) == len(manifest.schema)):
+    if dropped and (manifest.form.decoder or len(set(dropped)) == len(manifest.schema)):
         raise InputError("--drop cannot take columns from a generalised release, or all of them from any.")
-    learner = choose_learner(
-        classifier,
-        manifest.n_rows,
-        manifest.schema,
-        counts=release.groups is not None,
-        preferred=details.text("classifier", choice.LEARNERS)
-        if details.has("classifier")
-        else form.classifier,
-    )
+    request.learner(manifest.n_rows, manifest.schema, counts=release.groups is not None)
     dataset = release_dataset(release)
-    frame, schema = dataset.collect(), dataset.schema.without(*dropped)
-    if release.groups is None:
-        known = {"y": manifest.label.codes(frame)}
-        model = fit_model(
-            learner,
-            schema,
-            frame,
-            manifest.label,
-            known,
-            seed,
-            fit_decoder=form.decoder and partial(form.decoder.fit, details=details),
-            one_scale=not form.named_columns,
-            auto=classifier == "auto",
-            new_rows=not form.one_row_each,
-            flip_rate=read_flip_rate(details, len(manifest.label.classes()))
-            if form.randomised_labels
-            else None,
-        )
-    else:
-        assert manifest.group_column is not None
-        noise = details.number("noise_scale", low=0) if details.has("noise_scale") else 0.0
-        totals = release.groups.set_axis(list(manifest.label.categories or ()), axis=1)
-        # Balls take no noise into account; the nearest valid shares are all that they can use.
-        as_shares = noise > 0 and learner.name == "ball"
-        clipped = totals.clip(lower=0) + 1e-9
-        known = {"proportions": clipped.div(clipped.sum(axis=1), axis=0)} if as_shares else {"counts": totals}
-        known["groups"] = frame[manifest.group_column]
-        model = fit_model(
-            learner, schema.without(manifest.group_column), frame, manifest.label, known, seed, noise=noise
-        )
+    frame, schema = dataset.collect(), dataset.schema.without(*dropped, manifest.group_column or "")
+    model = fit_model(schema, frame, manifest.label, manifest.form.known_labels(release, frame), request)
     if isinstance(model.predictor, LogisticPredictor) and (reason := why_no_intervals(manifest)):
         model = replace(model, predictor=model.predictor.withheld(reason))
     return replace(
@@ -104,92 +60,104 @@ def train_on_release(release: Release, classifier: str, seed: int | None, drop: 
 
 
 def fit_model(
-    learner: Learner,
-    schema: Schema,
-    frame: pd.DataFrame,
-    label: Column,
-    known: dict[str, Any],
-    seed: int | None,
-    *,
-    fit_decoder: Callable[[pd.DataFrame, Schema], Decoder] | None = None,
-    one_scale: bool = False,
-    noise: float = 0.0,
-    auto: bool = False,
-    new_rows: bool = False,
-    flip_rate: float | None = None,
+    schema: Schema, frame: pd.DataFrame, label: Column, known: Labels | GroupCounts | Tables, request: Request
 ) -> Model:
-    """Fit to the keywords in `known`, whose classes are the label's category codes or its names.
-
-    With `auto`, the user named no classifier, so `linear` may take the place of `boost` or `svm`. With
-    `new_rows`, a private model drew the rows. With `flip_rate`, the labels went through randomised response.
-    """
+    """Fit typed rows. The classes in `known` are those of `label`."""
+    learner = request.learner(len(frame), schema, counts=not isinstance(known, Labels))
+    given = schema
     schema, notes = without_rare_categories(schema, frame)
-    decoder = fit_decoder(frame, schema) if fit_decoder else None
-    if set(known) == {"y"} and len(np.unique(known["y"])) == 1:
-        return _model_of_one_class(schema, label, known["y"], decoder)
-    if decoder is not None:
-        limits.check(len(frame) * len(decoder.schema), choice.MOST_VALUES, "The decoded release", "values")
+    decoder = request.form.decoder.fit(frame, schema, request.details) if request.form.decoder else None
+    if decoder:
+        limits.check(len(frame) * len(decoder.schema), MOST_VALUES, "The decoded release", "values")
         frame, schema = decoder.apply(frame), decoder.schema
     if unlisted := [column.name for column in schema if column.is_category and column.categories is None]:
         raise InputError(
             f"{listing(unlisted)} has more than {limits.CATEGORIES:,} categories. Leave it out with --drop."
         )
-    prepared: Input = CodedInput(schema)
-    if learner.input == "scaled":
-        values = 0 if schema.is_sparse else len(frame) * encoded_width(schema)
-        limits.check(
-            values,
-            choice.MOST_VALUES,
-            "The encoded table",
-            "values",
-            "Use --classifier boost or proportion.",
-        )
-        prepared = ScaledInput.fit(schema, frame, one_scale=one_scale)
-    if flip_rate is not None:
-        released = ReleasedLabels(known["y"], len(label.classes()), flip_rate)
-        features, matrix = CodedInput(schema).for_fit(frame), prepared.for_fit(frame)
-        estimator = fit_randomised(learner, auto, features, matrix, released, seed)
-    elif auto and learner.name == "boost":
-        estimator = choice.fit_linear_or_boost(prepared.for_fit(frame), known["y"], seed, new_rows=new_rows)
-    elif auto and learner.name == "svm":
-        features, matrix = CodedInput(schema).for_fit(frame), prepared.for_fit(frame)
-        estimator = choice.fit_linear_or_svm(features, matrix, known["y"], seed, new_rows=new_rows)
-        prepared = CodedInput(schema) if estimator.predictor_.kind == "linear" else prepared
-    else:
-        estimator = learner.create(random_state=seed, noise_scale=noise).fit(prepared.for_fit(frame), **known)
-    names = label.categories or ()
-    classes = tuple(
-        found if isinstance(found, str) else names[found] for found in estimator.classes_.tolist()
+    rows, names = (
+        TrainingRows(schema, frame, one_scale=not request.form.named_columns),
+        label.categories or (),
     )
-    validation = getattr(estimator, "validation_", None)
+    if isinstance(known, Labels):
+        fit = _fit_labels(learner, rows, known, names, request)
+    elif isinstance(known, GroupCounts):
+        estimator = learner.create(random_state=request.seed, noise_scale=known.noise_sd)
+        estimator.fit(
+            rows.matrix(learner.input), **known.arguments(takes_noise=hasattr(estimator, "noise_scale"))
+        )
+        checks = (estimator.validation_.summary(),) if hasattr(estimator, "validation_") else ()
+        fit = _Fit(estimator.predictor_, estimator.classes_.tolist(), checks)
+    else:
+        predictor, check = fit_tables(rows.features, known, request.seed)
+        if not check.beats_baseline:
+            warn(check.summary())
+        # Rare categories have found their cells, and the model must not know them by name.
+        for place, (before, after) in enumerate(zip(given, schema, strict=True)):
+            if before != after:
+                kept = pd.Index(before.categories).isin(after.categories)
+                predictor = replace(
+                    predictor, cells=tuple(each.with_categories(place, kept) for each in predictor.cells)
+                )
+        fit = _Fit(predictor, names, (check.summary(),))
     model = Model(
         schema=decoder.released if decoder else schema,
-        label=Column(label.name, "category", classes, coded_as=label.coded_as, missing=label.missing),
+        label=Column(
+            label.name, "category", tuple(fit.classes), coded_as=label.coded_as, missing=label.missing
+        ),
         decoder=decoder,
-        input=prepared,
-        predictor=choice.LEARNERS[estimator.predictor_.kind].predictor.from_state(
-            Stored(estimator.predictor_.to_state()), prepared.width, len(classes)
-        )
-        if estimator.predictor_.kind in ("linear", "boost", "proportion")
-        else estimator.predictor_,
-        notes=notes if validation is None else (validation.summary(), *notes),
+        input=rows.input(LEARNERS[fit.predictor.kind].input),
+        predictor=fit.predictor,
+        notes=(*fit.notes, *notes),
     )
-    return with_profile(model, frame, known.get("y") if flip_rate is None else None)
+    if isinstance(known, Labels) and not known.flip_rate and known.n_cases:
+        return with_profile(model, frame, known.codes)
+    return with_profile(model, frame)
 
 
-def _model_of_one_class(schema: Schema, label: Column, codes: Any, decoder: Decoder | None) -> Model:
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    predictor: Predictor
+    classes: Sequence[str]
+    notes: tuple[str, ...] = ()
+
+
+def _fit_labels(
+    learner: Learner, rows: TrainingRows, labels: Labels, names: Sequence[str], request: Request
+) -> _Fit:
+    present, codes = np.unique(labels.codes, return_inverse=True)
+    if len(present) == 1:
+        return _fit_one_class(len(rows.schema), labels, names)
+    if not labels.flip_rate:
+        labels, names = (
+            replace(labels, codes=codes, n_classes=len(present)),
+            [names[code] for code in present],
+        )
+    if learner.name in ("linear", "boost"):
+        return _Fit(linear_or_boost(rows.features, labels, request), names)
+    if learner.name == "svm" and request.classifier == "auto":
+        return _Fit(linear_or_svm(rows, labels, request), names)
+    estimator, matrix = learner.create(random_state=request.seed), rows.matrix(learner.input)
+    if learner.name == "logistic":
+        estimator.fit(matrix, labels.codes, people=labels.people, flip_rate=labels.flip_rate)
+    elif not labels.flip_rate:
+        estimator.fit(matrix, labels.codes)
+    elif learner.name == "ball":
+        estimator.fit_released(matrix, labels)
+    else:  # It can only take labels as true, so each row's is drawn from its posterior.
+        prior = linear_or_boost(rows.features, labels, Request("auto", request.seed)).scores(
+            rows.features.values
+        )
+        estimator.fit(
+            matrix, np.random.default_rng(request.seed).multinomial(1, labels.posterior(prior)).argmax(axis=1)
+        )
+    checks = (estimator.validation_.summary(),) if hasattr(estimator, "validation_") else ()
+    return _Fit(estimator.predictor_, [names[code] for code in estimator.classes_], checks)
+
+
+def _fit_one_class(n_features: int, labels: Labels, names: Sequence[str]) -> _Fit:
     """A noisy release can lose all but one of its declared classes. Its model is then the classes' shares."""
-    names = label.categories or ()
-    fault = f'Every row has the class "{names[codes[0]]}"'
+    fault = f'Every row has the class "{names[labels.codes[0]]}"'
     if len(names) < 2:
         raise InputError(f"{fault}, so there is nothing to learn. Give rows of two classes at least.")
     warn(f"{fault}, so the model always predicts it. A release needs more rows or a larger epsilon.")
-    counts = np.bincount(codes, minlength=len(names)) + 0.5  # Jeffreys's prior.
-    prepared = CodedInput(decoder.schema if decoder else schema)
-    return Model(
-        decoder.released if decoder else schema,
-        label,
-        decoder,
-        prepared,
-        LogitModel.flat("linear", prepared.width, logits_of(counts / counts.sum())),
-    )
+    return _Fit(LogitModel.flat("linear", n_features, logits_of(labels.overall_shares())), names)

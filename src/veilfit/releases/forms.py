@@ -1,14 +1,20 @@
 """How a released row relates to a person's. Whatever differs by that is asked of the form."""
 
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import pandas as pd
 
 from veilfit.arrays import Floats
+from veilfit.learners.likelihoods.known import GroupCounts
 from veilfit.releases.methods.anonymize.cell_decoder import CellDecoder
+from veilfit.storage.recognition import MANIFEST
 from veilfit.storage.state import State, Stored
 from veilfit.tables.schema import Schema
+
+if TYPE_CHECKING:
+    from veilfit.learners.likelihoods.labels import Labels
+    from veilfit.releases.release import Release
 
 Attacks = Literal["invert scores", "read cells", "read labels", "find copies", "find copies among scores"]
 """The families of attacks that `leakage` can run."""
@@ -70,6 +76,23 @@ class Form:
     def needs_key(self) -> bool:
         """Whether new rows must go through the key's map before a model can use them."""
         return not self.named_columns or self.decoder is not None
+
+    def known_labels(self, release: "Release", rows: pd.DataFrame) -> "Labels | GroupCounts":
+        """Return what a release of this form says of its rows' labels."""
+        from veilfit.learners.likelihoods.labels import Labels  # Prediction does without the fitters.
+
+        manifest, classes = release.manifest, list(release.manifest.label.categories or ())
+        details = Stored(manifest.details, MANIFEST)
+        if release.groups is not None:
+            noise = details.number("noise_scale", low=0) if details.has("noise_scale") else 0.0
+            return GroupCounts(
+                rows[manifest.group_column], release.groups.set_axis(classes, axis=1), noise_sd=noise
+            )
+        labels = Labels(manifest.label.codes(rows), len(classes))
+        if self.randomised_labels:
+            labels = replace(labels, flip_rate=details.number("flip_rate", 0, 1))
+            details.require(labels.signal > 0, "at its flip rate, the labels would say nothing")
+        return labels
 
 
 SCORES = Form("invert scores", named_columns=False, classifier="svm")

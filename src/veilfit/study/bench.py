@@ -14,10 +14,11 @@ from veilfit.leakage.assessment import Assessment, assess, failure
 from veilfit.leakage.evidence import Secret, Subject
 from veilfit.leakage.people import Panel
 from veilfit.leakage.verdicts import Proof
-from veilfit.models import choice
+from veilfit.learners.likelihoods.labels import Labels
+from veilfit.models.choice import RARE_SHARE, Request
 from veilfit.models.inputs import CodedInput
 from veilfit.models.model import Model, Scores
-from veilfit.models.training import choose_learner, fit_model, train_on_release
+from veilfit.models.training import fit_model, train_on_release
 from veilfit.releases.forms import RowMap
 from veilfit.releases.key import Key
 from veilfit.releases.method import Method
@@ -162,8 +163,7 @@ def train_on_rows(
     if len(np.unique(labels := label.codes(rows))) < 2:
         raise InputError(f'The label "{label.name}" has only one class in these rows.')
     with noting([]):
-        learner = choose_learner(classifier, len(rows), schema)
-        return fit_model(learner, schema, rows, label, {"y": labels}, seed, auto=classifier == "auto")
+        return fit_model(schema, rows, label, Labels(labels, len(label.classes())), Request(classifier, seed))
 
 
 def baseline(bench: Bench, rows: pd.DataFrame, notes: list[str]) -> Utility | None:
@@ -254,9 +254,9 @@ def trained(release: Release, n_rows: int, seed: int | None, notes: list[str]) -
         return train_on_release(release, "auto", seed, ())
     rows = release_dataset(release).collect()
     shares = rows[manifest.label.name].value_counts(normalize=True)
-    is_rare = 1 - shares.max() <= choice.RARE_SHARE
+    is_rare = 1 - shares.max() <= RARE_SHARE
     stand_in = "auto" if is_rare else "boost"
-    usual = choose_learner("auto", min(n_rows, 10**6), Schema(()), preferred=manifest.form.classifier)
+    usual = Request(form=manifest.form).learner(min(n_rows, 10**6), Schema(()))
     if usual.name == "svm":
         if trees(manifest.label) * manifest.n_rows**2 <= _SVM_WORK:
             return train_on_release(release, "auto", seed, ())

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from veilfit import InputError, ProportionClassifier, VeilfitWarning
-from veilfit.learners.counts.estimator import ProportionPredictor
+from veilfit.learners.logits import LogitModel
 from veilfit.storage.state import Stored
 
 may_be_unsure = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::veilfit.VeilfitWarning")
@@ -214,25 +214,21 @@ def test_a_transposed_table_is_not_taken_for_many_classes():
 
 def test_stored_state_predicts_the_same(crossed):
     model, X, _ = crossed
-    restored = ProportionPredictor.from_state(Stored(model.predictor_.to_state()), 2, 2)
-    assert restored.model.forests
+    restored = LogitModel.from_state(Stored(model.predictor_.to_state()), 2, 2)
+    assert restored.forest
     np.testing.assert_array_equal(restored.scores(X), model.predict_proba(X))
 
 
 @pytest.mark.parametrize(
     ("path", "damage"),
     [
-        (["cell_values"], lambda values: values[1:]),
-        (["cell_values"], lambda values: values * np.nan),
-        (["intercept"], lambda values: values + 1e308),
-        (["forests"], lambda _: None),
-        (["forests", 0, "leaf_values"], lambda values: values + 1e308),
-        (["basis", "terms"], lambda terms: terms[1:]),
-        (["basis", "terms", 0, "knots"], lambda knots: knots[::-1]),
-        (["basis", "terms", 0, "knots"], lambda knots: knots[:0]),
-        (["basis", "terms", 0, "column"], lambda _: 2),
-        (["basis", "terms", 0, "column"], lambda _: 1),
-        (["basis", "rare_columns"], lambda _: np.array([5])),
+        (["effects"], lambda values: values[1:]),
+        (["effects"], lambda values: values * np.nan),
+        (["intercepts"], lambda values: values + 1e308),
+        (["cells"], lambda _: None),
+        (["forest", "leaf_values"], lambda values: values + 1e308),
+        (["knots"], lambda knots: knots[::-1]),
+        (["starts"], lambda starts: starts[1:]),
     ],
 )
 def test_damaged_state_is_refused(crossed, path, damage):
@@ -241,7 +237,7 @@ def test_damaged_state_is_refused(crossed, path, damage):
         holder = holder[step]
     holder[path[-1]] = damage(holder[path[-1]])
     with pytest.raises(InputError, match="damaged"):
-        ProportionPredictor.from_state(Stored(state), 2, 2)
+        LogitModel.from_state(Stored(state), 2, 2)
 
 
 def test_adult_in_groups_of_32(adult):

@@ -1,6 +1,6 @@
 """The piecewise-linear basis: a curve for each number, and a table for each category."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -45,28 +45,57 @@ class Curves:
 
     def weights(self, X: Any) -> sparse.csr_array:
         """Return each row's weight on each slot. A sparse matrix's implicit zeros get none."""
-        slots, rows, places = self.slot_starts, [], []
-        for index, (stored, values) in enumerate(_columns(X)):
-            knots = self.knots_of(index)
-            place = np.fmin(np.interp(values, knots, np.arange(len(knots))), len(knots) - 1)
-            rows.append(stored)
-            places.append(slots[index] + np.where(np.isnan(values), len(knots), place))
-        row, (beyond, slot) = np.concatenate(rows), np.modf(np.concatenate(places))
-        between = beyond > 0
-        cells = np.append(row, row[between]), np.append(slot, slot[between] + 1)
-        return sparse.csr_array(
-            (np.append(1 - beyond, beyond[between]), tuple(part.astype(np.int32) for part in cells)),
-            shape=(X.shape[0], slots[-1]),
+        if sparse.issparse(X):
+            X = sparse.csc_array(X, dtype=np.float64, copy=True)
+            X.sum_duplicates()
+            for column in np.flatnonzero(np.diff(X.indptr)).tolist():
+                values = X.data[X.indptr[column] : X.indptr[column + 1]]
+                values[:] = self._places(column, values)
+            X = X.tocsr()
+            places, starts = X.data, X.indptr
+        else:
+            places = np.column_stack([self._places(*column) for column in enumerate(X.T)]).ravel()
+            starts = np.arange(len(X) + 1) * X.shape[1]
+        slots, weights = np.empty((len(places), 2), np.int32), np.empty((len(places), 2))
+        slots[:, 0], slots[:, 1] = places, np.ceil(places)
+        np.subtract(1, np.subtract(places, slots[:, 0], out=weights[:, 1]), out=weights[:, 0])
+        starts = (2 * starts).astype(np.int32 if weights.size < 2**31 else np.int64)
+        matrix = sparse.csr_array(
+            (weights.ravel(), slots.ravel(), starts), (X.shape[0], self.slot_starts[-1])
+        )
+        matrix.eliminate_zeros()
+        return matrix
+
+    @cached_property
+    def weights_of_zero(self) -> sparse.csr_array:
+        """Those of the value 0, with a row for each column."""
+        n_columns = len(self.starts) - 1
+        return self.weights(
+            sparse.csr_array((np.zeros(n_columns), np.arange(n_columns), np.arange(n_columns + 1)))
+        )
+
+    def relative_to_zero(self, effects: Any) -> Any:
+        """Shift each column's effects so that the value 0 has none, and sparse rows need not be filled in."""
+        return (
+            effects
+            - (self.weights_of_zero @ effects)[
+                np.repeat(np.arange(len(self.starts) - 1), np.diff(self.slot_starts))
+            ]
         )
 
     def add_up(self, X: Any, effects: Floats) -> Floats:
         """Return the sum of each row's effects, given those of the slots."""
-        if not sparse.issparse(X):
-            return self.weights(X) @ effects
-        at_zero = self.weights(np.zeros((1, X.shape[1]))).toarray().T * effects
-        at_zero = np.add.reduceat(at_zero, self.slot_starts[:-1])
-        changes = effects - np.repeat(at_zero, np.diff(self.slot_starts), axis=0)
-        return self.weights(X) @ changes + at_zero.sum(axis=0)
+        if sparse.issparse(X):
+            return self.weights(X) @ self.relative_to_zero(effects) + (self.weights_of_zero @ effects).sum(
+                axis=0
+            )
+        return self.weights(X) @ effects
+
+    def _places(self, column: int, values: Floats) -> Floats:
+        """Return each value's slot, with a fraction for one between knots."""
+        knots, first = self.knots_of(column), self.slot_starts[column]
+        places = np.fmin(np.interp(values, knots, np.arange(len(knots))), len(knots) - 1)
+        return first + np.where(np.isnan(values), len(knots), places)
 
     def to_state(self) -> State:
         return {"knots": self.knots, "starts": self.starts}
@@ -85,14 +114,3 @@ class Curves:
 def dense_columns(X: Any, columns: Any) -> Floats:
     chosen = X[:, np.asarray(columns, dtype=np.int64)]
     return np.asfortranarray(chosen.toarray() if sparse.issparse(X) else chosen, dtype=np.float64)
-
-
-def _columns(X: Any) -> Iterator[tuple[Any, Floats]]:
-    """Yield each column's stored rows and their values."""
-    if sparse.issparse(X):
-        X = sparse.csc_array(X)
-        for start, stop in zip(X.indptr[:-1], X.indptr[1:], strict=True):
-            yield X.indices[start:stop], X.data[start:stop]
-    else:
-        rows = np.arange(len(X))
-        yield from ((rows, values) for values in X.T)

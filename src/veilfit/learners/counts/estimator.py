@@ -1,32 +1,27 @@
 """A classifier that learns from the class counts of groups of rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
 from veilfit.errors import InputError, warn
-from veilfit.learners.additive.cells import CellEffects
-from veilfit.learners.counts.basis import Basis
-from veilfit.learners.counts.likelihood import probabilities
-from veilfit.learners.counts.model import CountModel, fit_counts
-from veilfit.learners.counts.own_rates import GroupColumns
+from veilfit.learners.counts.group_effects import group_columns, with_group_effects
 from veilfit.learners.counts.rows import arrange_rows
 from veilfit.learners.counts.selection import Tallies, count_error, noise_variance
 from veilfit.learners.counts.validation import CountValidation, ecological_caveat
+from veilfit.learners.fitting import Fitted, fit_likelihood
+from veilfit.learners.likelihoods.groups import CountedGroups
+from veilfit.learners.logits import LogitModel, probabilities
 from veilfit.learners.supervision import read_supervision
-from veilfit.learners.trees.forest import Forest
-from veilfit.storage.state import State, Stored
 from veilfit.tables.features.mixed import fit_features, read_features
 
-_BLOCK_ROWS = 2**16
 _MOST_CLASSES = 100
 
 
@@ -38,44 +33,16 @@ def check_class_count(n_classes: int) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class ProportionPredictor:
-    """An additive model, and the trees or the cells' effects on top of it."""
-
-    kind: ClassVar[str] = "proportion"
-    probabilistic: ClassVar[bool] = True
-    embeds_rows: ClassVar[bool] = False
-
-    model: CountModel
-
-    def scores(self, X: Any) -> NDArray[np.float64]:
-        """Return each class's probability, for rows in the form of `Features.values`."""
-        starts = range(0, max(X.shape[0], 1), _BLOCK_ROWS)
-        return np.vstack([probabilities(self.model.logits(X[row : row + _BLOCK_ROWS])) for row in starts])
-
-    def to_state(self) -> State:
-        return {
-            "basis": self.model.basis.to_state(),
-            "cell_values": self.model.cell_values,
-            "intercept": self.model.intercept,
-            "forests": [forest.to_state() for forest in self.model.forests],
-            "effects": [each.to_state() for each in self.model.effects],
-        }
-
-    @classmethod
-    def from_state(cls, stored: Stored, n_features: int, n_classes: int) -> Self:
-        n_logits = 1 if n_classes == 2 else n_classes
-        basis = Basis.from_state(stored.child("basis"), n_features)
-        cell_values = stored.floats("cell_values", (basis.n_cells, n_logits))
-        intercept = stored.floats("intercept", (n_logits,))
-        forests = tuple(Forest.from_state(each, n_features, n_logits) for each in stored.children("forests"))
-        grids = stored.children("effects") if stored.has("effects") else []
-        effects = tuple(CellEffects.from_state(each, n_features, n_logits) for each in grids)
-        parts = (cell_values, intercept, *(f.leaf_values for f in forests), *(e.values for e in effects))
-        stored.require(
-            all((np.abs(part) < 1e100).all() for part in parts), "its logits are too large to add up"
-        )
-        return cls(CountModel(basis, cell_values, intercept, forests, effects))
+def _validation(groups: CountedGroups, fitted: Fitted) -> CountValidation:
+    folds = fitted.folds[fitted.folds >= 0]
+    if not len(folds):
+        return CountValidation(math.nan, math.nan, len(groups))
+    held_out = groups.take(fitted.folds >= 0)
+    shares = np.array([groups.take(fitted.folds != fold).overall_shares() for fold in range(folds.max() + 1)])
+    error = count_error(held_out.totals(probabilities(fitted.held_out_logits)), held_out.counts)
+    return CountValidation(
+        error, count_error(shares[folds] * held_out.sizes[:, None], held_out.counts), len(folds)
+    )
 
 
 class ProportionClassifier(ClassifierMixin, BaseEstimator):
@@ -101,7 +68,7 @@ class ProportionClassifier(ClassifierMixin, BaseEstimator):
     validation_ : CountValidation
         The held-out ``error`` of the counts beside the ``baseline_error`` of the overall rate. ``fit``
         warns unless it ``beats_baseline``.
-    predictor_ : ProportionPredictor
+    predictor_ : LogitModel
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X has column names.
@@ -118,7 +85,7 @@ class ProportionClassifier(ClassifierMixin, BaseEstimator):
     """
 
     classes_: NDArray[Any]
-    predictor_: ProportionPredictor
+    predictor_: LogitModel
     validation_: CountValidation
 
     def __init__(self, *, noise_scale: float = 0.0, max_rounds: int = 300, random_state: Any = None) -> None:
@@ -153,21 +120,14 @@ class ProportionClassifier(ClassifierMixin, BaseEstimator):
         noise = variance * tallies.noise_factors
         rows, arranged = arrange_rows(features.values, tallies.of_row, tallies.counts, noise)
         categorical = features.cardinalities > 0
-        own = GroupColumns.find(rows, categorical, arranged)
-        # The matrices are small, so more threads only wait for each other.
-        with threadpool_limits(1, user_api="blas"):
-            model, held_out = fit_counts(own.hidden(rows), categorical, arranged, int(self.max_rounds), seed)
-            model = own.add_effects(model, rows, arranged)
-
-        self.classes_ = known.classes
-        self.predictor_ = ProportionPredictor(model)
-        if held_out is None:
-            self.validation_ = CountValidation(math.nan, math.nan, len(arranged))
-        else:
-            error, baseline_error = (
-                count_error(each, held_out.given) for each in (held_out.model, held_out.baseline)
-            )
-            self.validation_ = CountValidation(error, baseline_error, len(held_out.given))
+        naming = group_columns(rows, categorical, arranged)
+        # A category that names the groups says nothing else. A number may be a quantity as well.
+        hidden = np.isin(np.arange(len(categorical)), naming) & categorical
+        shown = replace(features, values=np.where(hidden, 0.0, rows) if hidden.any() else rows)
+        fitted = fit_likelihood(shown, arranged, int(self.max_rounds), seed)
+        model = with_group_effects(fitted.model, rows, naming[0], arranged) if naming else fitted.model
+        self.classes_, self.predictor_ = known.classes, replace(model, kind="proportion")
+        self.validation_ = _validation(arranged, fitted)
         if not self.validation_.beats_baseline:
             warn(self.validation_.summary())
         if caveat := ecological_caveat(arranged, self.predictor_.scores(rows)):

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from pandas.util import hash_array
 from scipy import sparse
 
-from veilfit.learners.counts.likelihood import CountedGroups, Floats
+from veilfit.arrays import Floats
+from veilfit.learners.likelihoods.groups import CountedGroups
 
 _LEAST_NOISE = 0.01
 _LARGEST_TILT = 10.0

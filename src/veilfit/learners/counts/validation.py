@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from veilfit.arrays import Floats
 from veilfit.errors import counted
-from veilfit.learners.counts.likelihood import CountedGroups, Floats
-from veilfit.learners.counts.model import N_FOLDS
+from veilfit.learners.likelihoods.groups import CountedGroups
+from veilfit.learners.likelihoods.likelihood import N_FOLDS
 
 # Folds share training groups and choose the complexity, so luck goes further than in one likelihood ratio.
 _LEAST_EVIDENCE = 4.0
@@ -108,7 +109,7 @@ def ecological_caveat(groups: CountedGroups, shares: Floats) -> str | None:
     """Say so if the rows of a group get nearly the same probabilities, though their classes differ."""
     sizes, weights = groups.sizes[:, None], groups.weights[:, None]
     overall, means = groups.overall_shares(), groups.totals(shares) / sizes
-    within = (weights * (shares - np.repeat(means, np.diff(groups.starts), axis=0)) ** 2).sum()
+    within = (weights * (shares - groups.repeat(means)) ** 2).sum()
     spread = within + (sizes * (means - np.average(means, axis=0, weights=groups.sizes)) ** 2).sum()
     rates = np.clip(groups.counts / sizes, 0, 1)
     are_mixed = (sizes * rates * (1 - rates)).sum() > _LEAST_WITHIN * sizes.sum() * (overall @ (1 - overall))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from veilfit.learners.counts.overlapping.loss import Floats
+from veilfit.arrays import Floats
 from veilfit.learners.population import Population, estimate_population
 
 

@@ -1,0 +1,1 @@
+"""What is known about the labels: plain, randomised, counted by group, or counted in overlapping tables."""

@@ -1,1 +1,0 @@
-"""Penalised additive logistic regression."""

@@ -1,1 +1,0 @@
-"""Learning the true labels from labels that randomised response has changed."""
