@@ -2,6 +2,8 @@
 
 import datetime
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from veilfit import InputError, read_table
@@ -63,3 +65,42 @@ def test_bounds_may_be_years_or_hours_and_cover_all_of_their_last_day():
     year = [datetime.date(2024, 1, 1), datetime.date(2024, 12, 31)]
     assert read(["2024-12-31 15:00"], bounds=year) == ["2024-12-31 15:00:00"]
     assert read(["2025-01-01"], bounds=year) == ["2024-12-31 00:00:00"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "code"),
+    [
+        (["999.0", "5"], 999),
+        (["9,999", "5.5"], 9999),
+        (["99,9", "5,5"], 99.9),
+        (["-9.00", "5"], "-9"),
+        (np.float32([99.9, 5]), 99.9),
+        (np.array([999, 5]), 999.0),
+        (pd.to_datetime(["1900-01-01", "2020-01-01"]), "1900-01-01"),
+        (["31.12.9999", "01.02.2020"], datetime.date(9999, 12, 31)),
+        (["00:00:00", "09:30:00"], "00:00"),
+        (["9.0", "x", "y"], 9),
+    ],
+)
+def test_a_missing_code_matches_by_value(cells, code):
+    found = read_table({"v": cells}, schema={"columns": {"v": {"missing": [code]}}}).v
+    assert found.isna().tolist()[:2] == [True, False]
+
+
+def test_a_value_that_only_looks_like_the_missing_code_stays():
+    assert read(["9,999", "5,5"], missing=[9999]) == ["9.999", "5.5"]
+    assert read(["250.10", "V01"], missing=["250.1"]) == ["250.10", "V01"]
+
+
+def test_the_zeros_of_a_code_count_unless_it_was_stored_as_a_number():
+    assert read(["008.45", "8.45", "250.10", "250.1"]) == ["008.45", "8.45", "250.10", "250.1"]
+    assert read(["250.1", "8.45"], categories=["250.10", "008.45"]) == ["nan", "008.45"]
+    assert read([250.1], categories=["250.10", "008.45"]) == ["250.10"]
+    assert read(["0.50", "1.0"], categories=[0.5, 1]) == ["0.5", "1"]
+
+
+def test_a_column_declared_twice_or_dates_with_bounds_of_numbers_are_refused():
+    with pytest.raises(InputError, match='"age" twice'):
+        read_table({"age": [50]}, schema={"columns": {"age": {"missing": [9]}, "Age": {"bounds": [0, 9]}}})
+    with pytest.raises(InputError, match='add type = "date"'):
+        read(["2021-03-04"], bounds=[2020, 2024])

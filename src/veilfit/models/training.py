@@ -26,6 +26,7 @@ from veilfit.storage.recognition import MANIFEST
 from veilfit.storage.state import Stored
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
+from veilfit.tables.label import public_label
 from veilfit.tables.schema import Column, Schema
 
 
@@ -52,6 +53,7 @@ def train_on_release(release: Release, classifier: str, seed: int | None, drop: 
         model = replace(model, predictor=model.predictor.withheld(reason))
     return replace(
         model,
+        schema=manifest.for_new_rows(model.schema),
         method=manifest.method,
         release_id=manifest.release_id,
         guarantee=release.guarantee,
@@ -101,9 +103,7 @@ def fit_model(
         fit = _Fit(predictor, names, (check.summary(),))
     model = Model(
         schema=decoder.released if decoder else schema,
-        label=Column(
-            label.name, "category", tuple(fit.classes), coded_as=label.coded_as, missing=label.missing
-        ),
+        label=replace(public_label(label), categories=tuple(fit.classes)),
         decoder=decoder,
         input=rows.input(LEARNERS[fit.predictor.kind].input),
         predictor=fit.predictor,

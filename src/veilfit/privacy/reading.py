@@ -182,6 +182,7 @@ def _column(name: str, kind: Kind, known: Declared) -> Column:
         missing=known.missing,
         ordered=known.ordered,
         lenient=True,
+        aliases=known.aliases,
     )
 
 

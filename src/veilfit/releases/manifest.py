@@ -20,7 +20,7 @@ from veilfit.tables.schema import Column, Schema
 
 _FIRST_WITH_CHECKSUMS = 3
 
-READING_FIELDS = ("missing", "bounds", "decimal", "day_first", "lenient")
+READING_FIELDS = ("missing", "aliases", "bounds", "decimal", "day_first", "lenient")
 """What a release's columns say of how the owner's cells were read."""
 
 

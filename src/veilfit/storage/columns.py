@@ -18,7 +18,7 @@ def column_state(column: Column) -> State:
     for field in _OPTIONAL:
         if (value := getattr(column, field.name)) != field.default:
             state[field.name] = list(value) if isinstance(value, tuple) else value
-    return state
+    return state | ({"aliases": [list(pair) for pair in column.aliases]} if column.aliases else {})
 
 
 def read_column(stored: Stored) -> Column:
@@ -50,6 +50,12 @@ def read_column(stored: Stored) -> Column:
         stored.require(len(pair) == 2, "a column's bounds are not a pair")
         ends = Stored({"low": pair[0], "high": pair[1]}, stored.origin)
         found["bounds"] = (ends.number("low"), ends.number("high", low=ends.number("low")))
+    if stored.has("aliases"):
+        pairs = stored.items("aliases", list)
+        stored.require(
+            all([*map(type, pair)] == [str, str] for pair in pairs), "an alias is not a pair of texts"
+        )
+        found["aliases"] = tuple(map(tuple, pairs))
     if stored.has("cuts"):
         numbers = (Stored({"cut": cut}, stored.origin) for cut in stored.items("cuts", int, float))
         found["cuts"] = cuts = tuple(float(number.number("cut")) for number in numbers)

@@ -38,6 +38,7 @@ def public_label(label: Column) -> Column:
         missing=label.missing,
         ordered=label.ordered,
         cuts=label.cuts,
+        aliases=label.aliases,
         lacks_classes=label.lacks_classes,
     )
 

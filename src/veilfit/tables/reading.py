@@ -147,7 +147,12 @@ def _label(name: str, found: Survey, known: Declared, habits: Habits) -> Column:
     column = Column(name, "category", known.categories, missing=known.missing)
     fits = [way for way in (".", ",", BOOLEAN) if found.present and not found.reading(way).misfit]
     if known.categories is not None:
-        column = replace(class_column(name, known.categories), missing=known.missing, ordered=known.ordered)
+        column = replace(
+            class_column(name, known.categories),
+            missing=known.missing,
+            ordered=known.ordered,
+            aliases=known.aliases,
+        )
     elif known.kind != "category" and fits:
         signs = {
             sign: place for sign, place in found.signs.items() if sign not in ("sparse", "typed as category")
@@ -244,7 +249,9 @@ def conform(source: Source, schema: Schema, label: Column | None = None) -> Data
     declared = {}
     for column in stored:
         known = source.declared.get(names[column.name], Declared())
-        columns[column.name] = replace(column, missing=(*column.missing, *known.missing))
+        columns[column.name] = replace(
+            column, missing=(*column.missing, *known.missing), aliases=known.aliases or column.aliases
+        )
         declared[names[column.name]] = replace(known, kind=column.kind, missing=columns[column.name].missing)
     surveys, n_rows = survey_table(source, declared)
     habits = Habits.unlike(((c, surveys[names[name]]) for name, c in columns.items()), source.separator)

@@ -41,6 +41,13 @@ def resolve_rules(declared: Mapping[str, Declared], names: Sequence[str]) -> dic
         if name not in kept:
             resolved[name] = replace(known, at_least=None, only_if=())
             continue
+        if known.optional:
+            places = name_positions(known.depends_on, names)
+            absent = {other for other, place in zip(known.depends_on, places, strict=True) if place < 0}
+            only_if = tuple(rule for rule in known.only_if if rule[0] not in absent)
+            known = replace(
+                known, at_least=None if known.at_least in absent else known.at_least, only_if=only_if
+            )
         resolved[name] = replace(
             known,
             at_least=None if known.at_least is None else find(known.at_least, name, "at_least"),

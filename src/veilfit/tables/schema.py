@@ -56,6 +56,10 @@ class Declared:
     """Whether the column names or numbers people, so that it is never released or trained on."""
     lenient: bool = False
     """Whether a cell that does not fit is missing, and not a reason to refuse the table."""
+    aliases: tuple[tuple[str, str], ...] = ()
+    """Other spellings, each with the category that it stands for."""
+    optional: bool = False
+    """Whether the table may lack this column, and those that its rules name."""
 
     @property
     def may_mean_years(self) -> bool:
@@ -102,6 +106,8 @@ class Column:
     """Whether a cell that does not fit is missing in new rows too, as it was under a guarantee."""
     lacks_classes: bool = False
     """For a label, whether a noisy count showed rows whose classes are too rare to be among `categories`."""
+    aliases: tuple[tuple[str, str], ...] = ()
+    """Declared other spellings, each with the category that it stands for."""
 
     @property
     def is_category(self) -> bool:

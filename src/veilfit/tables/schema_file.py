@@ -5,6 +5,7 @@ import math
 import sys
 import tomllib
 from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 from os import PathLike
@@ -25,7 +26,7 @@ SchemaLike = str | PathLike[str] | Mapping[str, Any]
 _KEYS = (
     *("type", "bounds", "categories", "ordered", "decimals"),
     *("decimal", "day_first", "missing", "at_least", "only_if"),
-    *("cuts", "step", "identifier"),
+    *("cuts", "step", "identifier", "aliases"),
 )
 _MOST_DECIMALS = 15
 _NUMBER = int | float | np.integer | np.floating
@@ -55,11 +56,14 @@ def read_schema(schema: SchemaLike | None) -> dict[str, Declared]:
         except (ValueError, RecursionError) as error:
             raise InputError(f"{origin} is not valid TOML in UTF-8: {error}.") from None
     columns = content.get("columns")
-    if set(content) != {"columns"} or not isinstance(columns, Mapping):
+    if set(content) - {"optional"} != {"columns"} or not isinstance(columns, Mapping):
         raise InputError(
             f"{origin} must hold one section for each column, such as [columns.age], and no other."
         )
-    return {str(name): _declared(entry, f'{origin}, column "{name}"') for name, entry in columns.items()}
+    if not isinstance(optional := content.get("optional", False), bool):
+        raise InputError(f"{origin}: optional must be true or false.")
+    declared = {str(name): _declared(entry, f'{origin}, column "{name}"') for name, entry in columns.items()}
+    return {name: replace(known, optional=optional) for name, known in declared.items()}
 
 
 def _declared(entry: Any, where: str) -> Declared:
@@ -114,7 +118,21 @@ def _declared(entry: Any, where: str) -> Declared:
         cuts=_cuts(entry["cuts"], kind or implied, bounds, where) if "cuts" in entry else (),
         step=_step(entry, kind or implied, bounds, where) if "step" in entry else None,
         identifier=entry.get("identifier", False),
+        aliases=_aliases(entry["aliases"], categories or (), where) if "aliases" in entry else (),
     )
+
+
+def _aliases(given: Any, categories: tuple[str, ...], where: str) -> tuple[tuple[str, str], ...]:
+    pairs = (
+        [(spell(k).strip(), spell(v).strip()) for k, v in given.items()] if isinstance(given, Mapping) else []
+    )
+    if not pairs or not {category for _, category in pairs} <= set(categories):
+        raise InputError(
+            f'{where}: aliases must give other spellings of listed categories, as {{ F = "female" }}.'
+        )
+    if set(map(fold, categories)) & {fold(other) for other, _ in pairs}:
+        raise InputError(f"{where}: an alias cannot be a category too.")
+    return tuple(pairs)
 
 
 def _conditions(rule: Any, where: str) -> tuple[tuple[str, tuple[str, ...]], ...]:

@@ -27,7 +27,7 @@ from veilfit.tables.formats.workbook import SheetPart
 from veilfit.tables.formats.written import WrittenCsv
 from veilfit.tables.schema import Column, Declared, Kind
 from veilfit.tables.schema_file import SchemaLike, read_schema
-from veilfit.tables.spelling import find_name, fold
+from veilfit.tables.spelling import as_words, find_name, fold
 from veilfit.tables.spool import Spool
 from veilfit.tables.threads import map_in_threads
 from veilfit.tables.types.conversion import stored_kind
@@ -231,8 +231,14 @@ def open_source(
 def _by_column(declared: Mapping[str, Declared], names: Sequence[str]) -> dict[str, Declared]:
     """Spell the schema's names as the table does."""
     sections: dict[str, str] = {}
-    exact = set(names)
-    for section in declared:
+    exact, loose = set(names), set(map(as_words, names))
+    present = [name for name, known in declared.items() if not known.optional or as_words(name) in loose]
+    if declared and not present:
+        raise InputError(
+            f"The table has none of the schema's columns, such as {listing(declared, 3)}. Give it the names that "
+            "the codebook has."
+        )
+    for section in present:
         name = section if section in exact else find_name(section, names, "--schema")
         if sections.setdefault(name, section) != section:
             raise InputError(

@@ -40,7 +40,7 @@ def spell(value: object) -> str:
     return str(value)
 
 
-def _as_words(text: str) -> str:
+def as_words(text: str) -> str:
     return fold(re.sub(r"[_-]", " ", text))
 
 
@@ -91,7 +91,7 @@ def category_positions(
 
 def name_positions(names: Sequence[str], available: Sequence[str]) -> list[int]:
     """Return each name's place among a table's columns, or -1. No column answers to two names."""
-    found = _positions(names, available, (str, fold, _as_words))
+    found = _positions(names, available, (str, fold, as_words))
     owners: dict[int, str] = {}
     for name, position in zip(names, found, strict=True):
         if position >= 0 and (position not in owners or name == available[position]):

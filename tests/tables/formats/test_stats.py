@@ -84,3 +84,48 @@ def test_without_the_extra_the_message_names_it(labelled, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
     with pytest.raises(InputError, match=r"(Stata|SPSS).*\[stats\]"):
         read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("format", "display", "number", "moment"),
+    [
+        ("dta", "%tm", 700, "2018-05-01"),
+        ("dta", "%tq", -1, "1959-10-01"),
+        ("dta", "%th", 121, "2020-07-01"),
+        ("dta", "%tw", 60 * 52 + 2, "2020-01-15"),
+        ("dta", "%ty", 2020, "2020-01-01"),
+        ("dta", "%tdnn/dd/CCYY", 366, "1961-01-01"),
+        ("dta", "%tcCCYY-NN-DD_HH:MM", 86_401_000, "1960-01-02 00:00:01"),
+        ("sav", "MOYR8", 18 * 86_400, "1582-11-01"),
+        ("xport", "YYQ6.", 91, "1960-04-01"),
+        ("xport", "DTDATE9.", 86_400, "1960-01-02"),
+    ],
+)
+def test_a_period_is_the_date_it_starts_on_and_a_far_one_is_missing(
+    tmp_path, format, display, number, moment
+):
+    write = getattr(pyreadstat, f"write_{format}")
+    write(
+        pd.DataFrame({"A": [number, 1e17], "B": [1, 2]}), str(tmp_path / "t"), variable_format={"A": display}
+    )
+    with pytest.warns(VeilfitWarning, match="outside the years"):
+        assert cells(read_table(tmp_path / "t").A) == [pd.Timestamp(moment), None]
+    assert read_table(tmp_path / "t", schema={"columns": {"A": {"type": "number"}}}).A[0] == number
+
+
+def test_a_duration_does_not_wrap_round_at_a_day(tmp_path):
+    for seconds, expected in ((3_600.0, datetime.time(1)), (90_000.0, 90_000)):
+        pyreadstat.write_sav(
+            pd.DataFrame({"a": [seconds]}), str(tmp_path / "t"), variable_format={"a": "TIME8"}
+        )
+        assert cells(read_table(tmp_path / "t").a) == [expected]
+
+
+@pytest.mark.parametrize("format", ["dta", "por", "xport"])
+def test_the_limit_on_cells_holds_whether_or_not_a_file_states_its_rows(tmp_path, monkeypatch, format):
+    getattr(pyreadstat, f"write_{format}")(pd.DataFrame({"A": np.ones(500), "B": 2.0}), str(tmp_path / "t"))
+    monkeypatch.setattr("veilfit.tables.limits.STATS_CELLS", 2_000)
+    assert len(read_table(tmp_path / "t")) == 500
+    monkeypatch.setattr("veilfit.tables.limits.STATS_CELLS", 999)
+    with pytest.raises(InputError, match="the limit is 999"):
+        read_table(tmp_path / "t")

@@ -4,7 +4,7 @@ import datetime
 import json
 import re
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from veilfit.errors import counted
@@ -24,6 +24,7 @@ _HEAD = """\
 
 [columns]
 """
+_OPTIONAL = ("", "optional = true  # A table may lack any of these columns.", "")
 _LINE_LENGTH = 98
 
 
@@ -33,8 +34,14 @@ def draft(source: Source) -> str:
     return "\n".join([_HEAD, *sections])
 
 
-def schema_text(columns: Mapping[str, Mapping[str, Any]], heading: str) -> str:
-    """Write each column's keys as a schema file, under a comment.
+def schema_text(
+    columns: Mapping[str, Mapping[str, Any]],
+    heading: str,
+    remarks: Mapping[str, Sequence[str]] | None = None,
+    *,
+    optional: bool = False,
+) -> str:
+    """Write each column's keys as a schema file, under a comment. With `optional`, a table may lack any column.
 
     >>> print(schema_text({"body mass": {"bounds": [10, 80.5], "only_if": {"seen": ["yes"]}}}, "Ours."), end="")
     # Ours.
@@ -44,9 +51,10 @@ def schema_text(columns: Mapping[str, Mapping[str, Any]], heading: str) -> str:
     bounds = [10, 80.5]
     only_if = { seen = ["yes"] }
     """
-    lines = [*_remark(heading), "[columns]"]
+    lines = [*_remark(heading), *(_OPTIONAL if optional else ()), "[columns]"]
     for name, keys in columns.items():
-        lines += ["", f"[columns.{_key(name)}]", *_assignments(keys)]
+        comments = [line for remark in (remarks or {}).get(name, ()) for line in _remark(remark)]
+        lines += ["", f"[columns.{_key(name)}]", *comments, *_assignments(keys)]
     return "".join(f"{line}\n" for line in lines)
 
 

@@ -9,7 +9,7 @@ from veilfit.tables.formats.delimited import DelimitedPart
 from veilfit.tables.formats.feather import FeatherPart
 from veilfit.tables.formats.options import ReadOptions
 from veilfit.tables.formats.parquet import ParquetPart
-from veilfit.tables.formats.stats import read_stats
+from veilfit.tables.formats.stats import READERS, read_stats
 from veilfit.tables.formats.svmlight import SvmlightPart, is_svmlight
 from veilfit.tables.formats.text import TextFile
 from veilfit.tables.formats.workbook import read_workbook
@@ -86,6 +86,15 @@ def open_file(path: Path, options: ReadOptions) -> Part:
             return SvmlightPart(file, 1, 2, any_index=True, lenient=True)
         return SvmlightPart.open(file, lenient=options.strict)
     return DelimitedPart.open(file, head, options)
+
+
+def statistics_format(path: Path) -> str | None:
+    """Name the format of a Stata, SPSS or SAS file, or return None for any other."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as stream:
+        format = _matching(_SIGNATURES, stream.read(4096))
+    return format if format in READERS else None
 
 
 def _matching(signatures: dict[str, bytes], start: bytes) -> str | None:

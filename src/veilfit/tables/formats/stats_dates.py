@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from veilfit.tables.schema import SECONDS_A_DAY
+from veilfit.tables.schema import SECONDS_A_DAY, Kind
 
 _FIRST, _END = np.datetime64("0001-01-01", "us"), np.datetime64("10000-01-01", "us")
 _MICROSECONDS = {"millisecond": 1e3, "second": 1e6, "day": 1e6 * SECONDS_A_DAY}
@@ -23,6 +23,13 @@ class Clock:
     unit: Literal["millisecond", "second", "day", "week", "month", "quarter", "half", "year"]
     epoch: str | None
     """None for a time of day."""
+    whole_days: bool = False
+
+    @property
+    def kind(self) -> Kind:
+        if self.epoch is None:
+            return "time"
+        return "datetime" if self.unit.endswith("second") and not self.whole_days else "date"
 
     def read(self, numbers: NDArray[np.float64]) -> pa.Array:
         """Return the moment at which each period starts, with null for one outside the years 1 to 9999.
@@ -68,7 +75,8 @@ _FORMATS = {
         r"%-?ty.*": Clock("year", "0000-01-01"),
     },
     "SPSS": {
-        r"([AEJS]?DATE|QYR|MOYR|WKYR|DATETIME|YMDHMS)[\d.]*": Clock("second", _GREGORIAN),
+        r"([AEJS]?DATE|QYR|MOYR|WKYR)[\d.]*": Clock("second", _GREGORIAN, whole_days=True),
+        r"(DATETIME|YMDHMS)[\d.]*": Clock("second", _GREGORIAN),
         r"D?TIME[\d.]*": Clock("second", None),
     },
     "SAS": {

@@ -237,6 +237,8 @@ def _fitting(numbers: NDArray[np.float64], kind: Kind) -> NDArray[np.float64]:
 
 def category_names(spellings: Spellings, column: Column) -> list[str | None]:
     """Return the category that each spelling names, or None where it is missing."""
+    if column.aliases:
+        spellings = _without_aliases(spellings, column)
     if column.cuts:
         return _classes_of_numbers(spellings, column)
     if column.coded_as != "category":
@@ -246,6 +248,18 @@ def category_names(spellings: Spellings, column: Column) -> list[str | None]:
     absent = spellings.missing(column.missing, category=True)
     texts = spellings.text.to_pylist()
     return [None if gone and text not in known else text for text, gone in zip(texts, absent, strict=True)]
+
+
+def _without_aliases(spellings: Spellings, column: Column) -> Spellings:
+    texts, (others, categories) = spellings.text.to_pylist(), zip(*column.aliases, strict=True)
+    # A category's own name comes first, and so does a declared missing value.
+    places = category_positions(texts, [*others, *dict.fromkeys(categories)])
+    absent = set(map(fold, column.missing))
+    named = [
+        categories[place] if 0 <= place < len(others) and fold(text) not in absent else text
+        for text, place in zip(texts, places, strict=True)
+    ]
+    return replace(spellings, text=pa.array(named, pa.string()))
 
 
 def _classes_of_numbers(spellings: Spellings, column: Column) -> list[str | None]:

@@ -25,7 +25,9 @@ def infer_column(name: str, found: Survey, known: Declared, habits: Habits) -> C
     """Type a column of a table that is read for the first time."""
     kind = known.kind or _kind(name, found, known)
     if kind == "category":
-        listed = Column(name, kind, known.categories, missing=known.missing, ordered=known.ordered)
+        listed = Column(
+            name, kind, known.categories, missing=known.missing, ordered=known.ordered, aliases=known.aliases
+        )
         return with_categories(listed, found, known)
     start = Column(name, kind, bounds=known.bounds, missing=known.missing, sparse="sparse" in found.signs)
     remedy = "Correct the cell, or declare the column a category in --schema."

@@ -1,0 +1,1 @@
+"""Schemas from codebooks, which describe a table without holding a row of it."""
