@@ -62,8 +62,12 @@ LEARNERS = {
         ),
     )
 }
+STORED = LEARNERS | {"private": Learner("private", 0, "fourier:FourierModel")}
+"""What a model's file may hold. `private` is trained on a private table, and never on rows in memory."""
 
 
 def check_name(name: str) -> None:
+    if name == "private":
+        raise InputError("The private classifier needs --epsilon, such as --epsilon 1.")
     if name != "auto" and name not in LEARNERS:
         raise InputError(f'There is no classifier "{name}". {suggestion(str(name), ["auto", *LEARNERS])}')

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from veilfit.errors import InputError, one_or_more, warn
 from veilfit.learners.predictor import Predictor
-from veilfit.models.classifiers import LEARNERS
+from veilfit.models.classifiers import STORED
 from veilfit.models.decision import Decision, find_class, warn_of_unpredicted
 from veilfit.models.evaluation import Tally, find_label
 from veilfit.models.explaining.explain import explain
@@ -24,7 +24,7 @@ from veilfit.models.inputs import Input, read_input
 from veilfit.models.known_counts import KnownCounts
 from veilfit.models.profile import Profile
 from veilfit.models.results import Evaluation
-from veilfit.privacy.guarantee import GuaranteeKind
+from veilfit.privacy.guarantee import Guarantee, GuaranteeKind, Unit
 from veilfit.releases.forms import ROWS, Decoder, RowMap
 from veilfit.releases.key import Key, open_key
 from veilfit.releases.registry import METHODS
@@ -77,6 +77,10 @@ class Model:
     profile: Profile | None = None
     guarantee: str = "none"
     statement: str = ""
+    claim: Guarantee | None = None
+    """The epsilon, delta and unit of a model that was trained with an epsilon."""
+    account: Mapping[str, Any] | None = None
+    """And what its budget was spent on."""
 
     def __repr__(self) -> str:
         return f"<veilfit {self.classifier} model of {len(self.schema):,} columns and {len(self.classes):,} classes>"
@@ -221,6 +225,9 @@ class Model:
             "profile": self.profile and self.profile.to_state(),
             "guarantee": self.guarantee,
             "statement": self.statement,
+            "claim": self.claim
+            and {name: getattr(self.claim, name) for name in ("epsilon", "delta", "unit")},
+            "account": self.account,
         }
         with writing(model_output(path, force)) as (draft,):
             write_archive(draft, "model", state)
@@ -235,7 +242,7 @@ def model_output(path: PathName, force: bool, inputs: Collection[Path] = ()) -> 
 
 
 def read_model(stored: Stored) -> Model:
-    learner = LEARNERS[stored.text("classifier", LEARNERS)]
+    learner = STORED[stored.text("classifier", STORED)]
     schema, label = read_columns(stored), read_column(stored.child("label"))
     classes = label.categories or ()
     stored.require(
@@ -263,7 +270,15 @@ def read_model(stored: Stored) -> Model:
         profile=profile,
         guarantee=stored.text("guarantee", get_args(GuaranteeKind)) if stored.has("guarantee") else "none",
         statement=stored.text("statement") if stored.has("statement") else "",
+        claim=_read_claim(stored.child("claim")) if stored.has("claim") else None,
+        account=stored.child("account").values if stored.has("account") else None,
     )
+
+
+def _read_claim(stored: Stored) -> Guarantee:
+    epsilon, delta = stored.number("epsilon", low=0), stored.number("delta", low=0)
+    unit: Unit = "person" if stored.text("unit", get_args(Unit)) == "person" else "row"
+    return Guarantee("differential privacy", epsilon, delta, unit)
 
 
 def _require_probabilities(model: Model, purpose: str) -> None:

@@ -42,7 +42,10 @@ class Guarantee:
     @property
     def statement(self) -> str:
         """The guarantee in plain words."""
-        return " ".join(filter(None, [self._claim(), self.terms]))
+        return self.statement_of("release")
+
+    def statement_of(self, output: str) -> str:
+        return " ".join(filter(None, [self._claim(output), self.terms]))
 
     def warn_of_large_delta(self, n_units: int) -> None:
         """Warn the owner if delta is too large for a table of this many rows or people."""
@@ -53,15 +56,30 @@ class Guarantee:
                 "someone is exposed."
             )
 
-    def _claim(self) -> str:
+    def _claim(self, output: str) -> str:
         if self.kind == "none":
-            return "This release gives no formal privacy guarantee."
+            return f"This {output} gives no formal privacy guarantee."
         if self.epsilon is None:
             return ""
-        bound = f"changes the chance of any release by a factor of at most exp({self.epsilon:g})"
+        bound = f"changes the chance of any {output} by a factor of at most exp({self.epsilon:g})"
         bound += f", plus {self.delta:g}." if self.delta else "."
         if self.kind == "label differential privacy":
             changed = "one row's label" if self.unit == "row" else "all of one person's labels"
             return f"Only the label is protected: changing {changed} {bound}"
         changed = "one row" if self.unit == "row" else "all of one person's rows"
         return f"Adding or removing {changed} of the private table {bound}"
+
+
+def differential_privacy(epsilon: float, delta: float, unit: Unit, opening: str) -> Guarantee:
+    """Return the guarantee of whatever is made from a `PrivateTable`. `opening` starts its terms."""
+    one = (
+        "A person is all the rows with one id; those with no id are left out. "
+        if unit == "person"
+        else "A person with several rows is protected less. "
+    )
+    terms = (
+        f"{opening} {one}Treated as public are the columns' names, the types that the file's format stores, "
+        "the schema and the options, and that the file is well formed. Patterns that hold for many people are "
+        "not hidden, and the privacy losses of several releases and models add up."
+    )
+    return Guarantee("differential privacy", float(epsilon), float(delta), unit, terms)

@@ -8,7 +8,7 @@ import numpy as np
 
 from veilfit.errors import counted, listing, warn
 from veilfit.privacy.axes import Integers
-from veilfit.privacy.guarantee import Guarantee, Unit
+from veilfit.privacy.guarantee import Guarantee, Unit, differential_privacy
 from veilfit.privacy.reading import open_private
 from veilfit.privacy.table import PrivateTable
 from veilfit.releases.method import Method, check_option, unit_of
@@ -43,17 +43,7 @@ class NewRows(Method):
             check_option("rows", self.rows, 1, _MOST_ROWS, whole=True)
 
     def promise(self, unit: Unit) -> Guarantee:
-        one = (
-            "A person is all the rows with one id; those with no id are left out. "
-            if unit == "person"
-            else "A person with several rows is protected less. "
-        )
-        terms = (
-            f"{self.terms} {one}Treated as public are the columns' names, the types that the file's format stores, "
-            "the schema and the options, and that the file is well formed. Patterns that hold for many people are "
-            "not hidden, and the privacy losses of several releases add up."
-        )
-        return Guarantee("differential privacy", float(self.epsilon), float(self.delta), unit, terms)
+        return differential_privacy(self.epsilon, self.delta, unit, self.terms)
 
     def read(self, source: "Source", label: str | None) -> PrivateTable:
         return open_private(source, label, self.promise(unit_of(source)), self.most_attributes)
