@@ -53,6 +53,19 @@ def test_a_total_is_not_taken_for_a_class():
         rates(CLICKS.assign(displays=3), out_of="displays")
 
 
+def test_suppressed_counts_of_a_rare_class_are_bounded_in_groups_too():
+    labels = np.where(np.random.default_rng(3).random(2400) < np.where(SMOKES, 0.08, 0.01), "ill", "well")
+    counts = pd.crosstab(ROWS["ward"], labels)
+    is_small = counts["ill"] < 5
+    assert is_small.mean() > 0.6
+    one_hidden = counts.astype(object).assign(ill=counts["ill"].astype(object).mask(is_small, "<5"))
+    np.testing.assert_allclose(rates(one_hidden), rates(counts))
+    both_hidden = one_hidden.assign(well=one_hidden["well"].mask(is_small))
+    assert rates(both_hidden) @ [1 - SMOKES.mean(), SMOKES.mean()] == pytest.approx(
+        np.mean(labels == "ill"), rel=0.2
+    )
+
+
 def test_groups_with_no_rows_or_no_one_counted_are_left_out():
     counts = pd.concat([COUNTS.mul(COUNTS.index != 0, axis=0), COUNTS[:1].rename(index={0: 99})])
     with (

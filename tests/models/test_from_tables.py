@@ -225,7 +225,7 @@ def moved(table, amount):
     ("table", "options", "cause"),
     [
         (TABLES[1].rename(columns={"region": "regoin"}), {}, 'keyed by "regoin".*Did you mean "region"'),
-        (TABLES[1].assign(year=2024), {}, 'classes .*"year"'),
+        (TABLES[1].assign(ill=2 * TABLES[1]["ill"], year=2024), {}, 'classes .*"year"'),
         (TABLES[1].rename(columns={"region": "a", "sex": "b"}), {}, "not a column of the rows"),
         (moved(TABLES[1], 1), {}, "contradict.*--noise-sd"),
         (moved(TABLES[1], 40), {"noise_sd": 3}, "contradict.*more than --noise-sd explains"),

@@ -35,6 +35,11 @@ def test_a_total_stands_for_the_other_class():
     np.testing.assert_allclose(known.adjust(np.full((6, 2), 0.5))[:, 0], [0.25, 1, 0.25, 1, 0.25, 0.25])
 
 
+def test_a_suppressed_count_is_what_the_rows_leave():
+    counts = {"ward": ["b", "007"], "ill": ["2", "<3"], "well": ["<3", "3"], "All persons": [2, 4]}
+    np.testing.assert_allclose(chances_of_ill(counts), [0.25, 1, 0.25, 1, 0.25, 0.25])
+
+
 def test_rows_with_no_counts_keep_their_predictions():
     with pytest.warns(VeilfitWarning, match="4 rows"):
         chances = chances_of_ill({"ward": ["b"], "ill": [2], "well": [0]})
@@ -44,12 +49,12 @@ def test_rows_with_no_counts_keep_their_predictions():
 @pytest.mark.parametrize(
     ("counts", "cause"),
     [
-        ({"ward": ["b"], "ill": [3], "well": [-1]}, 'negative count for group "b"'),
-        ({"ward": ["007"], "ill": [1], "well": [1]}, 'fewer than the number of rows in group "007"'),
+        ({"ward": ["b"], "ill": [3], "well": [-1]}, 'negative count for ward "b"'),
+        ({"ward": ["007"], "ill": [1], "well": [1]}, 'fewer than the number of rows for ward "007"'),
         ({"ward": ["b"], "ill": [0.2], "well": [0.3]}, "do not add up to 1"),
         ({"ward": ["b"], "yes": [1], "no": [1]}, "the model's classes are"),
-        ({"ward": ["c"], "ill": [1], "well": [1]}, "none of the groups"),
-        ({"ward": ["b", "b", "007", "c", "d"], "ill": [1] * 5, "well": [3] * 5}, "more than once"),
+        ({"ward": ["c"], "ill": [1], "well": [1]}, "No row is in any cell"),
+        ({"ward": ["b", "b", "007", "c", "d"], "ill": [1] * 5, "well": [3] * 5}, "more than one line"),
     ],
 )
 def test_faults_are_named(counts, cause):

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from veilfit.errors import InputError, check_seed, flag, listing
+from veilfit.models.choice import Request
 from veilfit.models.classifiers import check_name
 from veilfit.models.from_counts import CountOptions, train_on_counts
-from veilfit.models.from_tables import train_on_tables
 from veilfit.models.model import Model
 from veilfit.models.training import train_on_release, train_on_table
 from veilfit.releases.release import Release, read_release
@@ -123,11 +123,8 @@ def train(
         if classifier == "logistic":
             warn_of_repeated_ids(source, left_out_only=True)
         return train_on_table(training_rows(source, name), classifier, seed)
-    options = CountOptions(classifier, float(noise_sd or 0), out_of, seed, encoding)
-    if group_by is None:
-        return train_on_tables(source, name, tables, options)
-    dataset = training_rows(source, name, [group_by], partly=True)
-    return train_on_counts(dataset, dataset.schema.find(group_by, "--group-by").name, tables[0], options)
+    options = CountOptions(group_by, float(noise_sd or 0), out_of, encoding)
+    return train_on_counts(source, name, tables, options, Request(classifier, seed))
 
 
 def _tables_of_counts(counts: Any, group_by: str | None, noise_sd: Any, out_of: str | None) -> list[Any]:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from veilfit.tables.bands import fit_together, parse_bands
+from veilfit.counts.bands import fit_together, parse_bands
 
 
 @pytest.mark.parametrize(
@@ -24,6 +24,11 @@ from veilfit.tables.bands import fit_together, parse_bands
         ("-10--5", [-10, -5], [-4]),
         ("$10,000 to $14,999", [10_000, 14_999], [15, 15_000]),
         ("[20,30)", [20], [30]),
+        ("Y_LT30", [29.9], [30]),
+        ("Y30-49", [30, 49], [50]),
+        ("Y30T49", [30, 49], [50]),
+        ("Y_GE65", [65], [64.9]),
+        ("Y7", [7], [8]),
         ("7", [7], [7.1]),
     ],
 )

@@ -1,4 +1,4 @@
-"""Counts that cannot be right: negative ones, and tables that contradict each other."""
+"""Counts that cannot be right: negative ones, too few for the rows, and tables that contradict each other."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,29 +6,50 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from veilfit.errors import InputError
+from veilfit.arrays import Floats, Integers
+from veilfit.counts.matching import PlacedTable
+from veilfit.counts.scaling import counted_population
+from veilfit.counts.table import ROUNDING, CountTable
+from veilfit.errors import InputError, counted, warn
 from veilfit.learners.population import tolerance
-from veilfit.models.table_cells import PlacedTable
-from veilfit.tables.marginals import CountTable
-
-Floats = NDArray[np.float64]
 
 _IF_NOISY = "If noise was added or the counts were rounded, give its standard deviation with --noise-sd."
+_LEAST_COUNTED = 0.98
+"""A table may count a few people fewer than there are rows, as when it leaves out those with no answer."""
 
 
 def refuse_impossible(table: CountTable) -> None:
-    """Check a table of exact counts by itself."""
-    least = np.maximum(table.low, 0).sum(axis=1)
-    for faulty, fault in (
-        ((table.high < 0).any(axis=1) | (table.totals < 0), "has a negative count"),
-        (least > table.totals * (1 + 1e-9), "counts more in its classes than in its total"),
-    ):
-        if faulty.any():
+    """Check a table of exact counts or shares by itself."""
+    remedy = f"Correct it. {_IF_NOISY}"
+    table.refuse((table.high < 0).any(axis=1) | (table.totals < 0), "has a negative count", remedy)
+    if (whole := table.whole) is None:
+        table.refuse(
+            table.least > table.totals * (1 + 1e-9), "counts more in its classes than in its total", remedy
+        )
+    else:
+        gaps = table.least / whole - 1
+        faulty = (gaps > ROUNDING) | (table.is_given.all(axis=1) & (gaps < -ROUNDING) & (table.least > 0))
+        table.refuse(faulty, f"has shares that do not add up to {whole:.0f}", "Give every class's share.")
+
+
+def check_sizes(tables: Sequence[CountTable], noise: float) -> float:
+    """Compare tables with the rows. Return the people counted for each row."""
+    populations = {table: counted_population(table, noise) for table in tables if table.whole is None}
+    ratios = [population.ratio for population in populations.values()] or [1.0]
+    for table, population in populations.items():
+        if population.ratio < _LEAST_COUNTED:
             raise InputError(
-                f"{table.origin} {fault} for {table.name(faulty.argmax())}. Correct it. {_IF_NOISY}"
+                f"{table.origin} counts only {population.ratio:.0%} as many people as its cells have rows. Add any "
+                "missing class. If it counts a sample of the rows, give shares."
             )
+        if (outliers := population.is_outlier).any():
+            warn(
+                f"{table.origin} and the rows disagree on the size of {counted(int(outliers.sum()), 'cell')}, such as "
+                f"{table.name(outliers.argmax())}, by more than noise or random sampling explains. The rates of "
+                "those cells are used. Check that the rows are the people counted, or a random sample."
+            )
+    return max(float(np.median(ratios)), 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +60,14 @@ class _Margin:
     low: Floats
     high: Floats
     variances: Floats
-    cells: NDArray[np.int64]
+    cells: Integers
     """A cell in each part, by which to name it."""
 
 
-def refuse_contradictions(tables: Sequence[PlacedTable], X: Floats, noise: float, *, is_sample: bool) -> None:
+def refuse_contradictions(tables: Sequence[PlacedTable], X: Floats, noise: float) -> None:
     """Compare the tables' totals of each class: overall, and by each key that they share."""
+    tables = [table for table in tables if table.whole is None]
+    is_sample = any(counted_population(table, noise).ratio > 1 for table in tables)
     margins: dict[Any, list[_Margin]] = defaultdict(list)
     keys: dict[Any, list[str]] = defaultdict(list)
     for placed in tables:
@@ -62,31 +85,30 @@ def refuse_contradictions(tables: Sequence[PlacedTable], X: Floats, noise: float
 
 
 def _margins(
-    placed: PlacedTable, X: Floats, noise: float, is_sample: bool
+    table: PlacedTable, X: Floats, noise: float, is_sample: bool
 ) -> Iterator[tuple[Any, str, _Margin]]:
-    table, on_grid = placed.table, len(placed.grid)
-    is_outside = placed.of_row == on_grid
-    outside = np.array([placed.n_outside])
+    outside = np.array([table.is_outside.sum()])
     yield None, "", _margin(table, np.zeros(len(table.low), np.int64), outside, noise, is_sample)
     # With a sample, the rows cannot show that a table lists all of a level's cells.
     for key, axis, levels in (
-        () if is_sample else zip(table.keys, placed.grid.axes, placed.grid.cells.T, strict=True)
+        () if is_sample else zip(table.keys, table.grid.axes, table.grid.cells.T, strict=True)
     ):
-        strays = axis.levels(X[is_outside, axis.column])
+        strays = axis.levels(X[table.is_outside, axis.column])
         outside = np.bincount(strays[strays >= 0], minlength=axis.n_levels)
-        yield axis.identity, key, _margin(table.take(np.arange(on_grid)), levels, outside, noise, False)
+        yield (
+            axis.identity,
+            key,
+            _margin(table.take(np.arange(len(table.grid))), levels, outside, noise, False),
+        )
 
 
-def _margin(
-    table: CountTable, parts: NDArray[np.int64], outside: NDArray[np.int64], noise: float, is_sample: bool
-) -> _Margin:
+def _margin(table: CountTable, parts: Integers, outside: Integers, noise: float, is_sample: bool) -> _Margin:
     """Add up cells by part. `outside` counts each part's rows that are in no cell."""
 
     def added(values: Floats) -> Floats:
         return np.column_stack([np.bincount(parts, column, len(outside)) for column in values.T])
 
-    # A hidden count is not negative, whatever noise the published ones have.
-    low = added(np.where(table.low == table.high, table.low, np.maximum(table.low, 0)))
+    low = added(np.where(table.is_given, table.low, np.maximum(table.low, 0)))
     high = added(table.high) + np.where(is_sample & (outside > 0), np.inf, outside)[:, None]
     cells = np.zeros(len(outside), np.int64)
     cells[parts] = np.arange(len(parts))

@@ -12,18 +12,19 @@ from veilfit.tables.spelling import fold
 from veilfit.tables.types.numbers import parse_numbers
 
 _NUMBER = r"([-+]?[$€£¥]? ?(?:inf|[.,]?\d(?:[\d.,'’ ]*\d)?(?:e[-+]?\d+)?) ?[%€]?)"
-_UNITS = re.compile(r"(?<![a-z])(years?|yrs?|old|aged?|of|days?|hours?|from)(?![a-z])|岁")
+_UNITS = re.compile(r"(?<![a-z])(years?|yrs?|old|aged?|of|days?|hours?|from)(?![a-z])|岁|^y(_|(?=\d))")
+"""Words to pass over, and the Y with which Eurostat's and the OECD's codes of ages start: Y_LT30, Y30-49, Y30T49."""
 _FORMS = [
     (re.compile(pattern.replace("N", _NUMBER).replace("_", " ?")), ends)
     for pattern, ends in (
         ("N", "="),
-        ("N_(?:-|to|\\.\\.|~)_N", "[~"),
+        ("N_(?:-|to?|\\.\\.|~)_N", "[~"),
         ("N_(?:-|to)_(?:<|under|less than)_N", "[)"),
-        ("(?:<|under|below|less than|fewer than)_N", " )"),
-        ("(?:<=|≤|up to|at most)_N", " ]"),
+        ("(?:<|lt|under|below|less than|fewer than)_N", " )"),
+        ("(?:<=|≤|le|up to|at most)_N", " ]"),
         ("N_(?:and|or|&) (?:under|below|less|fewer|younger)", " ]"),
-        ("(?:>|over|above|more than)_N", "( "),
-        ("(?:>=|≥|at least)_N", "[ "),
+        ("(?:>|gt|over|above|more than)_N", "( "),
+        ("(?:>=|≥|ge|at least)_N", "[ "),
         ("N_(?:\\+|plus|(?:and|or|&) (?:over|above|more|older|up)|及?以上)", "[ "),
         ("\\[_N_[,;]_N_\\]", "[]"),
         ("\\[_N_[,;]_N_[)[]", "[)"),
@@ -71,6 +72,16 @@ def _band(ends: str, numbers: list[float]) -> Band | None:
     low = math.nextafter(low, math.inf) if ends[0] == "(" else low
     high = math.nextafter(high, -math.inf) if ends[-1] == ")" else high
     return Band(low, high, ends[-1] == "~" and low < high) if low <= high else None
+
+
+def without_subtotals(bands: Sequence[Band]) -> list[Band]:
+    """Sort bands, and leave out each that starts where a narrower one starts and ends where another ends."""
+    narrowest_from = {band.low: band.high for band in sorted(bands, key=lambda band: -band.high)}
+    narrowest_to = {band.high: band.low for band in sorted(bands, key=lambda band: band.low)}
+    kept = (
+        band for band in bands if narrowest_from[band.low] == band.high or narrowest_to[band.high] == band.low
+    )
+    return sorted(kept, key=lambda band: (band.low, band.high))
 
 
 def fit_together(bands: Sequence[Band]) -> tuple[list[Band], list[float]]:

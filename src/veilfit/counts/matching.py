@@ -9,37 +9,47 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from veilfit.arrays import Floats, Integers
+from veilfit.counts.bands import Band, fit_together, parse_bands, without_subtotals
+from veilfit.counts.table import CountTable
 from veilfit.errors import InputError, counted, listing, warn
 from veilfit.learners.additive.cells import Axis, Grid
-from veilfit.tables.bands import Band, fit_together, parse_bands
-from veilfit.tables.marginals import CountTable
 from veilfit.tables.reading import conform
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import open_source
 from veilfit.tables.spelling import MISSING_UNLESS_CATEGORY, category_positions, fold
 
-Floats = NDArray[np.float64]
-
 _IS_UNMATCHED, _IS_MARGIN = -1, -2
-_MARGIN = re.compile(r"((grand|sub) ?)?totals?\b.*|all( .*)?|both( sexes)?|overall|persons|合计|总计")
-_NOT_STATED = re.compile(r"not (stated|known|recorded|reported|available)|\((blank|missing)\)")
+_MARGIN = re.compile(r"((grand|sub) ?)?totals?\b.*|all( .*)?|both( sexes)?|overall|persons|_?t|合计|总计")
+_NOT_STATED = re.compile(r"unk|not (stated|known|recorded|reported|available)|\((blank|missing)\)")
 _PERIOD = re.compile(r"\d{4}(-\d\d|-?q[1-4])?")
 
 
 @dataclass(frozen=True, eq=False)
-class PlacedTable:
+class PlacedTable(CountTable):
     """A table without its margins, and with the cells that can hold rows first, as `grid` lists them."""
 
-    table: CountTable
     grid: Grid
     of_row: NDArray[np.int32]
     """Each row's cell, or the length of `grid`."""
-    n_rows: Floats
-    """For each of the table's cells."""
 
     @property
-    def n_outside(self) -> int:
-        return len(self.of_row) - int(self.n_rows.sum())
+    def is_outside(self) -> NDArray[np.bool_]:
+        return self.of_row == len(self.grid)
+
+    def lacks(self, n_rows: int) -> str:
+        """Say that some rows are in no cell, and what may have been misspelt."""
+        unused = np.flatnonzero((self.n_rows == 0) & (self.high > 0).any(axis=1))[::-1]
+        hint = (
+            f" It lists {self.name(unused[0])}, which no row has: check the spelling." if len(unused) else ""
+        )
+        return f"{self.origin} has no cell for {counted(n_rows, 'row')}.{hint}"
+
+
+def place_groups(table: CountTable, ids: pd.Series) -> PlacedTable:
+    """Match a table of groups to each row's id, which is a pandas category."""
+    column = Column(str(ids.name), "category", tuple(ids.cat.categories))
+    return place_table(table, Schema((column,)), ids.cat.codes.where(ids.notna()).to_numpy(float)[:, None])
 
 
 def place_table(table: CountTable, schema: Schema, X: Floats) -> PlacedTable:
@@ -57,11 +67,10 @@ def place_table(table: CountTable, schema: Schema, X: Floats) -> PlacedTable:
     repeats = (
         pd.DataFrame(np.where(cells >= 0, cells, -1 - np.column_stack(spellings))).duplicated() & is_cell
     )
-    if repeats.any():
-        raise InputError(
-            f"{table.origin} has more than one line for {table.name(repeats.argmax())}. Keep one, and fill in "
-            f"any empty key. If one of {listing(table.classes)} is a key, the rows lack that column."
-        )
+    remedy = (
+        f"Keep one, and fill in any empty key. If one of {listing(table.classes)} is a key, the rows lack it."
+    )
+    table.refuse(repeats, "has more than one line", remedy)
     table = table.take(np.concatenate([np.flatnonzero(on_grid), np.flatnonzero(is_cell & ~on_grid)]))
     grid = Grid(tuple(axes), cells[on_grid])
     of_row = grid.locate(X)
@@ -70,21 +79,12 @@ def place_table(table: CountTable, schema: Schema, X: Floats) -> PlacedTable:
         raise InputError(
             f"No row is in any cell of {table.origin}. Spell the values of {listing(table.keys)} as the rows do."
         )
-    placed = PlacedTable(table, grid, of_row, n_rows)
-    if placed.n_outside:
-        unused = np.flatnonzero((n_rows == 0) & (table.high > 0).any(axis=1))[::-1]
-        hint = (
-            f" It lists {table.name(unused[0])}, which no row has: check the spelling." if len(unused) else ""
-        )
-        warn(
-            f"{table.origin} has no cell for {counted(placed.n_outside, 'row')}, so it says nothing of them.{hint}"
-        )
-    return placed
+    return PlacedTable(**vars(replace(table, n_rows=n_rows)), grid=grid, of_row=of_row)
 
 
 def _axis(
     table: CountTable, column: Column, position: int, texts: list[str], values: Floats
-) -> tuple[Axis, NDArray[np.int64]]:
+) -> tuple[Axis, Integers]:
     """Return a key column's axis, and the level of each of its texts."""
     is_missing = [
         fold(text) in MISSING_UNLESS_CATEGORY or _NOT_STATED.fullmatch(fold(text)) for text in texts
@@ -97,15 +97,18 @@ def _axis(
         chosen = [i for i in range(len(texts)) if not is_missing[i] and not is_margin[i]]
         levels = np.full(len(texts), _IS_UNMATCHED)
         axis, levels[chosen] = _band_levels(table, column, position, [texts[i] for i in chosen], values)
-    for index in np.flatnonzero(levels < 0):
+    for index in np.flatnonzero(levels == _IS_UNMATCHED):
         levels[index] = (
             len(axis.lows) if is_missing[index] else _IS_MARGIN if is_margin[index] else _IS_UNMATCHED
         )
     return axis, levels
 
 
-def _category_levels(texts: list[str], categories: Sequence[str]) -> NDArray[np.int64]:
+def _category_levels(texts: list[str], categories: Sequence[str]) -> Integers:
     levels = np.array(category_positions(texts, categories), dtype=np.int64)
+    # "7" may stand for the rows' "007", but not beside a "007" of the table's own.
+    is_exact = pd.Index(map(fold, texts)).isin(list(map(fold, categories)))
+    levels[~is_exact & np.isin(levels, levels[is_exact])] = _IS_UNMATCHED
     if (unmatched := np.flatnonzero(levels < 0)).size:
         # Rows that are banded already may write "20-29" where the table has "20 to 29".
         unused = sorted(set(range(len(categories))) - set(levels.tolist()))
@@ -131,7 +134,7 @@ def _band_levels(
             f"Write {forms if column.kind in ('number', 'integer') else 'it as the rows do'}."
         )
     names = {band: text for band, text in zip(bands, texts, strict=True) if band}
-    ordered = sorted(names, key=lambda band: (band.low, band.high))
+    ordered = without_subtotals(list(names))
     fitted, contested = fit_together(ordered)
     for index, (band, after) in enumerate(pairwise(fitted)):
         if band.high >= after.low:
@@ -147,7 +150,7 @@ def _band_levels(
         )
     lows, highs = np.array([(band.low, band.high) for band in fitted]).reshape(-1, 2).T.copy()
     level = {band: index for index, band in enumerate(ordered)}
-    return Axis(position, lows, highs), [level[band] for band in bands if band]
+    return Axis(position, lows, highs), [level.get(band, _IS_MARGIN) for band in bands if band]
 
 
 def _typed_bands(column: Column, texts: list[str]) -> list[Band | None]:

@@ -1,0 +1,1 @@
+"""Published tables of counts: reading them, matching their cells to rows, and checking them."""

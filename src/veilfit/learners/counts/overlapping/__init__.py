@@ -1,1 +1,0 @@
-"""Learning from several tables of counts over the same rows."""
