@@ -9,10 +9,12 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from veilfit import privacy
 from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Additive, Grid, Intervals, Levels, Marginal, Quantity
+from veilfit.privacy.gradients import Curvature, FactorSums, Gradient, Vectors
 from veilfit.privacy.guarantee import Guarantee
 from veilfit.privacy.label_model import BestModel, Losses, Residuals
 from veilfit.privacy.queries import (
@@ -41,6 +43,17 @@ def long_vectors(codes):
     return codes[:, -1].astype(np.int64), np.where(codes[:, :2], 30.0, -40.0)
 
 
+def long_features(form, frame):
+    yield form(np.where(frame[["u", "v", "u"]].to_numpy(float), 30.0, -40.0))
+
+
+def large_factors(scores, labels, lengths):
+    return np.column_stack([scores[:, 0], 70.0 - 140 * labels])
+
+
+DENSE, SPARSE = (
+    Vectors(partial(long_features, form), GRID.classes, 3) for form in (np.array, sparse.csr_array)
+)
 TABLES = Tables(GRID, WITH_CLASS)
 QUESTIONS = [
     Counts("", GRID, WITH_CLASS[0]),
@@ -48,6 +61,8 @@ QUESTIONS = [
     WorstMarginal(TABLES, [np.zeros((3, 2)), np.full((3, 2), 99.0)], np.zeros(2)),
     BestModel(Losses(GRID, SURE), np.zeros(2)),
     Residuals(GRID, SURE[0], EACH, [np.eye(3) * 9, np.ones((3, 2)) * 9]),
+    *(kind("", DENSE, np.ones((3, 1)), large_factors) for kind in (Gradient, FactorSums, Curvature)),
+    Gradient("", SPARSE, np.ones((3, 1)), large_factors),
     VectorSums("", GRID, long_vectors, 2),
     Scatters("", GRID, long_vectors, 2),
 ]

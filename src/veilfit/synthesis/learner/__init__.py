@@ -1,0 +1,1 @@
+"""The private learner: noisy gradient descent on a table that only answers queries."""

@@ -1,0 +1,218 @@
+"""Noisy gradient descent on the logistic loss, with a normal prior on the coefficients.
+
+The answer is the weighted mean of all the gradients, solved for the coefficients, so noise averages out however
+many steps are taken. A direction is shrunk by how much noise is left in it. That shrinkage vanishes as epsilon or
+the table grows, which leaves the model of the real rows.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from veilfit import progress
+from veilfit.arrays import Floats, Integers
+from veilfit.learners.logits import logit_count, logits_of, probabilities
+from veilfit.privacy.gradients import Curvature, FactorSums, Gradient
+from veilfit.privacy.table import PrivateTable
+from veilfit.synthesis.classes import Classes
+from veilfit.synthesis.learner.design import Design, Moments
+from veilfit.synthesis.learner.features import Basis
+from veilfit.synthesis.learner.tuning import SCHEDULE, SIZES
+
+_LEVELS = np.geomspace(1e-9, 1e3, 250)[:, None]
+_MOST_NEWTON_STEPS = 3.0
+"""How far a step may carry with its momentum."""
+_CLEAR, _OPPOSED = 3.0, -0.6
+"""Successive gradients oppose each other if their squares are so many times the noise's, with a lower cosine."""
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """The rule from a row's scores and class to its factors."""
+
+    offsets: Floats
+    clip: float = 1.0
+    """Residuals are cut at this part of the longest that the row's probabilities allow. At 1 none is cut."""
+    even: bool = False
+    """Whether all rows are divided by the longest residual that any could have, as in the plain likelihood."""
+
+    def errors(self, scores: Floats, labels: Integers) -> tuple[Floats, Floats]:
+        """Return the residuals, one for each logit, and the length of the longest that any class would give."""
+        chances = probabilities(scores + self.offsets)
+        errors = (labels[:, None] == np.arange(chances.shape[1])) - chances
+        if len(self.offsets) == 1:
+            return errors[:, 1:], np.maximum(chances[:, :1], chances[:, 1:])
+        return errors, np.sqrt(1 + (chances**2).sum(axis=1) - 2 * chances.min(axis=1))[:, None]
+
+    def residuals(self, scores: Floats, labels: Integers, lengths: Floats) -> Floats:
+        """A divisor that does not depend on the row's class keeps the mean at 0 under the true model."""
+        errors, longest = self.errors(scores, labels)
+        return errors / (self.longest if self.even else self.clip * longest)
+
+    def squares(self, scores: Floats, labels: Integers, lengths: Floats) -> Floats:
+        return (self.errors(scores, labels)[0] ** 2).sum(axis=1, keepdims=True) / self.longest**2
+
+    @property
+    def longest(self) -> float:
+        return 1.0 if len(self.offsets) == 1 else float(np.sqrt(2))
+
+
+def constant(scores: Floats, labels: Integers, lengths: Floats) -> Floats:
+    return np.ones((len(labels), 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    """A run of steps, in the coordinates of its design."""
+
+    design: Design
+    mean_point: Floats
+    mean_gradient: Floats
+    noise: Floats
+    """The variance of the noise in each direction's mean gradient."""
+    determined: Floats
+    """For each direction, how many of its coefficients the answers determine rather than the prior."""
+
+
+class Descent:
+    """The coefficients so far, and what the noisy answers have shown of the features and the loss."""
+
+    def __init__(
+        self, table: PrivateTable, basis: Basis, classes: Classes, moments: Moments, variances: Floats
+    ):
+        self.table, self.basis, self.classes, self.moments = table, basis, classes, moments
+        self.variances = variances
+        """Each coefficient's prior variance."""
+        self.loss = Loss(logits_of(classes.shares))
+        self.coefficients = np.zeros((len(variances), logit_count(len(classes.counts))))
+        """The intercepts, in the first row, are beside the loss's offsets."""
+        self.unexplained = 1.0
+        """The Brier score as a part of that of the classes' shares. The loss's curvature falls with it."""
+        self._spent, self._steps, self._rate = 0.0, 0, SCHEDULE.rate
+
+    @property
+    def _at_start(self) -> Floats:
+        """For each logit, the sum of squared residuals of a model that knows only the classes' shares."""
+        return (self.classes.counts * (1 - self.classes.shares))[-len(self.loss.offsets) :]
+
+    @property
+    def curvatures(self) -> Floats:
+        """For each logit, about the slope of the summed factors."""
+        longest = (
+            self.loss.longest
+            if self.loss.even
+            else self.loss.errors(0 * self.coefficients[:1], np.zeros(1, int))[1]
+        )
+        return self._at_start * self.unexplained / np.ravel(longest)
+
+    def design(self, most: int) -> Design:
+        return Design.of(self.basis, self.classes.levels, self.moments, np.sqrt(self.variances), most)
+
+    def design_for(self, rho: float) -> Design:
+        """Whiten the directions that gradients at this cost can tell from noise, and from sampling error."""
+        design = self.design(min(SIZES.directions, max(SIZES.answers // len(self.loss.offsets), 1)))
+        curvature, count = (
+            self.curvatures.mean(),
+            (design.variances / (design.variances + _LEVELS)).sum(axis=1),
+        )
+        is_clear = _LEVELS[:, 0] * curvature**2 > curvature + count / rho
+        level = SCHEDULE.softness * _LEVELS[is_clear.argmax() if is_clear.any() else -1, 0]
+        return design.whitened(level, SCHEDULE.faintest * level)
+
+    def measure_scatter(self, table: PrivateTable, n_rows: float, design: Design, rho: float) -> None:
+        """Ask about the dense features' correlations. `table` may weigh the rows otherwise than the gradients do."""
+        query = Curvature("correlations", design.vectors, np.zeros((len(design.gains), 1)), constant)
+        self.moments = self.moments.updated(design, table.ask(query, rho), n_rows)
+
+    def measure_loss(self, design: Design, rho: float) -> None:
+        point = design.coordinates(self.coefficients) / design.gains[:, None]
+        answer = self.table.ask(FactorSums("losses", design.vectors, point, self.loss.squares), rho)
+        most = self._at_start.sum() / self.loss.longest**2
+        self.unexplained = min((max(answer.values[0], 0) + answer.deviation) / most, 1.0)
+
+    def run(self, design: Design, rho: float, n_steps: int, memory: float, heat: float) -> Phase:
+        """Take some steps. Later ones get more of the budget, and so more weight, since they are nearer the answer.
+
+        Earlier phases count as answers that cost `memory` times what they did. `heat` is the variance that
+        noise may add to a step's logits: more of it converges faster, and bends the gradients.
+        """
+        costs = self._steps + 1.0 + np.arange(n_steps)
+        costs *= rho / costs.sum()
+        gains, clip, spent = design.gains[:, None], self.loss.clip, memory * self._spent
+        # The estimate of the curvature sets how noise is averaged. An upper bound on it keeps the steps stable.
+        likely = design.variances[:, None] * self.curvatures
+        upper = (design.variances + design.shortfall(self.moments))[:, None] / clip
+        upper = upper * np.maximum(self.curvatures, self.curvatures.mean())
+        noise = 1 / (2 * gains**2)  # Its variance at a rho of 1.
+
+        def ridge(spent: float) -> Floats:
+            return 1 / clip + noise / spent / likely
+
+        last = ridge(spent + rho)
+        added = design.variances[:, None] * noise * n_steps / (2 * rho) / (upper + last) / (likely + last)
+        pace = min(heat / added.mean(axis=1).sum(), _MOST_NEWTON_STEPS)
+
+        point = design.coordinates(self.coefficients)
+        mean_point, mean_gradient = point, ridge(spent) * point if spent else 0 * point
+        velocity = previous = 0 * point
+        for cost in progress.track(costs, "Training"):
+            spent += cost
+            weight, shrinkage = cost / spent, ridge(spent)
+            # The first is the Kalman gain. Where the noise allows, longer steps outrun a wrong curvature.
+            cold, hot = weight / (likely + shrinkage), pace / (upper + shrinkage)
+            step = np.minimum(wanted := np.maximum(cold, hot), self._rate / (upper + shrinkage))
+            velocity = velocity * np.minimum(1 - step / wanted, SCHEDULE.momentum)
+            point = point + velocity
+            query = Gradient("gradients", design.vectors, point / gains, self.loss.residuals)
+            gradient = self.table.ask(query, cost).values / gains
+            if gradient.shape[1] > 1:
+                gradient -= gradient.mean(axis=1, keepdims=True)
+            mean_point = mean_point + weight * (point - mean_point)
+            mean_gradient = mean_gradient + weight * (gradient - mean_gradient)
+            gradient -= point * np.where(hot > cold, shrinkage, 1 / clip)
+            if _oscillates(gradient, previous, step, noise / cost):
+                self._rate, velocity = self._rate * SCHEDULE.backoff, 0 * velocity
+                step = step * SCHEDULE.backoff
+            point, velocity, previous = point + step * gradient, velocity + step * gradient, gradient
+
+        self.coefficients = design.coefficients((mean_gradient + likely * mean_point) / (likely + last))
+        self._spent, self._steps = spent, self._steps + n_steps
+        return Phase(
+            design, mean_point, mean_gradient, noise[:, 0] / spent, (likely / (likely + last)).sum(axis=1)
+        )
+
+    def centre(self, design: Design, rho: float) -> None:
+        """Move the intercepts until the mean risks are the classes' shares. The gradients weigh rows unequally."""
+        loss = replace(self.loss, even=True)
+        point = design.coordinates(self.coefficients) / design.gains[:, None]
+        answer = self.table.ask(FactorSums("calibration", design.vectors, point, loss.residuals), rho)
+        slopes = self._at_start * self.unexplained / loss.longest
+        self.coefficients[0] += (
+            answer.values * slopes / (slopes**2 + (answer.deviation / SCHEDULE.drift) ** 2)
+        )
+
+    def sharpen(self, design: Design, rho: float) -> None:
+        """Scale the logits until the model is as often right as it is sure. Clipped residuals do not see to that."""
+        factors = np.geomspace(0.4, 2.0, 6)
+        rule = partial(_overconfidence, self.loss.offsets, factors)
+        point = design.coordinates(self.coefficients) / design.gains[:, None]
+        answer = self.table.ask(FactorSums("calibration", design.vectors, point, rule), rho)
+        # A line through the answers, with a prior on its root, so that noise alone changes nothing.
+        slope, at_one = np.polyfit(np.log(factors), answer.values, 1)
+        root = -at_one * slope / (slope**2 + answer.deviation**2) if slope > 0 else 0.0
+        self.coefficients *= np.exp(root).clip(factors[0], factors[-1])
+
+
+def _oscillates(gradient: Floats, previous: Floats, step: Floats, noise: Floats) -> bool:
+    now, before = (step * gradient**2).sum(), (step * previous**2).sum()
+    is_opposed = (step * gradient * previous).sum() < _OPPOSED * np.sqrt(now * before)
+    return bool(is_opposed and now > _CLEAR * (step * noise).sum())
+
+
+def _overconfidence(
+    offsets: Floats, factors: Floats, scores: Floats, labels: Integers, lengths: Floats
+) -> Floats:
+    chances = [probabilities(factor * scores + offsets) for factor in factors]
+    gaps = [each.max(axis=1) - (each.argmax(axis=1) == labels) for each in chances]
+    return np.column_stack(gaps) / np.sqrt(len(factors))

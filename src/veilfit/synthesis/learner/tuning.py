@@ -1,0 +1,134 @@
+"""The private learner's tuned numbers. No guarantee rests on any of them.
+
+They were chosen on validation rows within the training parts of Adult, magic, nafld, nhanes, the two tables of
+digits and the two sparse tables. A table's *strength* is its rows outside the largest class, times the root of rho.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What is expected of the logits before any answer. Variances are in logits squared."""
+
+    additive: float = 2.5
+    """Of all the columns' effects together."""
+    kernel: float = 0.75
+    intercept: float = 1.0
+    additive_of_many: float = 0.75
+    """With more than two classes, interactions count for more."""
+    kernel_of_many: float = 4.0
+    sparse: float = 4.0
+    """Of one slope in a row of length 1."""
+    trend: float = 8.0
+    """Within a column: the variance of the difference between its ends, beside that of the next three parts."""
+    bend: float = 0.5
+    jitter: float = 0.02
+    """Of a single knot."""
+    level: float = 1.0
+    """Of a category, or of a missing value."""
+    reach: float = 0.3
+    """The part of a column's range over which a curve bends little."""
+    rank_weight: float = 0.6
+    """How far a number's place in its column follows its rank rather than its value."""
+    bandwidth: float = 1.0
+    """The variance of a kernel feature's angle."""
+    level_distance: float = 0.5
+    """How far a category lies from the others in the kernel, where a number's range is 1."""
+    firmness: float = 2.0
+    """How many well-measured coefficients a part's expected variance is worth, when it is estimated anew."""
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Limits on the work. The noise for one number takes longer than a pass over ten thousand."""
+
+    columns: int = 150
+    shapes: int = 500
+    """The additive features of all columns together."""
+    angles: int = 200
+    directions: int = 400
+    """Of the dense features, the most that a gradient is asked about."""
+    scattered: int = 120
+    """And the most whose correlations are measured."""
+    slopes: int = 3_000
+    answers: int = 6_000
+    """The most numbers in a gradient, over all classes."""
+    simulated_rows: int = 3_000
+    coefficients: int = 500
+    """The most that `logistic` estimates."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How the budget is spent. Between phases, the variances are estimated anew and the noise is reshaped."""
+
+    shares: tuple[float, ...] = (0.12, 0.25, 0.63)
+    steps: tuple[int, ...] = (12, 8, 14)
+    scatter: float = 0.06
+    loss: float = 0.004
+    """The share for each measure of the loss."""
+    temperature: float = 0.02
+    intercepts: float = 0.02
+    drift: float = 0.25
+    """About how far the intercepts are off before they are measured by themselves."""
+    memory: float = 0.7
+    """What a phase keeps of the weight of those before it."""
+    softness: float = 2.0
+    """Directions with this many times the variance that the noise lets through are whitened."""
+    faintest: float = 0.005
+    """Directions with less than this part of that variance are left out."""
+    heats: tuple[float, ...] = (0.8, 0.6, 0.3)
+    rate: float = 0.8
+    """The largest step, in Newton steps."""
+    momentum: float = 0.8
+    backoff: float = 0.6
+    """What the step is multiplied by when successive gradients clearly oppose each other."""
+    least_clip: float = 0.2
+    clip_by_loss: float = 2.0
+    unclipped_strength: float = 40_000.0
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What `train` spends before the first gradient, in shares of what is left."""
+
+    least_domains: float = 0.05
+    most_domains: float = 0.22
+    domain_noise: float = 0.006
+    """The noise that the domains aim for in a column's counts, as a part of the rows."""
+    sparse_columns: float = 0.08
+    rare: float = 0.15
+    few_cases: float = 15.0
+    """With cases so rare, and less strength for each root of a column, only controls are asked about attributes."""
+    control_weight: Fraction = Fraction(1, 4)
+    control_domains: float = 0.6
+    """What the domains then get of that class's spare budget. The correlations get the rest."""
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """For `logistic`. The shares of the budget add up to 1."""
+
+    scatters: tuple[float, ...] = (0.02, 0.03)
+    gradients: tuple[float, float] = (0.095, 0.67)
+    loss: float = 0.005
+    curvature: float = 0.18
+    steps: tuple[int, int] = (24, 30)
+    heats: tuple[float, float] = (0.3, 0.05)
+    prior: float = 2.5
+    """The standard deviation of a category's effect, or of a number's over twice its own."""
+    wider: float = 10.0
+    """How many times as wide the prior behind the intervals is."""
+    least_variance: float = 0.005
+    """What a term's variance is taken to be at least, since a domain may miss rare values."""
+    radius: float = 1.1
+    clear_signal: float = 10.0
+    radius_growth: float = 0.3
+    """The radius grows as this power of the sampling variance over the noise's, once that is clear."""
+    edge: float = 1.15
+    """A margin on the largest eigenvalue that noise alone gives."""
+
+
+PRIOR, SIZES, SCHEDULE, BUDGET, INTERVALS = Prior(), Sizes(), Schedule(), Budget(), Intervals()
