@@ -101,7 +101,9 @@ def _read(source: Source, quasi: list[str], sensitive: str | None, manifest: Man
     declared = dict(source.declared)
     if manifest is not None and sensitive is not None and sensitive not in declared:
         # Whether the distance is ordered depends on the type, and a release says what it is.
-        stated = {column.name: column for column in (*manifest.schema, manifest.label)}.get(sensitive)
+        stated = {column.name: column for column in (*manifest.schema, manifest.stated_label) if column}.get(
+            sensitive
+        )
         if stated and stated.is_category and (stated.ordered or stated.coded_as == "category"):
             declared[sensitive] = Declared("category", stated.categories, ordered=stated.ordered)
     for name, known in declared.items():

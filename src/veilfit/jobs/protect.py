@@ -21,8 +21,8 @@ from veilfit.tables.spelling import name_positions
 def protect(
     table: Any,
     *,
-    label: Any,
     method: str,
+    label: Any = None,
     person: str | None = None,
     budget: PathName | None = None,
     seed: int | None = None,
@@ -42,8 +42,8 @@ def protect(
     ----------
     table : path or table
         Anything that `read_table` takes. A file is read in batches.
-    label : str or array
-        The label's column, or the labels themselves.
+    label : str or array, optional
+        The label's column, or the labels themselves. `synthetic` and `anonymize` do without one.
     method : {"pca", "noise", "wavelet", "anonymize", "groups", "labels", "synthetic"}
     person : str, optional
         Rows with one value in this column are one person, whom the guarantee then protects as a whole. The

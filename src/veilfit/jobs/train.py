@@ -12,7 +12,7 @@ from veilfit.models.classifiers import check_name
 from veilfit.models.from_counts import CountOptions, train_on_counts
 from veilfit.models.model import Model
 from veilfit.models.training import train_on_release, train_on_table
-from veilfit.releases.release import Release, read_release
+from veilfit.releases.release import Release, labelled, read_release
 from veilfit.storage.recognition import MANIFEST
 from veilfit.tables.identifiers.gate import admit, screen, warn_of_repeated_ids
 from veilfit.tables.reading import training_rows
@@ -50,7 +50,8 @@ def train(
         "auto" is `proportion` for counts, `svm` for up to 10,000 rows of scores, and otherwise `boost`.
         With few cases, `linear` takes the place of those two unless they predict held-out rows better.
     label : str or array, optional
-        A table's label. Beside `counts`, it may be filled in for some rows only.
+        The label of a table, or of a release that was made with none.
+        Beside `counts`, it may be filled in for some rows only.
     person : str, optional
         Rows with one value in this column are one person. It is not trained on, and the intervals of
         `logistic` allow for it.
@@ -85,7 +86,9 @@ def train(
     if isinstance(data, str | PathLike) and (Path(data) / MANIFEST).exists():
         data = read_release(Path(data))
     if isinstance(data, Release):
-        own = isinstance(label, str) and label == data.manifest.label.name
+        own = data.manifest.stated_label is None or (
+            isinstance(label, str) and label == data.manifest.label.name
+        )
         given = {
             "label": None if own else label,
             "person": person,
@@ -95,13 +98,15 @@ def train(
             "noise_sd": noise_sd or None,
             "out_of": out_of,
             "columns": columns,
-            "schema": schema,
+            "schema": schema if data.manifest.stated_label else None,
             "sheet": sheet,
             "hidden": hidden,
         }
         if needless := [flag(name) for name, value in given.items() if value is not None]:
             raise InputError(f"A release describes itself, so leave out {listing(needless)}.")
-        return train_on_release(data, classifier, seed, [drop] if isinstance(drop, str) else drop)
+        return train_on_release(
+            labelled(data, label, schema), classifier, seed, [drop] if isinstance(drop, str) else drop
+        )
     tables = _tables_of_counts(counts, group_by, noise_sd, out_of)
     source, name = open_labelled(
         data,

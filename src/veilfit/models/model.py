@@ -26,7 +26,7 @@ from veilfit.models.profile import Profile
 from veilfit.models.results import Evaluation
 from veilfit.privacy.guarantee import Guarantee, GuaranteeKind, Unit
 from veilfit.releases.forms import ROWS, Decoder, RowMap
-from veilfit.releases.key import Key, open_key
+from veilfit.releases.key import Key, for_label, open_key
 from veilfit.releases.registry import METHODS
 from veilfit.storage.archive import write_archive
 from veilfit.storage.atomic import PathName
@@ -400,7 +400,7 @@ def _route(model: Model, source: Source, given: Key | PathName | None) -> tuple[
                 "With no --key, the rows are taken to be generalised already, as `veilfit transform` leaves them."
             )
         return model.schema, None
-    key = open_key(given)
+    key = for_label(open_key(given), model.label)
     belongs = model.release_id is None or (key.release_id, key.method) == (model.release_id, model.method)
     if belongs and key.mapping is not None and _gives(key.mapping.schema, model.schema):
         if model.release_id is None:

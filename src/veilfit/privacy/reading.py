@@ -43,7 +43,9 @@ def open_private(
     if source.open_width:
         source = with_private_width(source, accountant, most_attributes)
     remedy = "Leave out columns with --drop, or use another method."
-    limits.check(len(source.names) - 1, most_attributes, "For this method, the table", "attributes", remedy)
+    limits.check(
+        len(source.names) - bool(label), most_attributes, "For this method, the table", "attributes", remedy
+    )
     dataset, size = read_privately(source, label, accountant)
     guarantee.warn_of_large_delta(int(dataset.people().max(initial=0)) + 1)
     refuse_identifiers(dataset, size, accountant)
@@ -56,19 +58,19 @@ def read_privately(source: Source, label: str | None, accountant: Accountant) ->
     The dataset's columns may be published; its `n_rows` is exact, and may not. Undeclared numbers have the kind
     "number", dates "datetime", and categories are open. Rows with no label are left out.
     """
-    label = _label_name(source, label)
+    label = label and find_name(label, source.names, "--label")
     source = source.without_indexes(label)
     source = replace(source, declared=resolve_rules(source.declared, source.names))
     if source.names == [label]:
         raise InputError(f"{source.origin} has no attribute to learn from.")
     columns, guessed = _settle(source, label, accountant)
-    target = _label(columns.pop(label), source.declared.get(label, Declared()))
-    dataset = Dataset(source, Schema(tuple(columns.values())), target, 0, labelled_only=True)
+    target = _label(columns.pop(label), source.declared.get(label, Declared())) if label else None
+    dataset = Dataset(source, Schema(tuple(columns.values())), target, 0, labelled_only=bool(label))
     check_rules(dataset.columns, source.declared)
     n_rows, kept = _check_cells(source, dataset.columns.columns, guessed)
-    if kept[label] < n_rows:
-        warn(f'Left out {counted(n_rows - kept[label], "row")} with no label in column "{label}".')
-    dataset = replace(dataset, n_rows=kept[label])
+    if (labelled := kept[label] if label else n_rows) < n_rows:
+        warn(f'Left out {counted(n_rows - labelled, "row")} with no label in column "{label}".')
+    dataset = replace(dataset, n_rows=labelled)
     exact = dataset.n_rows if source.person is None else dataset.known_people().max(initial=-1) + 1
     purpose = "number of rows" if source.person is None else "number of people"
     return dataset, accountant.gaussian(purpose, np.array([exact]), 1, _COUNT_SHARE * accountant.rho)
@@ -115,7 +117,7 @@ def _label_name(source: Source, label: str | None) -> str:
     return find_name(label, source.names, "--label")
 
 
-def _settle(source: Source, label: str, accountant: Accountant) -> tuple[dict[str, Column], set[str]]:
+def _settle(source: Source, label: str | None, accountant: Accountant) -> tuple[dict[str, Column], set[str]]:
     """Return every column, and the names of those whose notation the vote did not settle."""
     declared = {name: source.declared.get(name, Declared()) for name in source.names}
     first = next(run_here(lambda cells: cells, source.parts), None)

@@ -1,18 +1,19 @@
 """The key, which maps new rows into a release's columns."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import pandas as pd
 
 from veilfit.releases.forms import RowMap, with_label
+from veilfit.releases.manifest import read_label
 from veilfit.releases.registry import METHODS
 from veilfit.storage.archive import read_archive, write_archive
 from veilfit.storage.atomic import PathName
-from veilfit.storage.columns import column_state, read_column, read_columns, schema_state
+from veilfit.storage.columns import column_state, read_columns, schema_state
 from veilfit.storage.outputs import Output, writing
 from veilfit.storage.state import Stored
 from veilfit.tables.dataset import concatenate
@@ -20,6 +21,13 @@ from veilfit.tables.reading import conform
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source, open_source
 from veilfit.tables.spelling import name_positions
+
+
+@runtime_checkable
+class Divisible(Protocol):
+    """A map that passes some columns through, and can do without them."""
+
+    def without(self, name: str) -> RowMap: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +47,7 @@ class Key:
     method: str
     release_id: str
     schema: Schema
-    label: Column
+    label: Column | None
     mapping: RowMap | None
     covered: bool = False
     inputs: tuple[Path, ...] = ()
@@ -63,13 +71,23 @@ class Key:
 
 def transformed(key: Key, source: Source) -> Iterator[pd.DataFrame]:
     """Yield `Key.transform` of each batch."""
-    labelled = name_positions([*key.schema.names, key.label.name], source.names)[-1] >= 0
-    dataset = conform(source, key.schema, key.label if labelled else None)
+    label = key.label
+    if label is not None and name_positions([*key.schema.names, label.name], source.names)[-1] < 0:
+        label = None
+    dataset = conform(source, key.schema, label)
     if key.mapping is None:
         return dataset.map(pd.DataFrame, "Transforming")
     return dataset.map(
-        partial(with_label, key.mapping, key.label.name) if labelled else key.mapping.apply, "Transforming"
+        partial(with_label, key.mapping, label.name) if label else key.mapping.apply, "Transforming"
     )
+
+
+def for_label(key: Key, label: Column) -> Key:
+    """Return the key of a release that has no label as it would be with this one."""
+    if key.label is not None:
+        return key
+    mapping = key.mapping.without(label.name) if isinstance(key.mapping, Divisible) else key.mapping
+    return replace(key, schema=key.schema.without(label.name), label=label, mapping=mapping)
 
 
 def write_key(key: Key, path: Path) -> None:
@@ -78,7 +96,7 @@ def write_key(key: Key, path: Path) -> None:
         "release_id": key.release_id,
         "covered": key.covered,
         "columns": schema_state(key.schema),
-        "label": column_state(key.label),
+        "label": key.label and column_state(key.label),
         "mapping": key.mapping and key.mapping.to_state(),
     }
     write_archive(path, "key", state, private=True)
@@ -95,10 +113,11 @@ def read_key(stored: Stored) -> Key:
     has_mapping = method.form.needs_key
     schema, label = (
         read_columns(stored, closed=not method.form.named_columns),
-        read_column(stored.child("label")),
+        read_label(stored),
     )
     stored.require(
-        label.is_category and label.name not in schema.names, "its label is not a column of classes"
+        label is None or (label.is_category and label.name not in schema.names),
+        "its label is not a column of classes",
     )
     mapping = method.read_mapping(stored.child("mapping"), schema) if has_mapping else None
     return Key(method.name, stored.text("release_id"), schema, label, mapping, covered)

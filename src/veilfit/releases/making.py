@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from veilfit.errors import InputError
 from veilfit.releases.key import Key
 from veilfit.releases.manifest import READING_FIELDS, Manifest
 from veilfit.releases.method import Method
@@ -27,7 +28,11 @@ from veilfit.tables.source import Source
 
 
 def make_release(source: Source, label_name: str | None, method: Method, seed: int | None) -> Release:
-    """Protect a labelled table."""
+    """Protect a table."""
+    if label_name is None and method.needs_label:
+        raise InputError(
+            "Name the column to predict with --label. Only synthetic and anonymize do without one."
+        )
     dataset = method.read(source, label_name)
     options, files = _public_options(method)
     seed = seed if method.takes_seed else None
@@ -35,7 +40,7 @@ def make_release(source: Source, label_name: str | None, method: Method, seed: i
     for_order, for_id = np.random.default_rng(seed).spawn(2)
     protected = method.protect(dataset, _generator(dataset, method, options, seed))
     label = protected.label
-    batches = (to_arrow(label.restored(frame)) for frame in protected.rows)
+    batches = (to_arrow(label.restored(frame) if label else frame) for frame in protected.rows)
     rows: CanonicalRows | ShuffledRows
     release_id = secrets.token_hex(12)
     if seed is not None and method.form.one_row_each:
@@ -56,7 +61,7 @@ def make_release(source: Source, label_name: str | None, method: Method, seed: i
         release_id=release_id,
         n_rows=rows.n_rows,
         schema=Schema(tuple(_published(column, as_read.get(column.name)) for column in protected.schema)),
-        label=public_label(label),
+        stated_label=label and public_label(label),
         group_column=None if protected.counts is None else protected.counts.index.name,
         details=protected.details,
     )
@@ -65,7 +70,7 @@ def make_release(source: Source, label_name: str | None, method: Method, seed: i
         method.name,
         release_id,
         protected.key_schema,
-        manifest.label,
+        manifest.stated_label,
         protected.mapping,
         protected.key_is_covered,
         inputs,

@@ -35,10 +35,17 @@ class Manifest:
     n_rows: int
     schema: Schema
     """The released attributes, by name and type, with their `READING_FIELDS`."""
-    label: Column
+    stated_label: Column | None
+    """None where the owner named none."""
     group_column: str | None
     """Set where the label is published as counts."""
     details: Mapping[str, Any]
+
+    @property
+    def label(self) -> Column:
+        if self.stated_label is None:
+            raise InputError("This release was made with no label. Name the column to predict with --label.")
+        return self.stated_label
 
     @property
     def form(self) -> Form:
@@ -77,7 +84,7 @@ class Manifest:
             "statement": self.statement,
             "release_id": self.release_id,
             "rows": self.n_rows,
-            "label": column_state(self.label),
+            "label": self.stated_label and column_state(self.stated_label),
             "group_column": self.group_column,
             "details": dict(self.details),
             "columns": schema_state(self.schema),
@@ -88,6 +95,10 @@ class Manifest:
         state = self.to_state() | {"sha256": checksums}
         text = json.dumps(state, indent=1, ensure_ascii=False, allow_nan=False, default=lambda v: v.tolist())
         return text + "\n"
+
+
+def read_label(stored: Stored) -> Column | None:
+    return read_column(stored.child("label")) if stored.has("label") else None
 
 
 def _read_guarantee(kind: GuaranteeKind, stored: Stored) -> Guarantee:
@@ -120,12 +131,14 @@ def read_manifest(folder: Path) -> Manifest:
     stored = parse_document(path.read_bytes(), str(path), ("release",))
     if stored.integer("format") >= _FIRST_WITH_CHECKSUMS:
         _refuse_changed_files(folder, stored.child("sha256").values)
-    schema, label = read_columns(stored), read_column(stored.child("label"))
+    schema, label = read_columns(stored), read_label(stored)
     group_column = stored.text("group_column") if stored.has("group_column") else None
-    stored.require(label.is_category and label.categories, "its label has no classes")
+    stored.require(label is None or (label.is_category and label.categories), "its label has no classes")
     stored.require(
-        label.name not in schema.names and group_column not in schema.names, "a column is repeated"
+        (label and label.name) not in schema.names and group_column not in schema.names,
+        "a column is repeated",
     )
+    stored.require(label or not group_column, "its groups have no label")
     kind = cast(GuaranteeKind, stored.text("guarantee", get_args(GuaranteeKind)))
     return Manifest(
         method=stored.text("method", METHODS),
@@ -135,7 +148,7 @@ def read_manifest(folder: Path) -> Manifest:
         release_id=stored.text("release_id"),
         n_rows=stored.integer("rows", low=1),
         schema=schema,
-        label=label,
+        stated_label=label,
         group_column=group_column,
         details=stored.child("details").values,
     )

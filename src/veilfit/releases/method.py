@@ -27,7 +27,7 @@ class Protected:
     n_rows: int
     schema: Schema
     """The released attributes. Only their names and types are written."""
-    label: Column
+    label: Column | None
     """Written with its classes. `rows` hold it as a category column, unless `counts` stands in for it."""
     guarantee: Guarantee
     key_schema: Schema
@@ -66,6 +66,7 @@ class Method(ABC):
     form: ClassVar[Form]
     trials: ClassVar[tuple[Mapping[str, Any], ...]] = ({},)
     """The options with which `compare` tries the method."""
+    needs_label: ClassVar[bool] = True
     draws: ClassVar[bool] = True
     """Whether `protect` uses its generator. If not, a seeded run is spared a pass over the table."""
 
@@ -89,7 +90,7 @@ class Method(ABC):
         A method with a promise must not let one row decide how the others are read. One that hides whole rows
         returns a `PrivateTable`; the others return a `Dataset`.
         """
-        return training_rows(source, label, self.identifiers())
+        return training_rows(source, label, self.identifiers(), partly=label is None)
 
     @abstractmethod
     def protect(self, dataset: Any, /, rng: np.random.Generator) -> Protected:

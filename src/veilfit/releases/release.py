@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from veilfit import progress
 from veilfit.errors import InputError, listing
-from veilfit.releases.key import Key, write_key
+from veilfit.releases.key import Key, for_label, write_key
 from veilfit.releases.manifest import Manifest, read_manifest
 from veilfit.releases.sheet import sheet
 from veilfit.storage.atomic import PathName
@@ -21,9 +21,12 @@ from veilfit.tables.cells import Part
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.formats.parquet import ParquetPart
 from veilfit.tables.formats.writing import FORMATS, check_format, to_arrow, write_table
-from veilfit.tables.reading import infer
+from veilfit.tables.label import public_label
+from veilfit.tables.reading import for_training, infer
 from veilfit.tables.schema import Declared, Schema
+from veilfit.tables.schema_file import SchemaLike, read_schema
 from veilfit.tables.source import Source, open_written
+from veilfit.tables.spelling import name_positions
 from veilfit.tables.verbatim import for_typed_format, with_zones
 
 
@@ -52,6 +55,8 @@ class Release:
     notes: tuple[str, ...] = ()
     inputs: tuple[Path, ...] = ()
     """The files that it was made from, which it may not replace. They are not saved."""
+    typed: Dataset | None = None
+    """The rows that have the label, once an analyst has chosen one."""
 
     def __repr__(self) -> str:
         return (
@@ -72,7 +77,11 @@ class Release:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        return self.manifest.label.restored(with_zones(release_dataset(self).collect(), self.manifest.schema))
+        rows, label = (
+            with_zones(release_dataset(self).collect(), self.manifest.schema),
+            self.manifest.stated_label,
+        )
+        return rows if label is None else label.restored(rows)
 
     def save(
         self, path: PathName, *, key: PathName | None = None, format: str = "csv", force: bool = False
@@ -131,8 +140,37 @@ def check_destination(
     return Path(folder.path), Path(key_file.path)
 
 
-def release_dataset(release: Release) -> Dataset:
-    """Type a release's rows as its manifest says. A group column comes last among the attributes."""
+def labelled(release: Release, label: object, schema: SchemaLike | None = None) -> Release:
+    """Return a release that was made with no label as if one of its columns were that. Any other stays as it is.
+
+    Of a `schema`, only the label's entry is read, for its cuts or its classes.
+    """
+    manifest = release.manifest
+    if manifest.stated_label is not None or label is None:
+        return release
+    if not isinstance(label, str | int):
+        raise InputError("The label of a release is the name of one of its columns.")
+    name, source = manifest.schema.find(str(label), "--label").name, _source(release)
+    if name in manifest.details.get("quasi_identifiers", ()):
+        raise InputError(
+            f'"{name}" is generalised in this release, so its values are not known. Predict another column, or ask '
+            "the owner for a release that leaves this one out of --quasi."
+        )
+    _require_rows(Stored({}, "The release"), infer(source).n_rows, manifest)
+    entries = read_schema(schema)
+    (place,) = name_positions([name], list(entries))
+    given = {} if place < 0 else {name: list(entries.values())[place]}
+    dataset = for_training(replace(source, declared=source.declared | given), name)
+    chosen = public_label(manifest.for_new_rows(Schema((dataset.target,)))[name])
+    manifest = replace(
+        manifest, schema=manifest.schema.without(name), stated_label=chosen, n_rows=dataset.n_rows
+    )
+    return replace(
+        release, manifest=manifest, key=release.key and for_label(release.key, chosen), typed=dataset
+    )
+
+
+def _source(release: Release) -> Source:
     manifest = release.manifest
     declared = {
         column.name: Declared(
@@ -145,19 +183,27 @@ def release_dataset(release: Release) -> Dataset:
         )
         for column in manifest.schema
     }
-    if manifest.group_column is None:
-        declared[manifest.label.name] = Declared("category", manifest.label.categories)
-    else:
+    if manifest.group_column is not None:
         declared[manifest.group_column] = Declared("category", as_spelled=True)
-    names, file = list(release.rows.names), Stored({}, "The release")
-    file.require(
+    elif manifest.stated_label is not None:
+        declared[manifest.label.name] = Declared("category", manifest.label.categories)
+    names = list(release.rows.names)
+    Stored({}, "The release").require(
         set(names) == set(declared),
         f"its data and {MANIFEST} differ in {listing(set(names) ^ set(declared))}",
     )
-    dataset = infer(Source("The release", (release.rows,), names, declared))
+    return Source("The release", (release.rows,), names, declared)
+
+
+def release_dataset(release: Release) -> Dataset:
+    """Type a release's rows as its manifest says. A group column comes last among the attributes."""
+    if release.typed is not None:
+        return release.typed
+    manifest, source, file = release.manifest, _source(release), Stored({}, "The release")
+    dataset = infer(source)
     _require_rows(file, dataset.n_rows, manifest)
-    if manifest.group_column is not None:
-        return replace(dataset, schema=Schema(tuple(dataset.schema[name] for name in declared)))
+    if manifest.group_column is not None or manifest.stated_label is None:
+        return replace(dataset, schema=Schema(tuple(dataset.schema[name] for name in source.declared)))
     file.require(
         not dataset.schema[manifest.label.name].has_missing, "a row lacks one of the label's classes"
     )

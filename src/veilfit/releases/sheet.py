@@ -114,7 +114,7 @@ def _unsupported(manifest: Manifest) -> list[str]:
             "Counts of cases, rare values, small subgroups and one person's history. The rows are no one's, and "
             "relations among many columns may be missing.",
         ]
-    if manifest.label.lacks_classes:
+    if manifest.stated_label and manifest.label.lacks_classes:
         lines.append(
             "Every class of the label. Some rows have a class that is too rare to be named privately. It is missing "
             "here, and a model will never predict it."
@@ -143,10 +143,12 @@ def _missing(column: Column) -> str:
 
 
 def _columns(manifest: Manifest) -> str:
-    columns, label = list(manifest.schema), manifest.label
+    columns, label = list(manifest.schema), manifest.stated_label
     lines = [f"{_code(column.name)}: {column.kind}{_missing(column)}" for column in columns[:_MOST_LISTED]]
     if len(columns) > _MOST_LISTED:
         lines.append(f"{len(columns) - _MOST_LISTED:,} more, listed in `{MANIFEST}`")
+    if label is None:
+        return _bullets(lines)
     classes = label.categories or ()
     named = ", ".join(map(_code, classes)) if len(classes) <= _MOST_LISTED else f"listed in `{MANIFEST}`"
     if manifest.group_column is None:
@@ -162,7 +164,8 @@ def _training(manifest: Manifest) -> str:
         else "The model takes new rows in the original columns:"
     )
     key = " --key KEY" if manifest.form.needs_key else ""
+    label = "" if manifest.stated_label else " --label COLUMN"
     return (
-        "With this folder as `RELEASE`:\n\n```sh\nveilfit train RELEASE -o model.veilfit\n```\n\n"
+        f"With this folder as `RELEASE`:\n\n```sh\nveilfit train RELEASE{label} -o model.veilfit\n```\n\n"
         f"{use}\n\n```sh\nveilfit predict model.veilfit new-rows.csv{key} -o predictions.csv\n```"
     )

@@ -11,7 +11,6 @@ from veilfit.cli.options import (
     READING,
     Data,
     Force,
-    Label,
     Person,
     Scheduler,
     Seed,
@@ -25,11 +24,14 @@ from veilfit.releases.registry import METHODS
 @command(KEEP, *METHOD_OPTIONS, *READING)
 def protect(
     data: Data,
-    label: Label,
     method: Annotated[
         str, typer.Option(help=" ".join(f"{name}: {entry.summary}." for name, entry in METHODS.items()))
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The release's folder, to hand over.")],
+    label: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="The column to predict. synthetic and anonymize do without one."),
+    ] = None,
     key: Annotated[
         Path | None, typer.Option(help="The key's file, to keep (the output's name with .key).")
     ] = None,

@@ -40,7 +40,7 @@ class Noise(ScoreMethod):
                 scores = frame[clean.schema.names].to_numpy()
                 scores = rounded(scores + rng.normal(0, self.sigma, scores.shape))
                 scores = pd.DataFrame(scores, index=frame.index, columns=clean.schema.names, copy=False)
-                yield pd.concat([scores, frame[[clean.label.name]]], axis=1)
+                yield pd.concat([scores, frame[[dataset.target.name]]], axis=1)
 
         return replace(clean, rows=noisy(), details={"noise_scale": float(self.sigma)})
 

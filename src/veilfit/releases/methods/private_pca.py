@@ -90,7 +90,7 @@ class PrivatePca(NewRows):
         if self.max_components is not None:
             check_option("max_components", self.max_components, 1, whole=True)
 
-    def protect(self, table: PrivateTable, rng: np.random.Generator) -> Protected:  # type: ignore[override]
+    def protect(self, table: PrivateTable, rng: np.random.Generator) -> Protected:
         assert table.label is not None
         if table.label.name in (f"pc{index + 1}" for index in range(tuning.MOST_COMPONENTS)):
             raise InputError(

@@ -29,7 +29,7 @@ class Synthetic(NewRows):
     most_attributes = 1_000
     terms = "These rows are new, and stand for no one."
 
-    def protect(self, table: PrivateTable, rng: np.random.Generator) -> Protected:  # type: ignore[override]
+    def protect(self, table: PrivateTable, rng: np.random.Generator) -> Protected:
         assert table.label is not None
         check_possible(table.schema, table.label, table.declared)
         classes = find_classes(table)

@@ -1,7 +1,7 @@
 """The key's map from a row's quasi-identifiers to those of its cell."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -48,6 +48,9 @@ class CellMap:
             place = names.index(name)
             texts[:, place] = self.hierarchies[name].tree.common_ancestor(texts[:, place], own)
         return self.generalised(frame, texts)
+
+    def without(self, name: str) -> "CellMap":
+        return self if name in self.described.names else replace(self, original=self.original.without(name))
 
     def generalised(self, frame: pd.DataFrame, texts: Integers) -> pd.DataFrame:
         """Return the attributes of some rows, given each one's row of `texts`."""

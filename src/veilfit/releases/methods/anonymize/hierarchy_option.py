@@ -47,10 +47,12 @@ class WithHierarchies(Dataset):
 
     def _first_unlisted(self, hierarchy: ListedHierarchy, column: Column) -> str:
         for cells in (cells for part in self.source.parts for cells in part.batches()):
-            frame = pd.DataFrame({c.name: typed(cells.column(c.name), c) for c in (column, self.target)})
-            unlisted = (hierarchy.nodes(column, frame) == UNLISTED) & frame[
-                self.target.name
-            ].notna().to_numpy()
+            unlisted = (
+                hierarchy.nodes(column, pd.DataFrame({column.name: typed(cells.column(column.name), column)}))
+                == UNLISTED
+            )
+            if self.label is not None:
+                unlisted &= ~pd.isna(typed(cells.column(self.label.name), self.label))
             if unlisted.any():
                 return cells.where(int(unlisted.argmax()))
         return self.source.origin
@@ -75,7 +77,9 @@ def read_with_hierarchies(source: Source, label: str | None, option: Mapping[str
     }
     # A table needs one attribute that is not taken for an id.
     ids = codes[: max(len(source.names) - 2, 0)]
-    dataset = training_rows(replace(source, declared=source.declared | as_text), label, ids)
+    dataset = training_rows(
+        replace(source, declared=source.declared | as_text), label, ids, partly=label is None
+    )
     return WithHierarchies(
         **{field.name: getattr(dataset, field.name) for field in fields(Dataset)}, given=given
     )

@@ -46,7 +46,7 @@ _ROUND_TS = [*(digits / 10**places for places in (5, 4, 3, 2) for digits in rang
 class Anonymize(Method):
     name = "anonymize"
     form = forms.CELLS
-    draws = False
+    draws = needs_label = False
     trials = ({"k": 10}, {"k": 50})
 
     k: int = 10
@@ -87,27 +87,31 @@ class Anonymize(Method):
         )
 
     def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
-        label = dataset.target
+        label = dataset.label
         sensitive = label if self.sensitive is None else dataset.columns.find(self.sensitive, "--sensitive")
-        quasi = self._quasi_identifiers(dataset, sensitive)
+        if sensitive is None and (self.l > 1 or self.t is not None):
+            return self._only_k().protect(dataset, rng)
+        quasi, hidden = self._quasi_identifiers(dataset, sensitive), sensitive.name if sensitive else None
         if self.hierarchy and not isinstance(dataset, WithHierarchies):
             raise InputError("A release with hierarchies cannot be made again from its manifest.")
         table = dataset.collect()
         hierarchies = dataset.hierarchies(table, self.k) if isinstance(dataset, WithHierarchies) else {}
         dimensions = [_dimension(column, table, hierarchies.get(column.name)) for column in quasi]
         requirement = self._requirement(dataset, sensitive, table)
-        weigh(dimensions, label.codes(table))
-        tree, rows, cells = self._divide(dimensions, requirement, sensitive.name)
+        weigh(dimensions, label.codes(table) if label else np.zeros(len(table), dtype=np.int64))
+        tree, rows, cells = self._divide(dimensions, requirement, hidden)
         mapping = _cell_map(dataset.schema, quasi, dimensions, hierarchies, tree, rows, cells)
 
         unchanged = dataset.columns.without(*quasi.names).names
         copied = passed_through(dataset, unchanged)
         kept, people = table.iloc[rows], None if requirement.people is None else requirement.people[rows]
-        released = mapping.generalised(kept, mapping.texts[cells]).assign(**{label.name: kept[label.name]})
+        released = mapping.generalised(kept, mapping.texts[cells])
+        if label is not None:
+            released = released.assign(**{label.name: kept[label.name]})
         found = self._verified(
             released,
             quasi.names,
-            replace(requirement.sensitive, codes=requirement.sensitive.codes[rows]),
+            replace(requirement.sensitive, codes=requirement.sensitive.codes[rows]) if sensitive else None,
             people,
         )
         found = replace(found, suppressed=len(table) - len(rows))
@@ -121,7 +125,7 @@ class Anonymize(Method):
                 warn_of_rare_values(column, kept, people, in_sets=column.name not in unchanged)
         if found.largest_share == 1:
             warn(
-                f'In some cells everyone has the same "{sensitive.name}", which is therefore disclosed for them. '
+                f'In some cells everyone has the same "{hidden}", which is therefore disclosed for them. '
                 "--l 2 prevents that."
             )
         trees = {
@@ -135,32 +139,40 @@ class Anonymize(Method):
                 tuple(c if c.name in quasi.names else copied.schema[c.name] for c in mapping.schema)
             ),
             label=label,
-            guarantee=self._guarantee(quasi.names, unchanged, sensitive.name, found),
+            guarantee=self._guarantee(quasi.names, unchanged, hidden, found),
             key_schema=mapping.original,
             mapping=mapping,
             details={
                 "quasi_identifiers": {column.name: column.kind for column in quasi},
                 "unchanged": unchanged,
-                "sensitive": sensitive.name,
+                "sensitive": hidden,
                 **found.to_dict(),
                 "hierarchies": trees_state(trees),
             },
             notes=(
-                f"Checked: {counted(found.classes, 'cell')}, k = {found.k}{' people' * (people is not None)}, "
-                f'l = {found.l} and t = {found.t:.3g} for "{sensitive.name}".',
+                f"Checked: {counted(found.classes, 'cell')}, k = {found.k}{' people' * (people is not None)}"
+                + (f', l = {found.l} and t = {found.t:.3g} for "{hidden}".' if hidden else "."),
                 *([_suppression_note(label, table, rows)] if self.suppress else []),
             ),
         )
 
-    def _quasi_identifiers(self, dataset: Dataset, sensitive: Column) -> Schema:
+    def _only_k(self) -> "Anonymize":
+        """With neither a label nor a sensitive column, l and t have nothing to protect."""
+        if replace(self, l=Anonymize.l, diversity=Anonymize.diversity, t=None) != self:
+            raise InputError("--l, --diversity and --t protect one column. Name it with --sensitive.")
+        warn("With no --label or --sensitive, only --k holds, so everyone in a cell may share a secret.")
+        return replace(self, l=1)
+
+    def _quasi_identifiers(self, dataset: Dataset, sensitive: Column | None) -> Schema:
+        exempt = {column.name for column in (sensitive, dataset.label) if column is not None}
         named = {dataset.columns.find(name, "--quasi").name for name in self.quasi}
         nested = {dataset.columns.find(name, "--hierarchy").name for name in self.hierarchy or ()}
         for role, names in (("be --quasi", named), ("have a --hierarchy", nested)):
-            if clash := names & {sensitive.name, dataset.target.name}:
+            if clash := names & exempt:
                 raise InputError(
                     f"{listing(sorted(clash))} is the label or the sensitive column, so it cannot {role}."
                 )
-        chosen = named | nested if named else set(dataset.schema.without(sensitive.name).names)
+        chosen = named | nested if named else set(dataset.schema.without(*exempt).names)
         quasi = Schema(tuple(column for column in dataset.schema if column.name in chosen))
         if not len(quasi):
             raise InputError("No attribute is left to be a quasi-identifier. Choose another --sensitive.")
@@ -175,7 +187,7 @@ class Anonymize(Method):
         limits.check(dataset.n_rows * len(dataset.schema), MOST_CELLS, subject, "values", remedy)
         return quasi
 
-    def _requirement(self, dataset: Dataset, column: Column, table: pd.DataFrame) -> Requirement:
+    def _requirement(self, dataset: Dataset, column: Column | None, table: pd.DataFrame) -> Requirement:
         """Return what each cell must meet, after making sure that the whole table meets it."""
         people = None if dataset.source.person is None else dataset.people()
         if self.k > (units := len(table) if people is None else int(people.max()) + 1):
@@ -185,6 +197,9 @@ class Anonymize(Method):
                 else f"{units:,} {'person' if units == 1 else 'people'}"
             )
             raise InputError(f"The table has {held}, so --k can be at most that.")
+        if column is None:
+            unknown = Sensitive(np.full(len(table), -1), ordered=False)
+            return Requirement(self.k, people, unknown, unknown.distribution())
         sensitive, wanted = Sensitive.of(column, table), self.l
         counts = np.bincount(sensitive.codes[sensitive.codes >= 0], minlength=1)
         if self.diversity == "distinct":
@@ -203,7 +218,7 @@ class Anonymize(Method):
         )
 
     def _divide(
-        self, dimensions: Sequence[Dimension], requirement: Requirement, sensitive: str
+        self, dimensions: Sequence[Dimension], requirement: Requirement, sensitive: str | None
     ) -> tuple[Partition, Integers, Integers]:
         """Return the tree of cuts, the rows that are released, and each one's cell."""
         rows = np.arange(len(dimensions[0].codes))
@@ -227,7 +242,7 @@ class Anonymize(Method):
         return tree, rows[stays], cells[stays]
 
     def _verified(
-        self, released: pd.DataFrame, quasi: list[str], sensitive: Sensitive, people: Integers | None
+        self, released: pd.DataFrame, quasi: list[str], sensitive: Sensitive | None, people: Integers | None
     ) -> Anonymity:
         """Count the output by its texts, as a recipient would, with no use of the partition."""
         found, wanted = measure(classes_of(released[name] for name in quasi), sensitive, people), self.l
@@ -240,14 +255,16 @@ class Anonymize(Method):
         return found
 
     def _guarantee(
-        self, quasi: list[str], unchanged: list[str], sensitive: str, found: Anonymity
+        self, quasi: list[str], unchanged: list[str], sensitive: str | None, found: Anonymity
     ) -> Guarantee:
         unit: Unit = found.unit
         others = counted(self.k - 1, "other") if unit == "row" else f"rows of {self.k - 1:,} other people"
         if unit == "person" and self.k == 2:
             others = "one row of another person"
         terms = [f"Each row has the same {listing(quasi, 50)} as at least {others} (k = {self.k})."]
-        if self.l > 1 and self.diversity == "distinct":
+        if sensitive is None:
+            terms.append("All of them may have the same value in any column, which is then disclosed.")
+        elif self.l > 1 and self.diversity == "distinct":
             terms.append(
                 f'Among them are at least {self.l} different values of "{sensitive}", not counting missing ones, '
                 "though one may be far the commonest."
@@ -272,7 +289,7 @@ class Anonymize(Method):
                 if unit == "row"
                 else " of one row, and cannot link a person's rows."
             ),
-            f"{listing(unchanged, 50)} {'goes' if len(unchanged) == 1 else 'go'} out unchanged.",
+            f"{listing(unchanged, 50) or 'No column'} {'go' if len(unchanged) > 1 else 'goes'} out unchanged.",
             "The ends of a range and the members of a set are real values. It does not hide who is in the table, "
             "and two releases of the same people can be combined to undo it.",
         ]
@@ -314,14 +331,17 @@ def _cell_map(
     return CellMap(Schema(tuple(opened)), Schema(tuple(described)), tree, np.column_stack(texts), hierarchies)
 
 
-def _suppression_note(label: Column, table: pd.DataFrame, rows: Integers) -> str:
-    codes, names = label.codes(table), label.categories or ()
-    before, after = (np.bincount(some, minlength=len(names)) for some in (codes, codes[rows]))
+def _suppression_note(label: Column | None, table: pd.DataFrame, rows: Integers) -> str:
     if len(rows) == len(table):
         return "Suppressed no rows, since that would have made no cell much finer."
+    note = f"Suppressed {len(table) - len(rows):,} of {counted(len(table), 'row')}."
+    if label is None:
+        return note
+    codes, names = label.codes(table), label.categories or ()
+    before, after = (np.bincount(some, minlength=len(names)) for some in (codes, codes[rows]))
     by_class = ", ".join(
         f'{had - has:,} of "{name}" ({1 - has / had:.1%})'
         for name, had, has in zip(names, before, after, strict=True)
         if had
     )
-    return f"Suppressed {len(table) - len(rows):,} of {counted(len(table), 'row')}. By class: {by_class}."
+    return f"{note} By class: {by_class}."
