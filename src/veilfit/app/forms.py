@@ -94,14 +94,6 @@ def with_roles(work: Work, form: Form) -> Work:
     return work.choosing(roles=roles)
 
 
-def save_choices(work: Work) -> None:
-    """Store the choices, and remove the rules that a column now left out would break."""
-    work.save()
-    if work.schema and (changed := work.loose_rules):
-        work.save_schema(work.schema)
-        flash(f"A rule that named a column now left out was removed from: {', '.join(changed)}.")
-
-
 @dataclass(frozen=True)
 class Step:
     """A form that starts a job."""
@@ -135,7 +127,7 @@ class Step:
                 g.status = 422
         elif form.job:
             form.values = MultiDict(form.job.request.form)
-            if form.job.state not in ("running", "done"):
+            if form.job.state not in ("running", "done") and work.is_current(form.job):
                 form.refuse(form.job.outcome["message"])
                 form.findings = form.job.outcome.get("findings", [])
         form.command = self._command(work, form)
@@ -160,11 +152,17 @@ class Step:
         command = self.build(work, form)
         if self.prepare:
             self.prepare(work, command)
-        save_choices(work)
+        work.save()
         # What a form said of single columns is now among the choices, which may change again.
         sent = {name: values for name, values in form.values.lists() if not name.startswith(_ROLE)}
         wanted = Request(
-            work.table, self.title, command, sent, self.page, self.then(command) if self.then else self.page
+            work.table,
+            self.title,
+            command,
+            sent,
+            work.basis,
+            self.page,
+            self.then(command) if self.then else self.page,
         )
         try:
             Job.start(work.folder, work.file(f".jobs/{self.name}/{form.turn}"), wanted)

@@ -72,6 +72,8 @@ class Request:
     title: str
     command: Command
     form: dict[str, list[str]]
+    basis: str
+    """A digest of the owner's choices at the time."""
     page: str
     """Where the form is."""
     then: str
@@ -94,17 +96,18 @@ class Job:
         place = folder.path(name)
         place.parent.mkdir(parents=True, exist_ok=True)
         place.mkdir()
-        folder.write(f"{name}/request.json", asdict(request))
-        # -P keeps a .py file among the user's tables from being imported. Libraries may print values, so all is muted.
-        _started[place] = process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "veilfit.app.worker", name],
-            cwd=folder.root,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        folder.write(f"{name}/process.json", {"id": process.pid, "started": time.time()})
+        with _probing:
+            folder.write(f"{name}/request.json", asdict(request))
+            # -P keeps a .py file among the tables from being imported. Libraries may print values, so all is muted.
+            _started[place] = process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "veilfit.app.worker", name],
+                cwd=folder.root,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            folder.write(f"{name}/process.json", {"id": process.pid, "started": time.time()})
         return cls(folder, name)
 
     @property
@@ -163,9 +166,9 @@ class Job:
         return filelock.FileLock(self.folder.path(f"{self.name}/lock"))
 
     def _is_alive(self) -> bool:
-        if process := _started.get(self.folder.root / self.name):
-            return process.poll() is None
         with _probing:
+            if process := _started.get(self.folder.root / self.name):
+                return process.poll() is None
             try:
                 with self.lock().acquire(blocking=False):
                     return False

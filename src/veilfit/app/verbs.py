@@ -85,7 +85,7 @@ def compare(work: Work, table: str, *, output: str, force: bool = False, **optio
     report = veilfit.compare(table, **options)
     report.save(output, force=force)
     best = next((each for each in report.summary.outcomes if each is report.summary.recommended), None)
-    return {"basis": work.basis, "recommended": best and {"method": best.method, **(best.chosen or {})}}
+    return {"recommended": best and {"method": best.method, **(best.chosen or {})}}
 
 
 @_verb
@@ -112,13 +112,9 @@ def train(work: Work, data: str, *, output: str, **options: Any) -> Result:
     model = veilfit.train(data, **options)
     finish_regardless()
     model.save(output)
-    if "epsilon" not in options:
+    if model.claim is None:
         return _model(work, model, output) | {"origin": "trained"}
-    from veilfit.privacy.guarantee import Guarantee
-
-    charged = veilfit.budget(options["budget"]).releases[-1]
-    promise = Guarantee(charged.guarantee, charged.epsilon, charged.delta, charged.unit)
-    record = _record(work, promise, model.statement, options["budget"])
+    record = _record(work, model.claim, model.statement, options.get("budget"))
     return (
         _model(work, model, output)
         | record
@@ -174,12 +170,21 @@ def _model(work: Work, model: "veilfit.Model", path: str) -> Result:
         **_made("model", path),
         "classifier": model.classifier,
         "classes": model.label.categories,
+        "defaults": _usual_test(model),
         "embeds_rows": model.embeds_rows,
         "release": release.get("name"),
         "needs_key": release.get("needs_key", False),
         "notes": model.notes,
         "checksums": {Path(path).name: sha256(Path(path))},
     }
+
+
+def _usual_test(model: "veilfit.Model") -> Result:
+    """Offer to flag those whose risk of the rarest class is above its share, as the model knows that."""
+    if model.profile is None or not model.predictor.probabilistic:
+        return {}
+    share, rarest = min(zip(model.profile.class_shares, model.label.categories or (), strict=True))
+    return {"positive": rarest, "threshold": max(round(100 * share), 1)}
 
 
 def _record(work: Work, guarantee: "Guarantee", statement: str, budget: str | None) -> Result:

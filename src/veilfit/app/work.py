@@ -158,6 +158,11 @@ class Work:
         split = self.done("split")
         return column_key(repr((self.reading, self.having("keep"), self.schema, split and split.turn)))
 
+    def is_current(self, job: Job) -> bool:
+        """Tell whether the choices stand as they did when a job started, so that its refusal or advice holds."""
+        budget = job.request.command.options.get("budget", self.choices.budget)
+        return job.request.basis == self.basis and budget == self.choices.budget
+
     # Public facts
 
     @cached_property
@@ -175,32 +180,13 @@ class Work:
         places = name_positions(list(sections), names)
         return {names[at]: keys for at, keys in zip(places, sections.values(), strict=True) if at >= 0}
 
-    @property
-    def loose_rules(self) -> list[str]:
-        """The columns with a rule that names a column which is not used."""
-        return [name for name, keys in self.schema.items() if without_loose_rules(keys, self.used) != keys]
-
     def save_schema(self, sections: dict[str, Keys]) -> None:
-        """Check and write the schema, less any rule that names a column which is not used."""
-        free = (name for name in self.columns if name != self.choices.person)
-        used = [
-            name
-            for name in free
-            if not sections.get(name, {}).get("identifier")
-            and (name == self.choices.label or self.choices.roles.get(name, "use") in ("use", "keep"))
-        ]
-        kept = {name: without_loose_rules(sections.get(name, {}), used) for name in self.columns}
-        stated = {name: keys for name, keys in kept.items() if keys}
+        """Check and write the schema. It is optional, so a rule that names a column now left out is passed over."""
+        stated = {name: sections[name] for name in self.columns if sections.get(name)}
         rule_order(read_schema({"columns": stated}))
-        self.folder.write(self.file("schema.toml"), schema_text(stated, _SCHEMA_HEADING))
+        self.folder.write(self.file("schema.toml"), schema_text(stated, _SCHEMA_HEADING, optional=True))
 
     def from_rows(self, name: str) -> list[str]:
         """Name the keys of a column's section that stand as the rows suggested them."""
         stated = self.schema.get(name, {})
         return [key for key, value in self.choices.accepted.get(name, {}).items() if stated.get(key) == value]
-
-
-def without_loose_rules(keys: Keys, used: list[str]) -> Keys:
-    """Drop the rules that name a column which is not used."""
-    named = {"at_least": [keys.get("at_least")], "only_if": list(keys.get("only_if", ()))}
-    return {k: v for k, v in keys.items() if k not in named or -1 not in name_positions(named[k], used)}

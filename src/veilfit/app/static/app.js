@@ -42,7 +42,7 @@ function filter(input) {
 // The outcome and the person are chosen above the list of columns, which then shows them so.
 function showRoles() {
   const chosen = Object.fromEntries(["person", "label"].map((id) => [document.getElementById(id).value, id]));
-  for (const row of all("#columns [data-key]")) row.dataset.chosen = chosen[row.dataset.key] ?? "";
+  for (const row of all("#roles [data-key]")) row.dataset.chosen = chosen[row.dataset.key] ?? "";
 }
 
 function showKeysOf(type) {
@@ -96,7 +96,7 @@ document.addEventListener("change", ({ target }) => {
     target.reportValidity();
   }
   if (target.id === "type") showKeysOf(target);
-  if (document.getElementById("columns")) showRoles();
+  if (document.getElementById("roles")) showRoles();
   if (target.name && target.form?.querySelector(".command")) showCommand(target.form);
 });
 
@@ -119,7 +119,7 @@ all("[data-job]").forEach(watch);
 all("#type").forEach(showKeysOf);
 all("[data-meaning]").forEach(explainEpsilon);
 all(".scripted").forEach((control) => (control.hidden = false));
-if (document.getElementById("columns")) showRoles();
+if (document.getElementById("roles")) showRoles();
 for (const frame of all("iframe")) {
   frame.addEventListener("load", () => fit(frame));
   fit(frame);

@@ -1,8 +1,9 @@
 """Reading a table, saying what each column is, and setting people aside."""
 
+import re
 from typing import Any, NoReturn
 
-from veilfit.app.forms import Form, Step, filled, go, save_choices, with_roles
+from veilfit.app.forms import Form, Step, filled, go, with_roles
 from veilfit.app.running import Command
 from veilfit.app.steps.page import render, table_page
 from veilfit.app.work import Work, column_key
@@ -71,7 +72,7 @@ def _split(work: Work, form: Form) -> Command:
         format="parquet" if read.result["needs_parquet"] else None,
         **{name: read.request.command.options.get(name) for name in _READING},
         output=work.file("").rstrip("/"),
-        force=work.done("split") is not None,
+        force=bool(work.turns("split")),
     )
 
 
@@ -81,7 +82,7 @@ def _keep_the_split(work: Work, command: Command) -> None:
     if earlier and work.sides:
         before = earlier.request.command.options
         if work.released or all(before.get(name) == command.options.get(name) for name in ("label", "test")):
-            save_choices(work)
+            work.save()
             go(work, "facts")
     _refuse_once_released(work, command)
 
@@ -113,6 +114,12 @@ def _suggested(work: Work) -> Work:
     )
 
 
+def _sheets(form: Form) -> list[str]:
+    """Return a workbook's sheets, if a refusal lists them all."""
+    listed = re.search(r': ("[^"]*"(, "[^"]*")*)\. Choose one with --sheet', form.problem or "")
+    return re.findall(r'"([^"]*)"', listed[1]) if listed else []
+
+
 @table_page("columns", after_split=False)
 def columns(work: Work) -> str:
     reading = READ.form(work, {})
@@ -134,5 +141,6 @@ def columns(work: Work) -> str:
         form=form,
         read=read,
         shown=shown,
+        sheets=_sheets(reading),
         changed=read and read.result["changed"] != work.folder.path(work.table).stat().st_mtime_ns,
     )

@@ -13,8 +13,8 @@ from veilfit.app.forms import Form, Step, filled, go, refuse_while_busy
 from veilfit.app.running import Command
 from veilfit.app.steps.page import render, table_page
 from veilfit.app.wording import KINDS, typed_as_text
-from veilfit.app.work import Keys, Work, column_key, without_loose_rules
-from veilfit.errors import InputError
+from veilfit.app.work import Keys, Work, column_key
+from veilfit.errors import InputError, one_or_more
 from veilfit.tables.schema_file import read_schema
 from veilfit.tables.spelling import name_positions
 
@@ -64,8 +64,10 @@ def suggestions(work: Work, name: str) -> dict[str, Keys]:
     agrees = stated.get("type", values.get("type")) == values.get("type")
     new = {key: value for key, value in values.items() if key not in stated}
     offered = {"values": new} if new and agrees and not stated.keys() & {"bounds", "categories"} else {}
-    rules = without_loose_rules(facts.rules, work.used)
-    return offered | {key: {key: rule} for key, rule in rules.items() if key not in stated}
+    for key, rule in facts.rules.items():
+        if key not in stated and all(other in work.used for other in one_or_more(rule)):
+            offered[key] = {key: rule}
+    return offered
 
 
 def _column(work: Work, key: str) -> str:
@@ -112,8 +114,11 @@ def fact(work: Work, key: str) -> str:
         refuse_while_busy(work, f"facts/{key}")
         form.values = MultiDict(request.form)
         try:
-            others = {k: value for k, value in stated.items() if k not in _FIELDS}
-            work.save_schema(work.schema | {name: others | _as_keys(work, form)})
+            keys = _as_keys(work, form)
+            aliases = stated.get("aliases", {}).items()
+            if listed := {a: c for a, c in aliases if typed_as_text(c) in keys.get("categories", ())}:
+                keys["aliases"] = listed
+            work.save_schema(work.schema | {name: keys})
             go(work, f"facts#column-{key}")
         except InputError as error:
             message, g.status = str(error).removeprefix(f'The schema, column "{name}": '), 422

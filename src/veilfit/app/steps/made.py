@@ -12,7 +12,6 @@ from veilfit.app.running import Command
 from veilfit.app.steps.page import render, report_page, table_page
 from veilfit.app.work import Work
 from veilfit.errors import InputError
-from veilfit.privacy.guarantee import best_guess
 from veilfit.storage.recognition import sha256
 
 _CLASSIFIERS = ("auto", "logistic", "linear", "boost", "svm", "c45", "bp", "ball")
@@ -125,7 +124,7 @@ def made(work: Work, name: str) -> str:
         item=item,
         job=work.made[name],
         exists=exists,
-        forms={verb: step.form(work, {}) for verb, step in steps.items()},
+        forms={verb: step.form(work, item.get("defaults", {})) for verb, step in steps.items()},
         done={verb: work.done(step.name) for verb, step in steps.items()},
         classifiers=_CLASSIFIERS,
     )
@@ -143,16 +142,8 @@ def record(work: Work, name: str) -> str:
     item = _described(work, name)
     if "guarantee" not in item:
         abort(404)
-    epsilon, delta = item["guarantee"]["epsilon"], item["guarantee"]["delta"]
     earlier = [job.result for job in work.released if job.result["date"] < item["date"]]
-    return render(
-        "record.html",
-        work,
-        name=name,
-        item=item,
-        earlier=earlier,
-        guess=epsilon and best_guess(epsilon, delta),
-    )
+    return render("record.html", work, name=name, item=item, earlier=earlier)
 
 
 @table_page("made/<name>/download", methods=("GET",), after_split=False)

@@ -15,6 +15,7 @@ from veilfit.app.forms import base_of, go
 from veilfit.app.guards import REPORT_POLICY
 from veilfit.app.work import Work, column_key
 from veilfit.pages.rendering import environment
+from veilfit.privacy.guarantee import best_guess
 
 PAGES = Blueprint("steps", __name__)
 _ASSETS = {"app.js": "text/javascript", "icon.svg": "image/svg+xml"}
@@ -37,7 +38,11 @@ def _templates() -> jinja2.Environment:
         "day": lambda moment: datetime.fromisoformat(moment).astimezone().date().isoformat(),
     }
     templates.globals.update(
-        LABELS=wording.LABELS, KINDS=wording.KINDS, OFFERS=wording.OFFERS, UPLOAD_BYTES=UPLOAD_BYTES
+        best_guess=best_guess,
+        LABELS=wording.LABELS,
+        KINDS=wording.KINDS,
+        OFFERS=wording.OFFERS,
+        UPLOAD_BYTES=UPLOAD_BYTES,
     )
     return templates
 
@@ -72,7 +77,7 @@ def _steps(work: Work) -> list[tuple[str, str, bool, bool]]:
         ("facts", "Public facts", ready, ready and bool(work.schema)),
         ("budget", "Budget", ready, work.choices.budget is not None),
         ("compare", "Compare", ready, work.done("compare") is not None),
-        ("release", "Release", ready or released, released),
+        ("release", "Release", ready, released),
         ("test", "Test", ready, tested),
     ]
 

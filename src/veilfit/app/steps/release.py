@@ -84,9 +84,7 @@ def _step(method: str) -> Step:
 @table_page("release")
 def release(work: Work) -> str:
     compared, last = work.done("compare"), work.last("release")
-    advice = (
-        compared.result["recommended"] if compared and compared.result["basis"] == work.basis else None
-    ) or {}
+    advice = (compared.result["recommended"] if compared and work.is_current(compared) else None) or {}
     offers = {k: v for k, v in OFFERS.items() if work.choices.label is not None or k in _NEEDS_NO_OUTCOME}
     method = request.args.get("method") or advice.get("method") or "synthetic"
     if method not in offers:

@@ -21,7 +21,7 @@ def home() -> Any:
             if not folder().has(example.NAME):
                 folder().write(example.NAME, example.example_table())
             start_reading(Work.open(folder(), example.NAME))
-        _add(form)
+        form.refuse(_add(), "file")
     tables = [
         (name, folder().path(name).stat().st_size, folder().has(f"{name}.work"))
         for name in folder().files(TABLE_ENDINGS)
@@ -29,15 +29,15 @@ def home() -> Any:
     return render("home.html", form=form, tables=tables, endings=TABLE_ENDINGS), 422 if form.problem else 200
 
 
-def _add(form: Form) -> None:
-    """Copy a table into the folder and open it, or refuse. A table that is there already is never replaced."""
+def _add() -> str:
+    """Copy a table into the folder and go to it, or return why not. No table is ever replaced."""
     upload = request.files.get("file")
     if upload is None or not upload.filename:
-        return form.refuse("Choose a file first.", "file")
+        return "Choose a file first."
     name = plain_name(upload.filename)
     if not (ending := max((e for e in TABLE_ENDINGS if name.lower().endswith(e)), key=len, default="")):
         kind = PurePath(name).suffix or "such"
-        return form.refuse(f"veilfit does not read {kind} files. Save the table as .xlsx or CSV.", "file")
+        return f"veilfit does not read {kind} files. Save the table as .xlsx or CSV."
     if folder().has(name) and folder().is_copy(name, upload.stream):
         start_reading(Work.open(folder(), name))
     if folder().is_taken(name) or folder().is_taken(f"{name}.work"):
