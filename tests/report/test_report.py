@@ -212,3 +212,14 @@ def test_stacked_names_keep_their_order_and_their_distance(heights):
     for (y, new), (other, other_new) in combinations(zip(heights, placed, strict=True), 2):
         assert abs(new - other_new) >= 12.4
         assert (y - other) * (new - other_new) >= 0
+
+
+def test_the_stronger_release_that_is_offered_is_the_tables_highest():
+    def proved(method, epsilon, *aucs):
+        found = outcome(method, aucs[0], 0.5, proof=Proof(SECRETS, epsilon, 0, False))
+        return replace(found, utility=Utility("boost", tuple(utility(auc).runs[0] for auc in aucs)))
+
+    steady, uneven = proved("pca", 0.3, 0.62, 0.62, 0.62), proved("synthetic", 0.3, 0.6, 0.65, 0.7)
+    sentences = report(proved("best", 1, 0.9, 0.9, 0.9), steady, uneven).to_dict()["conclusion"]
+    (offer,) = (sentence for sentence in sentences if sentence.startswith("For stronger privacy"))
+    assert "synthetic (k = 2) scores 65" in offer

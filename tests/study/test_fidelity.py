@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from veilfit import audit
-from veilfit.study.fidelity import Figure, RealSamples, distances
+from veilfit.study.fidelity import FidelityCheck, Figure, distances
 from veilfit.study.histograms import Bar
+from veilfit.study.real_rows import RealRows, Side
 from veilfit.tables.reading import for_training
 from veilfit.tables.schema import Schema
 from veilfit.tables.source import open_source
@@ -52,13 +53,9 @@ def typed(table, **declared):
 
 def measure(real, released, control, persons=None, counts=None, **declared):
     (dataset, members), (theirs, rows) = typed(real, **declared), typed(released)
-    schema, persons = (
-        Schema((*dataset.schema, dataset.target)),
-        np.arange(len(real)) if persons is None else persons,
-    )
-    samples = RealSamples(
-        schema, tuple(schema.names), members, persons, typed(control)[1], dataset.source.declared
-    )
+    schema = Schema((*dataset.schema, dataset.target))
+    sides = Side.of(members, persons, None), Side.of(typed(control)[1], None, None)
+    samples = FidelityCheck(RealRows(schema, *sides, None), schema, dataset.source.declared)
     return samples.fidelity(rows if counts is None else rows.drop(columns="outcome"), theirs.columns, counts)
 
 

@@ -64,7 +64,7 @@ def test_one_very_rare_class_does_not_hide_what_is_learnt_of_the_others():
 
 
 def chosen(candidates):
-    return recommend(candidates, lambda epsilon: (epsilon,)).chosen
+    return recommend(candidates, lambda epsilon: (epsilon,), float).chosen
 
 
 def test_a_real_loss_is_accepted_only_if_it_is_negligible():
@@ -96,3 +96,18 @@ def test_luck_is_seldom_recommended_however_many_releases_are_tried():
         for _ in range(30)
     ]
     assert sum(pick is not None for pick in picks) <= 1
+
+
+def test_a_loose_epsilon_needs_a_gain_beyond_the_noise_however_large_it_looks():
+    loose, tight = repeated([0.78] * 3, cases=25, seed=3), repeated([0.8, 0.62, 0.76], cases=25, seed=4)
+    lead = loose.lead_over(tight)
+    assert 0.04 < lead.mean < lead.margin(0.95)
+    assert chosen({3: loose, 1: tight}) == 1
+
+
+def test_the_auc_of_a_named_class_is_its_own():
+    rng = np.random.default_rng(0)
+    labels, scores = rng.integers(0, 3, 200), rng.random((200, 3))
+    assert Run.of(scores, labels, np.arange(200), 2).auc == pytest.approx(
+        roc_auc_score(labels == 2, scores[:, 2])
+    )

@@ -11,6 +11,7 @@ from veilfit import progress
 from veilfit.errors import InputError, check_seed
 from veilfit.jobs.loading import load
 from veilfit.leakage.evidence import SECRETS
+from veilfit.models.decision import find_class
 from veilfit.models.model import Model
 from veilfit.releases.key import Key
 from veilfit.releases.release import Release
@@ -32,7 +33,7 @@ from veilfit.study.bench import (
     sensitive_columns,
 )
 from veilfit.study.model_audit import examine_model, key_of_model, model_columns
-from veilfit.study.outside_tables import examine_table, open_alike, open_foreign
+from veilfit.study.outside_tables import examine_table, open_alike, open_foreign, shared_columns
 from veilfit.study.summary import Summary
 from veilfit.tables.identifiers.gate import warn_of_repeated_ids
 from veilfit.tables.schema_file import SchemaLike
@@ -48,6 +49,7 @@ def audit(
     label: str,
     key: Key | PathName | None = None,
     sensitive: Sequence[str] | str = (),
+    positive: Any = None,
     seed: int | None = None,
     drop: Sequence[str] | str = (),
     columns: Sequence[str] | str | None = None,
@@ -62,7 +64,7 @@ def audit(
     Parameters
     ----------
     release : Release, Model, path or table
-        A release or its folder, a model or its file, or any tool's table in the original columns.
+        A release or its folder, a model or its file, or any tool's table in some or all of the original columns.
     original : path or table
         The rows that it was made from, and no others.
     control : path or table
@@ -73,6 +75,9 @@ def audit(
         Without it, the key of a `Release` is used, or else rebuilt from `original` where that is possible.
     sensitive : list of str, optional
         Columns that must stay secret. They are always measured, and named in the conclusion.
+    positive : optional
+        The class whose AUC, odds ratios and risks are judged. By default the AUC is the mean over the classes, and
+        the rest is for the rarest.
     seed : int, optional
         Makes the run repeatable.
     drop, columns, schema, sheet, hidden, encoding
@@ -115,19 +120,26 @@ def audit(
     dataset = read_original(source, find_name(label, source.names, "--label"), stored_label, stored)
     target = dataset.target
     named = [name for name in sensitive_columns(sensitive, dataset.schema, target) if name != target.name]
+    chosen = None if positive is None else find_class(target.categories or (), positive, "The label")
+    foreign, notes = None, list[str]()
+    if not isinstance(release, Release | Model):
+        foreign = open_foreign(release, dataset, reading)
+        dataset = shared_columns(foreign, dataset, notes)
+        named = [name for name in named if name in dataset.schema.names]
     for_sides, for_attacks = np.random.default_rng(seed).spawn(2)
     sides = read_sides(dataset, open_alike(control, dataset, reading), named, ours, for_sides)
-    panel, training, test, notes = sides.panel, sides.training, sides.test, list(sides.notes)
-    bench = Bench(
-        panel, test, seed, training, sides.training_persons, sides.test_persons, dataset.source.declared
-    )
+    panel, training, test = sides.panel, sides.training, sides.test
+    notes += sides.notes
+    persons = sides.training_persons, sides.test_persons
+    bench = Bench(panel, test, seed, training, *persons, dataset.source.declared, chosen)
 
     with progress.task("Running the attacks"):
         if isinstance(release, Model):
             outcome = examine_model(release, opened, bench, for_attacks)
-        elif ours is None:
-            outcome = examine_table(open_foreign(release, dataset, reading), dataset, bench, for_attacks)
+        elif foreign is not None:
+            outcome = examine_table(foreign, dataset, bench, for_attacks)
         else:
+            assert ours is not None
             mapping = opened.mapping if opened else rebuilt_map(ours, dataset, training, notes)
             outcome = examine(
                 ours, mapping, bench, for_attacks, claimed=ours.key is None, n_rows=ours.manifest.n_rows
@@ -147,5 +159,7 @@ def audit(
         outcomes=(outcome,),
         notes=tuple(notes),
         person=source.person,
+        outcome=bench.outcome,
+        positive=chosen is not None,
     )
     return Report(summary)

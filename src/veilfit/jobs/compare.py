@@ -7,11 +7,16 @@ from typing import Any
 import numpy as np
 
 from veilfit.errors import InputError, check_seed, suggestion, warn
+from veilfit.jobs.budget import budget_path
 from veilfit.leakage.evidence import SECRETS, Secret
+from veilfit.models.decision import find_class
+from veilfit.releases.method import check_option
 from veilfit.releases.registry import METHODS, entry
 from veilfit.report.report import Report
+from veilfit.storage.atomic import PathName
 from veilfit.study.bench import noting, sensitive_columns
 from veilfit.study.commands import python_call, shell_command
+from veilfit.study.limits import Limits
 from veilfit.study.splits import Sample
 from veilfit.study.trials import Study
 from veilfit.tables import limits
@@ -29,6 +34,9 @@ def compare(
     method: Sequence[str] | str = (),
     sensitive: Sequence[str] | str = (),
     hide: Sequence[str] | str = SECRETS,
+    positive: Any = None,
+    max_epsilon: float | None = None,
+    budget: PathName | None = None,
     person: str | None = None,
     seed: int | None = None,
     keep: Sequence[str] | str = (),
@@ -57,6 +65,13 @@ def compare(
         Columns that must stay secret. They are always measured, and named in the conclusion.
     hide : list of {"attributes", "label", "membership"}
         What a release must not expose to be recommended.
+    positive : optional
+        The class whose AUC, odds ratios and risks are judged. By default the AUC is the mean over the classes, and
+        the rest is for the rarest.
+    max_epsilon : float, optional
+        Try no larger epsilon.
+    budget : path, optional
+        Try only what this budget can still pay for, and name it in the command. Nothing is charged.
     person : str, optional
         Rows with one value in this column are one person, who is never both trained on and tested on. The methods
         protect that person as a whole.
@@ -79,6 +94,8 @@ def compare(
     for name in names:
         entry(name)
     secrets = _secrets(hide)
+    if max_epsilon is not None:
+        check_option("max_epsilon", max_epsilon, 1e-6, 1e6)
     reading = {
         "person": person,
         "drop": drop,
@@ -89,6 +106,8 @@ def compare(
         "encoding": encoding,
     }
     source, label_name = open_labelled(table, label, **reading)
+    allowed = Limits(max_epsilon, None if budget is None else budget_path(budget), label_name, source.person)
+    trials, left_out = allowed.trials(names)
     remedy = "Compare on fewer columns, or make one release and check it with `veilfit audit`."
     limits.check(len(source.names), MOST_COLUMNS, "For compare, the table", "columns", remedy)
     source = screen(admit(source, label_name, keep), label_name)
@@ -105,15 +124,16 @@ def compare(
     secrets |= {"attributes"} if named else set()
     secrets |= {"label"} if target.name in secret_columns else set()
     to_hide = tuple(secret for secret in SECRETS if secret in secrets)
-    summary = Study(sample, named, to_hide, seed, int(rng.integers(2**63))).run(names)
+    chosen = None if positive is None else find_class(target.categories or (), positive, "The label")
+    summary = Study(sample, named, to_hide, seed, int(rng.integers(2**63)), chosen).run(trials)
 
     outcomes = []
     for outcome in summary.outcomes:
-        options = {**(outcome.chosen or {}), **reading, "keep": keep}
+        options = {**(outcome.chosen or {}), **reading, "keep": keep, "budget": budget}
         command = shell_command(table, target.name, outcome.method, options)
         call = python_call(table, label, outcome.method, options)
         outcomes.append(replace(outcome, command=command, call=call))
-    return Report(replace(summary, outcomes=tuple(outcomes), notes=(*doubts, *summary.notes)))
+    return Report(replace(summary, outcomes=tuple(outcomes), notes=(*doubts, *left_out, *summary.notes)))
 
 
 def _secrets(hide: Sequence[str] | str) -> set[Secret]:

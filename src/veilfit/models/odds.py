@@ -47,6 +47,15 @@ def ratio(log_odds: float) -> float:
     return math.exp(np.clip(log_odds, -_LARGEST_LOG, _LARGEST_LOG))
 
 
+def readable_step(spread: float) -> float:
+    """Return the power of ten over which to state the odds ratio of a number that ranges so widely.
+
+    >>> readable_step(1), readable_step(57), readable_step(0.04)
+    (1.0, 10.0, 0.01)
+    """
+    return 10.0 ** math.floor(math.log10(spread) + 1e-9) if 0 < spread < math.inf else 1.0
+
+
 def term_names(term: Term, schema: Schema) -> tuple[str, str | None, str | None]:
     """Return a term's column, level and reference."""
     column = schema.columns[term.column]

@@ -1,5 +1,6 @@
 """Which analyses a release cannot support, from its form and its measured fidelity."""
 
+from veilfit.report.misstatements import misstated_kinds
 from veilfit.report.wording import percent, some
 from veilfit.study.fidelity import TOLERANCE, Fidelity
 from veilfit.study.histograms import Bar
@@ -31,11 +32,18 @@ def unsupported(outcome: Outcome, summary: Summary) -> list[str]:
         sentences.append(
             "Following a person from row to row, since the release does not say whose row each is."
         )
+    if kinds := misstated_kinds(outcome):
+        sentences.append(f'Estimates of the {kinds} behind "{summary.label}", some of which it misstates.')
     return sentences + (_measured(outcome.fidelity, summary.label) if outcome.fidelity else [])
 
 
 def _measured(fidelity: Fidelity, label: str) -> list[str]:
     sentences = []
+    if fidelity.weighted:
+        sentences.append(
+            "Rates for each row, such as each visit. It limits how much a person with many rows counts, and "
+            "the real rows here are weighed in the same way."
+        )
     if off := [bar for bar in fidelity.classes if _is_off(bar)]:
         bar = min(off, key=lambda bar: bar.real)
         sentences.append(

@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-from scipy import special
+from dataclasses import dataclass, replace
 
 from veilfit.errors import counted
 from veilfit.leakage.verdicts import Proof
+from veilfit.privacy.guarantee import best_guess
+from veilfit.report.misstatements import misstated_kinds, misstatements
 from veilfit.report.wording import finding, joined, reason, secrets
+from veilfit.study.recommendation import TOLERANCES, clearly_leads
 from veilfit.study.summary import MODEL, Outcome, Summary
 from veilfit.study.usefulness import CHANCE
 
 _WHAT, _USE, _RISK = "What to release", "How useful it is", "What is still at risk"
-_TIGHT = 1.0
-"""The largest ε that is not called loose."""
+_TIGHT = TOLERANCES.tight_epsilon
 _LITTLE_KEPT = 0.5
 """With less than this share of the original rows' gain over chance, the reader is told so."""
 
@@ -36,29 +36,63 @@ class Conclusion:
     answers: tuple[Answer, ...]
     others: Sequence[str] = ()
     """About the releases that are not recommended."""
+    misstated: Sequence[str] = ()
+    """The effects and risks that the release gets wrong."""
 
 
 def conclude(summary: Summary) -> Conclusion:
-    if summary.verb == "audit":
-        return _of_audit(summary, summary.outcomes[0])
-    return _of_recommended(summary, summary.recommended) if summary.recommended else _of_none(summary)
+    if (outcome := summary.featured) is None:
+        return _of_none(summary)
+    found = _of_audit(summary, outcome) if summary.verb == "audit" else _of_recommended(summary, outcome)
+    if not (kinds := misstated_kinds(outcome)):
+        return found
+    is_pass = found.tone in ("guaranteed", "no_leak_found")
+    return replace(
+        found,
+        headline=f"{found.headline} {'But it' if is_pass else 'It also'} misstates some {kinds}.",
+        tone="inconclusive" if is_pass else found.tone,
+        misstated=misstatements(outcome, summary),
+    )
+
+
+def _auc(outcome: Outcome) -> float:
+    return (outcome.utility and outcome.utility.auc) or 0.0
+
+
+def _leads(outcome: Outcome, other: Outcome) -> bool:
+    return bool(outcome.utility and other.utility and clearly_leads(outcome.utility, other.utility))
+
+
+def _rivals(summary: Summary, best: Outcome) -> list[str]:
+    """Set the choice beside the others that passed, by the figures in the report's table."""
+    passing = [o for o in summary.outcomes if _auc(o) and summary.passes(o)]
+    loss, top, sentences = summary.privacy_loss, max(passing, key=_auc), []
+    if _auc(top) > _auc(best):
+        if loss(best) >= loss(top):
+            why = "its runs are less steady"
+        elif (top.epsilon or 0) > _TIGHT >= (best.epsilon or math.inf) and not _leads(top, best):
+            why = "that gain is within the noise of the runs, and this one protects people better"
+        else:
+            why = "this one is about as useful, and protects people better"
+        sentences.append(f"The highest of them, {top.title}, scores {_score(top)}, but {why}.")
+    elif len(passing) > 1:
+        sentences.append("This one is the most useful of them.")
+    stricter = max((o for o in passing if loss(o) < loss(best)), key=_auc, default=top)
+    if stricter is not top:
+        doubt = (
+            "" if stricter in summary.recommendation.useful else ", which is not clearly better than chance"
+        )
+        sentences.append(f"For stronger privacy, {stricter.title} scores {_score(stricter)}{doubt}.")
+    return sentences
 
 
 def _of_recommended(summary: Summary, best: Outcome) -> Conclusion:
-    choice, tried = summary.recommendation, counted(sum(not o.error for o in summary.outcomes), "release")
+    tried = counted(sum(not o.error for o in summary.outcomes), "release")
     why = [
         _contents(best),
         f"Of {tried} tried, {sum(map(summary.passes, summary.outcomes))} passed the checks on {secrets(summary.hide)}.",
+        *_rivals(summary, best),
     ]
-    if choice.best is not None and choice.best is not best:
-        why.append(
-            f"This one is about as useful as the best of them, {choice.best.title}, which scores "
-            f"{_score(choice.best)}, and it protects people better."
-        )
-    elif len(choice.useful) > 1:
-        why.append("This one is the most useful of them.")
-    if stricter := [o for o in choice.useful if summary.privacy_loss(o) < summary.privacy_loss(best)]:
-        why.append(f"For stronger privacy, {stricter[0].title} scores {_score(stricter[0])}.")
     answers = (Answer(_WHAT, why), _usefulness(summary, best), Answer(_RISK, _risks(summary, best)))
     if _caveats(summary, best):
         headline = f"The best that qualifies, {best.title}, may not hide enough."
@@ -82,7 +116,7 @@ def _contents(outcome: Outcome) -> str:
 def _of_none(summary: Summary) -> Conclusion:
     passing = [o for o in summary.outcomes if o.utility and summary.passes(o)]
     if passing:
-        closest = max(passing, key=lambda o: (o.utility and o.utility.auc) or 0)
+        closest = max(passing, key=_auc)
         why = f"No release that hides {secrets(summary.hide)} predicts reliably better than chance."
         what = [why, f"The closest, {closest.title}, {_spread(closest)}."]
     else:
@@ -135,7 +169,7 @@ def _remedies(summary: Summary, passing: Sequence[Outcome]) -> list[str]:
         if not summary.passes(o)
     ]
     if partial:
-        best = max(partial, key=lambda o: (o.utility and o.utility.auc) or 0)
+        best = max(partial, key=_auc)
         sentences.append(
             f"If only the label is secret, {best.title} scores {_score(best)}, but it shows who is in the table and "
             "their attributes. Compare with --hide label."
@@ -161,9 +195,10 @@ def _usefulness(summary: Summary, outcome: Outcome) -> Answer:
         why = outcome.notes if utility is None else ["The people tested all have one class."]
         return Answer(_USE, ["It could not be measured.", *why])
     model, auc = "the model" if outcome.method == MODEL else "a model trained on it", utility.auc
+    target = f'"{summary.outcome}" in "{summary.label}"' if summary.positive else f'"{summary.label}"'
     low, high = (f"{100 * end:.0f}" for end in utility.interval)
     sentences = [
-        f'It scores {_score(outcome)} at predicting "{summary.label}".',
+        f"It scores {_score(outcome)} at predicting {target}.",
         f"That is how often {model} tells apart two new people with different outcomes (the AUC). The true "
         f"figure is likely between {low} and {high}.",
     ]
@@ -178,7 +213,7 @@ def _usefulness(summary: Summary, outcome: Outcome) -> Answer:
             f"It clearly misstates {off} of {counted(len(outcome.fidelity.columns), 'column')}. "
             "See below for the analyses that it cannot support."
         )
-    elif outcome.method != MODEL:
+    elif outcome.method != MODEL and not misstated_kinds(outcome):
         sentences.append("That is for prediction. See below for the analyses that it cannot support.")
     own = "This model" if outcome.method == MODEL else "This release"
     return Answer(
@@ -192,7 +227,7 @@ def _caveats(summary: Summary, outcome: Outcome) -> list[str]:
 
 def _bound(proof: Proof) -> list[str]:
     """Put the guarantee as the best odds of a guess between two tables that were equally likely."""
-    odds = math.ceil(100 * (special.expit(proof.epsilon) + proof.delta * special.expit(-proof.epsilon)))
+    odds = best_guess(proof.epsilon, proof.delta)
     whose = "one row" if proof.unit == "row" else "one person"
     guess = (
         f"whether {whose} is in the table"

@@ -6,7 +6,9 @@ from typing import Any
 from veilfit.leakage.verdicts import Attack
 from veilfit.report.analyses import unsupported
 from veilfit.report.conclusion import conclude
+from veilfit.study.effects import Effect
 from veilfit.study.fidelity import Fidelity
+from veilfit.study.risks import Risks
 from veilfit.study.summary import Outcome, Summary
 from veilfit.study.usefulness import Utility
 
@@ -23,8 +25,10 @@ def to_document(summary: Summary) -> dict[str, Any]:
         "command": best.command if best else None,
         "conclusion": [
             conclusion.headline,
+            *conclusion.misstated,
             *(text for answer in conclusion.answers for text in answer.sentences),
         ],
+        "positive": summary.outcome,
         "unit": "row" if summary.person is None else "person",
         "notes": list(summary.notes),
         "methods": [_outcome(outcome, summary) for outcome in summary.outcomes],
@@ -47,6 +51,20 @@ def _fidelity(fidelity: Fidelity) -> dict[str, Any]:
         "classes": [asdict(bar) for bar in fidelity.classes],
         "broken_rules": {rule: asdict(figure) for rule, figure in fidelity.broken_rules.items()},
         "out_of_range": {name: asdict(figure) for name, figure in fidelity.out_of_range.items()},
+        "effects": [_effect(effect) for effect in fidelity.effects],
+    }
+
+
+def _effect(effect: Effect) -> dict[str, Any]:
+    names = ("column", "level", "reference", "real", "released", "misstated")
+    return {name: getattr(effect, name) for name in names} | {"expected": list(effect.expected)}
+
+
+def _risks(risks: Risks) -> dict[str, Any]:
+    return {
+        "overall": asdict(risks.overall),
+        "tenths": [asdict(risk) for risk in risks.tenths],
+        "subgroups": [asdict(risk) for risk in risks.subgroups],
     }
 
 
@@ -60,6 +78,7 @@ def _outcome(outcome: Outcome, summary: Summary) -> dict[str, Any]:
         **_utility(outcome.utility),
         "recommended": outcome is summary.recommended,
         "fidelity": _fidelity(outcome.fidelity) if outcome.fidelity else None,
+        "risks": _risks(outcome.risks) if outcome.risks else None,
         "cannot_support": unsupported(outcome, summary),
         "guarantee": outcome.guarantee,
         "verdicts": {secret: verdict.word for secret, verdict in found.verdicts.items()},

@@ -1,6 +1,6 @@
 """The report as one HTML file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,12 +9,15 @@ from markupsafe import Markup
 from veilfit.leakage import people, statistics, verdicts
 from veilfit.leakage.evidence import SECRETS
 from veilfit.leakage.verdicts import Attack
+from veilfit.pages.charts import RatioAxis
 from veilfit.pages.rendering import environment
 from veilfit.report import wording
 from veilfit.report.analyses import unsupported
 from veilfit.report.conclusion import conclude
+from veilfit.report.misstatements import term
 from veilfit.report.plot import curve, trade_off
-from veilfit.study import fidelity, histograms
+from veilfit.study import fidelity, histograms, risks
+from veilfit.study.effects import Effect
 from veilfit.study.summary import Outcome, Summary
 
 _LISTED = 12
@@ -68,6 +71,19 @@ def _widths(outcome: Outcome) -> dict[str, dict[float, float]]:
     return narrowest
 
 
+def _forest_axis(effects: Sequence[Effect]) -> RatioAxis:
+    ratios = (each.over_step(ratio) for each in effects for ratio in (each.real, each.released or each.real))
+    return RatioAxis.around(ratios)
+
+
+def _shown_subgroups(found: risks.Risks) -> tuple[risks.Risk, ...]:
+    """Return the misstated, and then those with the widest gaps, in their first order."""
+    ranked = sorted(
+        found.subgroups, key=lambda risk: (not risk.misstated, -abs(risk.predicted - risk.observed))
+    )
+    return tuple(risk for risk in found.subgroups if risk in ranked[:_LISTED])
+
+
 def to_page(summary: Summary) -> str:
     ran = [outcome for outcome in summary.outcomes if not outcome.error]
     names = [
@@ -96,12 +112,16 @@ def to_page(summary: Summary) -> str:
             wording=wording,
             listed=_listed,
             widths=_widths,
+            forest_axis=_forest_axis,
+            shown_subgroups=_shown_subgroups,
+            term=term,
             rules={
                 "confidence": 1 - statistics.ALPHA,
                 "close": people.CLOSE,
                 "tolerance": verdicts.TOLERANCE,
                 "epsilon": verdicts.MOST_EPSILON,
                 "distance": fidelity.TOLERANCE,
+                "risk": risks.WORST_RATIO,
                 "people": histograms.FEWEST_PEOPLE,
             },
         )

@@ -61,7 +61,11 @@ def _table(summary: Summary) -> str:
 def to_text(summary: Summary) -> str:
     conclusion, best = conclude(summary), summary.recommended
     answers = [f"{answer.question}: {' '.join(answer.sentences)}" for answer in conclusion.answers]
-    parts = [_clean(conclusion.headline), *map(_paragraph, answers), _table(summary)]
+    parts = [
+        _clean(conclusion.headline),
+        *map(_paragraph, [*conclusion.misstated, *answers]),
+        _table(summary),
+    ]
     if summary.featured and (analyses := unsupported(summary.featured, summary)):
         parts.append(
             "\n".join(["What it cannot support:", *(_paragraph(f"- {each}", "  ") for each in analyses)])

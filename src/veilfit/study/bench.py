@@ -1,7 +1,7 @@
 """What `compare` and `audit` share: training on a release, testing the model, and attacking the release."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -21,11 +21,16 @@ from veilfit.models.model import Model, Scores
 from veilfit.models.training import fit_model, train_on_release
 from veilfit.releases.forms import RowMap
 from veilfit.releases.key import Key
+from veilfit.releases.manifest import Manifest
 from veilfit.releases.method import Method
 from veilfit.releases.registry import create
 from veilfit.releases.release import Release, release_dataset
-from veilfit.study.fidelity import Fidelity, RealSamples
+from veilfit.storage.recognition import MANIFEST
+from veilfit.storage.state import Stored
+from veilfit.study.fidelity import FidelityCheck
+from veilfit.study.real_rows import RealRows, Side
 from veilfit.study.retyping import retyped
+from veilfit.study.risks import Risks, check_risks
 from veilfit.study.summary import Outcome
 from veilfit.study.usefulness import Integers, Run, Utility
 from veilfit.tables.dataset import Dataset
@@ -50,19 +55,31 @@ class Holdout:
     rows: pd.DataFrame
     persons: Integers
     """A number for each row's person, which is the same in every holdout of one table."""
+    positive: int | None = None
+    """The class whose AUC is measured. None is the mean of all."""
 
     def utility(self, model: Model, mapping: RowMap | None, key: Key | None = None) -> Utility:
         """Test a model. `key` is the one that `mapping` is from, if that typed the table in its own way."""
-        own = self
-        if key is not None and mapping is not None and model.decoder is None:
-            own = replace(self, schema=key.schema, rows=retyped(self.rows, self.schema, key.schema))
-        run = Run.of(own.scores(model, mapping, own.rows), self.label.codes(self.rows), self.persons)
-        return Utility(model.classifier, (run,))
+        return Utility(model.classifier, (self._run(self.scorer(model, mapping, key)(self.rows)),))
+
+    def scorer(
+        self, model: Model, mapping: RowMap | None, key: Key | None
+    ) -> Callable[[pd.DataFrame], Scores]:
+        """Return a function that scores rows typed as these are."""
+        if key is None or mapping is None or model.decoder is not None:
+            return partial(self.scores, model, mapping)
+        as_key = replace(self, schema=key.schema)
+        return lambda rows: as_key.scores(model, mapping, retyped(rows, self.schema, key.schema))
+
+    def _run(self, scores: Scores) -> Run:
+        return Run.of(scores, self.label.codes(self.rows), self.persons, self.positive)
 
     def by_chance(self) -> Run:
         """Score a model that has learnt nothing but the commonest class."""
         labels = self.label.codes(self.rows)
-        return Run.of(np.tile(np.bincount(labels) / len(labels), (len(labels), 1)), labels, self.persons)
+        return self._run(
+            np.tile(np.bincount(labels, minlength=len(self.label.classes())) / len(labels), (len(labels), 1))
+        )
 
     def scores(self, model: Model, mapping: RowMap | None, rows: pd.DataFrame) -> Scores:
         """Score typed rows, with a column for each of the label's classes."""
@@ -92,16 +109,19 @@ class Bench:
     test: pd.DataFrame
     """Typed rows, with their labels, that no release was made from."""
     seed: int | None
-    members: pd.DataFrame | None = None
-    """Typed rows that the releases were made from. Without them, fidelity is not measured."""
+    members: pd.DataFrame
+    """Typed rows that the releases were made from."""
     member_persons: Integers | None = None
     test_persons: Integers | None = None
     declared: Mapping[str, Declared] = field(default_factory=dict)
+    positive: int | None = None
+    _checks: dict[int | None, FidelityCheck] = field(default_factory=dict)
+    """By the most rows that a person counts as."""
 
     @cached_property
     def holdout(self) -> Holdout:
         persons = np.arange(len(self.test)) if self.test_persons is None else self.test_persons
-        return Holdout(self.panel.schema, self.panel.label, self.test, persons)
+        return Holdout(self.panel.schema, self.panel.label, self.test, persons, self.positive)
 
     def utility(self, model: Model, mapping: RowMap | None) -> Utility:
         return self.holdout.utility(model, mapping)
@@ -112,27 +132,32 @@ class Bench:
     def beliefs(self, model: Model, values: Scores) -> Scores:
         return self.scores(model, None, self.panel.schema.from_numbers(values))
 
-    def fidelity(
-        self, table: pd.DataFrame, schema: Schema | None = None, counts: pd.DataFrame | None = None
-    ) -> Fidelity | None:
-        """Compare released rows with the real. Without `schema`, they are typed alike but for their categories."""
-        if self.members is None:
-            return None
-        schema = schema or Schema(tuple(replace(column, categories=None) for column in self._real.schema))
-        return self._real.fidelity(table, schema, counts)
+    @property
+    def outcome(self) -> str:
+        """The class whose odds and risks are checked."""
+        return self.against_real(None).real.outcome
 
-    @cached_property
-    def _real(self) -> RealSamples:
-        assert self.members is not None
-        panel = self.panel
-        return RealSamples(
-            Schema((*panel.schema, panel.label)),
-            (*(panel.schema.names[place] for place in panel.columns), panel.label.name),
-            self.members,
-            np.arange(len(self.members)) if self.member_persons is None else self.member_persons,
-            self.test,
-            self.declared,
-        )
+    def against_real(self, rows_each: int | None) -> FidelityCheck:
+        """Return the real rows, with each person counting as at most `rows_each` of them."""
+        if rows_each not in self._checks:
+            panel = self.panel
+            real = RealRows(
+                Schema((*(panel.schema.columns[place] for place in panel.columns), panel.label)),
+                Side.of(self.members, self.member_persons, rows_each),
+                Side.of(self.test, self.test_persons, rows_each),
+                self.positive,
+            )
+            self._checks[rows_each] = FidelityCheck(real, Schema((*panel.schema, panel.label)), self.declared)
+        return self._checks[rows_each]
+
+    def risks(
+        self, model: Model, mapping: RowMap | None, key: Key | None = None, rows_each: int | None = None
+    ) -> Risks | None:
+        if not model.predictor.probabilistic:
+            return None
+        learnt_from = model.profile.n_rows if model.profile else len(self.members)
+        score = self.holdout.scorer(model, mapping, key)
+        return check_risks(self.against_real(rows_each).real, score, max(learnt_from, 1))
 
 
 def _encoded_schema(mapping: RowMap | None, otherwise: Schema) -> Schema:
@@ -216,17 +241,35 @@ def examine(
         form, as_owner, release, mapping, quasi, partial(_imitate, release, mapping, panel), beliefs
     )
     proof = Proof.from_guarantee(manifest.guarantee, claimed=claimed)
+    assessment, rows_each = _screened(subject, panel, proof, rng, hide), _rows_each(manifest)
+    fidelity = risks = None
+    if not form.needs_key:
+        flip_rate = (
+            Stored(manifest.details, MANIFEST).number("flip_rate", 0, 1) if form.randomised_labels else 0
+        )
+        fidelity = bench.against_real(rows_each).fidelity(table, dataset.columns, release.groups, flip_rate)
+    if model is not None and not any(assessment.verdicts[secret].word == "exposed" for secret in hide):
+        risks = bench.risks(model, mapping, release.key, rows_each)
     return Outcome(
         method=release.method,
         options={name: value for name, value in manifest.options.items() if value not in (None, [])},
         guarantee=release.guarantee,
         statement=release.statement,
         utility=utility,
-        assessment=_screened(subject, panel, proof, rng, hide),
+        assessment=assessment,
         notes=tuple(notes),
-        fidelity=None if form.needs_key else bench.fidelity(table, dataset.columns, release.groups),
+        fidelity=fidelity,
         form=form,
+        risks=risks,
     )
+
+
+def _rows_each(manifest: Manifest) -> int | None:
+    """Return the most rows that a person counts as in a release, or None if each row counts."""
+    details = Stored(manifest.details, MANIFEST)
+    if details.has("most_rows_of_a_person"):
+        return details.integer("most_rows_of_a_person", low=1)
+    return 1 if manifest.guarantee.unit == "person" and not manifest.form.one_row_each else None
 
 
 def _screened(

@@ -11,14 +11,14 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from veilfit.study.histograms import MOST_VALUES, Bar, histogram
+from veilfit.arrays import Floats, Integers
+from veilfit.study.effects import Effect, EffectCheck
+from veilfit.study.histograms import MOST_VALUES, Bar, Bins
+from veilfit.study.real_rows import RealRows, plain
 from veilfit.study.retyping import retyped
 from veilfit.tables.rules import broken_rules, resolve_rules
 from veilfit.tables.schema import Column, Declared, Schema
-
-Codes = NDArray[np.int64]
 
 TOLERANCE = 0.05
 """A distance or a share is off when it exceeds that of a second real sample by more than this."""
@@ -35,8 +35,10 @@ class Distances:
     """The mean over all pairs of columns. For a table of one column, that column's distance."""
 
 
-def distances(real: pd.DataFrame, released: pd.DataFrame) -> Distances:
-    """Compare two tables on the columns of `real`. A missing value counts as a value.
+def distances(
+    real: pd.DataFrame, released: pd.DataFrame, weights: tuple[Floats | None, Floats | None] = (None, None)
+) -> Distances:
+    """Compare two tables on the columns of `real`. A missing value counts as a value. Each may have `weights`.
 
     Here each column has the right shares, but the link between the two is reversed:
 
@@ -47,15 +49,15 @@ def distances(real: pd.DataFrame, released: pd.DataFrame) -> Distances:
     n_real = len(real)
     codes = {name: _coded(real[name], released[name]) for name in real.columns}
     sizes = {name: int(both.max()) + 1 for name, both in codes.items()}
-    columns = {name: _total_variation(both, sizes[name], n_real) for name, both in codes.items()}
+    columns = {name: _total_variation(both, sizes[name], n_real, weights) for name, both in codes.items()}
     pairs = [
-        _total_variation(codes[a] * sizes[b] + codes[b], sizes[a] * sizes[b], n_real)
+        _total_variation(codes[a] * sizes[b] + codes[b], sizes[a] * sizes[b], n_real, weights)
         for a, b in combinations(codes, 2)
     ]
     return Distances(columns, float(np.mean(pairs or list(columns.values()))))
 
 
-def _coded(real: pd.Series, released: pd.Series) -> Codes:
+def _coded(real: pd.Series, released: pd.Series) -> Integers:
     """Number the cell of every real row, and then of every released row. Missing is 0."""
     if isinstance(real.dtype, pd.CategoricalDtype) and real.dtype == released.dtype:
         return pd.concat([real, released]).array.codes.astype(np.int64) + 1
@@ -70,20 +72,21 @@ def _coded(real: pd.Series, released: pd.Series) -> Codes:
     return np.where(np.isnan(values), 0, np.searchsorted(deciles, values) + 1)
 
 
-def _floats(values: pd.Series) -> NDArray[np.float64]:
+def _floats(values: pd.Series) -> Floats:
     if values.dtype.kind == "M":
         values = (values - pd.Timestamp(0, tz=values.dt.tz)) / pd.Timedelta(days=1)
     return pd.to_numeric(values, errors="coerce").to_numpy(np.float64, na_value=np.nan)
 
 
-def _total_variation(cells: Codes, n_cells: int, n_real: int) -> float:
+def _total_variation(
+    cells: Integers, n_cells: int, n_real: int, weights: tuple[Floats | None, Floats | None]
+) -> float:
     if n_cells > _DENSE_CELLS:
         cells, occupied = pd.factorize(cells)
         n_cells = len(occupied)
-    real, released = (
-        np.bincount(part, minlength=n_cells) / len(part) for part in (cells[:n_real], cells[n_real:])
-    )
-    return float(np.abs(real - released).sum() / 2)
+    parts = zip((cells[:n_real], cells[n_real:]), weights, strict=True)
+    real, released = (np.bincount(part, weight, n_cells) for part, weight in parts)
+    return float(np.abs(real / real.sum() - released / released.sum()).sum() / 2)
 
 
 @dataclass(frozen=True)
@@ -116,58 +119,59 @@ class Fidelity:
     """The share of rows with a value beyond the real ones, or a category that they lack, where there are any."""
     histograms: dict[str, tuple[Bar, ...]]
     """Of the worst columns."""
+    effects: tuple[Effect, ...] = ()
+    """Empty if the rows have no label, or too few cases."""
+    weighted: bool = False
+    """Whether people with several rows were weighed down, as the release weighs them."""
 
 
 @dataclass(frozen=True, eq=False)
-class RealSamples:
-    """The members' typed rows, and those of other people."""
-
+class FidelityCheck:
+    real: RealRows
     schema: Schema
-    """The attributes, and then the label."""
-    measured: tuple[str, ...]
-    """The columns to compare, which in a wide table are not all. The label is last."""
-    members: pd.DataFrame
-    persons: Codes
-    control: pd.DataFrame
+    """All the attributes, and then the label."""
     declared: Mapping[str, Declared]
     _expected: dict[bool, Distances] = field(default_factory=dict)
     """The control's distances, with and without the label."""
 
-    def fidelity(self, table: pd.DataFrame, schema: Schema, counts: pd.DataFrame | None = None) -> Fidelity:
+    def fidelity(
+        self, table: pd.DataFrame, schema: Schema, counts: pd.DataFrame | None = None, flip_rate: float = 0.0
+    ) -> Fidelity:
         """Measure released rows, typed by `schema`. `counts` has each group's classes if the rows have no label."""
         if len(table) > _MOST_ROWS:
             table = table.sample(_MOST_ROWS, random_state=0, ignore_index=True)
-        label = self.schema.columns[-1]
+        label, members, others = self.schema.columns[-1], self.real.members, self.real.control
         shared = Schema(tuple(c for c in self.schema if c.name in table))
         table = retyped(table, schema, shared, keep_new=True)
-        released = self._plain(table)
-        (real, control), names = self._samples, list(released.columns)
-        found = distances(real[names], released)
+        released = plain(self.real.schema, table)
+        (real, control), names = self.real.plain, list(released.columns)
+        weighted = bool((members.weights < 1).any())
+        weights = (members.weights, others.weights) if weighted else (None, None)
+        found = distances(real[names], released, (weights[0], None))
         if (expected := self._expected.get(label.name in names)) is None:
-            expected = self._expected[label.name in names] = distances(real[names], control)
+            expected = self._expected[label.name in names] = distances(real[names], control, weights)
         columns = _worst_first({name: Figure(found.columns[name], expected.columns[name]) for name in names})
         beyond = {
             name: Figure(_beyond(real[name], released[name]), _beyond(real[name], control[name]))
             for name in names
         }
-        broken, also = (broken_rules(rows, shared, self._rules) for rows in (table, self.control))
+        broken, also = (broken_rules(rows, shared, self._rules) for rows in (table, others.rows))
 
-        def bars(name: str, values: pd.Series, weights: NDArray[np.float64] | None = None) -> tuple[Bar, ...]:
-            column = self.schema[name]
-            return histogram(
-                column, real[name], self.persons, control[name], values, weights, every_value=column is label
-            )
+        def bars(name: str, values: pd.Series, counted: Floats | None = None) -> tuple[Bar, ...]:
+            bins = Bins.of(self.schema[name], real[name], members.persons, every_value=name == label.name)
+            return bins.bars([(real[name], weights[0]), (values, counted), (control[name], weights[1])])
 
-        if counts is None:
-            classes = bars(label.name, released[label.name])
-        else:
+        classes: tuple[Bar, ...] = ()
+        if counts is not None:
             spelled = pd.DataFrame({label.name: [*map(str, counts.columns)]})
             named = retyped(
                 spelled, Schema((Column(label.name, "category"),)), Schema((label,)), keep_new=True
             )
-            classes = bars(
-                label.name, self._plain(named)[label.name], counts.to_numpy(float).sum(axis=0).clip(0)
-            )
+            classes = bars(label.name, named[label.name], counts.to_numpy(float).sum(axis=0).clip(0))
+        elif label.name in names:
+            classes = bars(label.name, released[label.name])
+        # Of more than two classes, one against the rest is not changed as often in each direction.
+        has_effects = label.name in names and not (flip_rate and len(label.categories or ()) > 2)
         worst = [name for name in columns if name != label.name and columns[name].released][:_DRAWN_COLUMNS]
         return Fidelity(
             columns=columns,
@@ -178,23 +182,17 @@ class RealSamples:
             },
             out_of_range=_worst_first({name: figure for name, figure in beyond.items() if figure.released}),
             histograms={name: bars(name, released[name]) for name in worst},
+            effects=self._effects.effects(table, flip_rate) if has_effects else (),
+            weighted=weighted,
         )
 
     @cached_property
-    def _samples(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        return self._plain(self.members), self._plain(self.control)
+    def _effects(self) -> EffectCheck:
+        return EffectCheck(self.real)
 
     @cached_property
     def _rules(self) -> dict[str, Declared]:
         return resolve_rules(self.declared, self.schema.names)
-
-    def _plain(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Return the measured columns that these rows have: categories as they are, and the others as floats."""
-
-        def plain(column: Column) -> pd.Categorical | NDArray[np.float64]:
-            return rows[column.name].array if column.is_category else column.numbers(rows)
-
-        return pd.DataFrame({name: plain(self.schema[name]) for name in self.measured if name in rows})
 
 
 def _beyond(real: pd.Series, other: pd.Series) -> float:

@@ -1,18 +1,21 @@
 """One column's real and released shares, in bins that show no one's value."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from veilfit.arrays import Floats, Integers
 from veilfit.tables.schema import Column
 
 MOST_VALUES = 10
 """A numeric column with more distinct values than this is cut into ranges."""
 FEWEST_PEOPLE = 10
 """A value that fewer people have is not named."""
+
+OTHER, MISSING = "(other)", "(missing)"
 
 _RANGES, _NAMED = 6, 7
 
@@ -27,42 +30,50 @@ class Bar:
     control: float
 
 
-def histogram(
-    column: Column,
-    real: pd.Series,
-    persons: NDArray[np.int64],
-    control: pd.Series,
-    released: pd.Series,
-    weights: NDArray[np.float64] | None = None,
-    *,
-    every_value: bool = False,
-) -> tuple[Bar, ...]:
-    """Bin categories, or the floats of `Column.numbers`. `weights` are those of the released values."""
-    people = pd.Series(persons).groupby(real.to_numpy()).nunique()
-    values = pd.concat([each.astype(object) for each in (real, released, control)], ignore_index=True)
-    if column.is_category or len(people) <= MOST_VALUES:
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Groups of a column's categories, or of the floats of `Column.numbers`. The last is for missing values."""
+
+    names: list[str]
+    values: pd.Index | None = None
+    """Each has a bin, and all the others share the next."""
+    edges: Floats | None = None
+
+    @classmethod
+    def of(cls, column: Column, real: pd.Series, persons: Integers, *, every_value: bool = False) -> "Bins":
+        codes, values = pd.factorize(real)
+        if not column.is_category and len(values) > MOST_VALUES:
+            edges = _edges(column, real.groupby(persons).first().dropna().to_numpy())
+            return cls([*_ranges([_spelled(column, edge) for edge in edges]), MISSING], edges=edges)
+        holders = np.unique((codes * len(real) + persons)[codes >= 0]) // len(real)
+        people = pd.Series(np.bincount(holders), pd.Index(values, dtype=object)).sort_index()
         common = people[people >= FEWEST_PEOPLE].sort_values(ascending=False, kind="stable")
         named = list(common.index if every_value or not column.is_category else common.index[:_NAMED])
         if not column.is_category or column.ordered:
             named.sort(key=(column.categories or ()).index if column.is_category else None)
-        names = [*(_spelled(column, value) for value in named), "(other)"]
-        bins = pd.Index(named, dtype=object).get_indexer(values) % len(names)
-    else:
-        edges = _edges(column, real.groupby(persons).first().dropna().to_numpy())
-        names = _ranges([_spelled(column, edge) for edge in edges])
-        bins = np.searchsorted(edges, values.to_numpy(float), side="right")
-    bins = np.where(values.isna(), len(names), bins)
-    parts = np.split(bins, np.cumsum([len(real), len(released)]))
-    counts = [
-        np.bincount(part, own, len(names) + 1) for part, own in zip(parts, (None, weights, None), strict=True)
-    ]
-    shares = np.array([count / max(count.sum(), 1) for count in counts]).T
-    return tuple(
-        Bar(name, *row.tolist()) for name, row in zip([*names, "(missing)"], shares, strict=True) if row.any()
-    )
+        return cls(
+            [*(_spelled(column, value) for value in named), OTHER, MISSING], pd.Index(named, dtype=object)
+        )
+
+    def places(self, values: pd.Series) -> Integers:
+        if self.edges is not None:
+            places = np.searchsorted(self.edges, values.to_numpy(float), side="right")
+            return np.where(values.isna(), len(self.names) - 1, places)
+        assert self.values is not None
+        codes, found = pd.factorize(values)
+        places = self.values.get_indexer(pd.Index(found, dtype=object)) % (len(self.names) - 1)
+        return np.append(places, len(self.names) - 1)[codes]
+
+    def bars(self, samples: Sequence[tuple[pd.Series, Floats | None]]) -> tuple[Bar, ...]:
+        """Share out the real, the released and the control's values, each with their weights."""
+        counts = [np.bincount(self.places(values), weights, len(self.names)) for values, weights in samples]
+        shares = np.array([count / max(count.sum(), 1) for count in counts]).T
+        return tuple(
+            Bar(name, *row.tolist()) for name, row in zip(self.names, shares, strict=True) if row.any()
+        )
 
 
-def _edges(column: Column, values: NDArray[np.float64]) -> NDArray[np.float64]:
+def _edges(column: Column, values: Floats) -> Floats:
     """Cut near the quantiles of one value for each person, at round numbers."""
     n_ranges = min(_RANGES, len(values) // FEWEST_PEOPLE)
     if n_ranges < 3:

@@ -59,4 +59,5 @@ def examine_model(model: Model, key: Key | None, bench: Bench, rng: np.random.Ge
     evidence = attack_model(Trained(model, inputs if usable else None, scores, train), panel, rng)
     statement = "A model's file states no guarantee. One trained only on a release keeps that release's."
     utility = bench.utility(model, mapping) if usable else None
-    return Outcome(MODEL, {}, "none", statement, utility, weigh(evidence, panel, None))
+    risks = bench.risks(model, mapping) if usable else None
+    return Outcome(MODEL, {}, "none", statement, utility, weigh(evidence, panel, None), risks=risks)

@@ -26,6 +26,7 @@ from veilfit.tables.spelling import category_positions, name_positions
 _NUMBER = re.compile(r"(?<![\d.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 _BAND = re.compile(r"\*+|[\[(<>≤≥].*|.*\d\s*(\+|\*+|(-|–|to)\s*-?[\d.]+)")
 _STRANGE = 0.2
+_AUDITED = "the audited table"
 
 
 def open_alike(table: Any, original: Dataset, reading: Mapping[str, Any]) -> Source:
@@ -34,7 +35,8 @@ def open_alike(table: Any, original: Dataset, reading: Mapping[str, Any]) -> Sou
         for left_out in (("columns", "sheet"), ("columns",)):
             with suppress(InputError):
                 source = open_source(table, **{**reading, **dict.fromkeys(left_out)})
-                if -1 not in name_positions(original.columns.names, source.names):
+                places = name_positions(original.columns.names, source.names)
+                if sum(place >= 0 for place in places) >= 2:
                     return source
     return open_source(table, **reading)
 
@@ -42,6 +44,23 @@ def open_alike(table: Any, original: Dataset, reading: Mapping[str, Any]) -> Sou
 def open_foreign(table: Any, original: Dataset, reading: Mapping[str, Any]) -> Source:
     """Open another tool's table. The owner did not save it, so it is UTF-8 whatever the original is."""
     return open_alike(table, original, {**reading, "encoding": None, "person": None})
+
+
+def shared_columns(source: Source, original: Dataset, notes: list[str]) -> Dataset:
+    """Return the original without the attributes that another tool's table lacks."""
+    places = name_positions(original.schema.names, source.names)
+    kept = [name for name, place in zip(original.schema.names, places, strict=True) if place >= 0]
+    if not kept or len(kept) == len(places) or not source.named or source.omits_zeros:
+        return original
+    notes.append(
+        f"The table lacks {listing(original.schema.without(*kept).names)}. The attacks and the original rows' score "
+        "use only the columns that it has, so nothing is said of what it lets someone infer about the others."
+    )
+    return original.select(kept)
+
+
+def _has_label(source: Source, original: Dataset) -> bool:
+    return not source.named or name_positions([original.target.name], source.names) != [-1]
 
 
 def read_control(source: Source, original: Dataset) -> tuple[pd.DataFrame, Integers | None, Schema]:
@@ -92,15 +111,23 @@ def examine_table(source: Source, original: Dataset, bench: Bench, rng: np.rando
         notes.append(
             f"The original has {counted(unlabelled, 'row')} with no label, which the attacks do not aim at."
         )
-    panel, utility = replace(bench.panel, limitations=(*bench.panel.limitations, *notes)), None
-    try:
-        utility = bench.utility(train_on_rows(panel.schema, panel.label, table, bench.seed), None)
-    except Exception as error:
-        notes.append(f"No model could be trained on it. {failure(error)}")
+    panel, utility, risks = replace(bench.panel, limitations=(*bench.panel.limitations, *notes)), None, None
+    if not _has_label(source, original):
+        notes.append(f'The table lacks the label "{panel.label.name}", so no model can be trained on it.')
+        as_written = as_written.drop(columns=panel.label.name)
+    else:
+        try:
+            model = train_on_rows(panel.schema, panel.label, table, bench.seed)
+            utility, risks = bench.utility(model, None), bench.risks(model, None)
+        except Exception as error:
+            notes.append(f"No model could be trained on it. {failure(error)}")
     statement = "It was made by another tool, so no guarantee is known."
     assessment = assess(Subject(NEW_ROWS, table), panel, None, rng)
-    fidelity = bench.fidelity(as_written)
-    return Outcome(EXTERNAL, {}, "none", statement, utility, assessment, tuple(notes), fidelity=fidelity)
+    as_spelled = Schema(tuple(replace(column, categories=None) for column in (*panel.schema, panel.label)))
+    fidelity = bench.against_real(None).fidelity(as_written, as_spelled)
+    return Outcome(
+        EXTERNAL, {}, "none", statement, utility, assessment, tuple(notes), fidelity=fidelity, risks=risks
+    )
 
 
 def read_foreign(
@@ -113,11 +140,11 @@ def read_foreign(
     limitations, banded = [], []
     original = replace(original, schema=Schema(tuple(replace(c, bounds=None) for c in original.schema)))
     try:
-        frame = _read(source, original, "the audited table")
+        frame = _read(source, original, _AUDITED)
     except InputError:
         if not (banded := _banded(source, schema)):
             raise
-        frame = _read(source, original, "the audited table", banded)
+        frame = _read(source, original, _AUDITED, banded)
         limitations.append(
             f"The table has bands in {listing(banded)}, of which the attacks use only the middle."
         )
@@ -169,6 +196,9 @@ def _read(source: Source, original: Dataset, role: str, as_text: Sequence[str] =
         for c in original.schema
     )
     label = original.target
+    if role == _AUDITED and not _has_label(source, original):
+        frame = conform(source, Schema(tuple(opened))).collect()
+        return frame.assign(**{label.name: label.from_numbers(np.full(len(frame), np.nan))})
     frame = conform(source, Schema(tuple(opened)), label).collect()
     frame = _recoded(frame, Schema((label,)))
     if 2 * (unknown := int(frame[label.name].isna().sum())) > len(frame):

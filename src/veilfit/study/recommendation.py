@@ -24,6 +24,8 @@ class Tolerances:
 
     Without this limit, the noisiest release would be the hardest to tell from the best, and would win.
     """
+    tight_epsilon: float = 1.0
+    """A larger ε is recommended only for a gain that the runs' noise does not explain."""
 
 
 TOLERANCES = Tolerances()
@@ -32,32 +34,39 @@ TOLERANCES = Tolerances()
 @dataclass(frozen=True)
 class Recommendation(Generic[T]):
     chosen: T | None = None
-    best: T | None = None
-    """The most useful."""
     useful: tuple[T, ...] = ()
     """Those that beat chance."""
-    tied: tuple[T, ...] = ()
-    """Those that cannot be told from the most useful, which is among them."""
 
 
 def recommend(
-    candidates: Mapping[T, Utility], privacy_loss: Callable[[T], tuple[float, ...]]
+    candidates: Mapping[T, Utility],
+    privacy_loss: Callable[[T], tuple[float, ...]],
+    epsilon: Callable[[T], float | None],
 ) -> Recommendation[T]:
     alpha = TOLERANCES.false_alarms / max(len(candidates), 1)
     useful = [each for each, utility in candidates.items() if utility.beats_chance(alpha)]
     if not useful:
         return Recommendation()
     useful.sort(key=lambda each: -candidates[each].dependable_auc)
-    tied = [each for each in useful if _is_tied(candidates[each], candidates[useful[0]])]
-    return Recommendation(min(tied, key=privacy_loss), useful[0], tuple(useful), tuple(tied))
+    loose = [each for each in useful if (epsilon(each) or 0) > TOLERANCES.tight_epsilon]
+    tight = [candidates[each] for each in useful if each not in loose and epsilon(each)]
+    earned = [
+        e for e in useful if e not in loose or all(clearly_leads(candidates[e], other) for other in tight)
+    ]
+    tied = [each for each in earned if _is_tied(candidates[each], candidates[earned[0]])]
+    return Recommendation(min(tied, key=privacy_loss), tuple(useful))
+
+
+def clearly_leads(utility: Utility, other: Utility) -> bool:
+    lead = utility.lead_over(other)
+    return lead.mean > lead.margin(CONFIDENCE)
 
 
 def _is_tied(utility: Utility, best: Utility) -> bool:
     kept, whole = _separation(utility), _separation(best)
     if utility is best or kept >= (1 - TOLERANCES.negligible) * whole:
         return True
-    lead = best.lead_over(utility)
-    return kept >= (1 - TOLERANCES.doubtful) * whole and lead.mean <= lead.margin(CONFIDENCE)
+    return kept >= (1 - TOLERANCES.doubtful) * whole and not clearly_leads(best, utility)
 
 
 def _separation(utility: Utility) -> float:

@@ -111,8 +111,10 @@ class Sample:
                 declared[column.name] = replace(known, decimal=column.decimal, day_first=column.day_first)
         return replace(source, declared=declared)
 
-    def holdout(self, kept: Mask) -> Holdout:
-        return Holdout(self.dataset.schema, self.dataset.target, self.rows(kept), self.persons[kept])
+    def holdout(self, kept: Mask, positive: int | None) -> Holdout:
+        return Holdout(
+            self.dataset.schema, self.dataset.target, self.rows(kept), self.persons[kept], positive
+        )
 
 
 def _first_people(persons: Integers, among: Mask, most: int) -> Mask:

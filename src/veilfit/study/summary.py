@@ -10,8 +10,10 @@ from veilfit.leakage.assessment import Assessment
 from veilfit.leakage.evidence import Secret
 from veilfit.leakage.verdicts import Attack
 from veilfit.releases.forms import Form
+from veilfit.study.effects import Effect
 from veilfit.study.fidelity import Fidelity
 from veilfit.study.recommendation import Recommendation, recommend
+from veilfit.study.risks import Risks
 from veilfit.study.usefulness import Utility
 
 EXTERNAL = "external"
@@ -43,6 +45,16 @@ class Outcome:
     fidelity: Fidelity | None = None
     """None unless its rows hold values in the original columns."""
     form: Form | None = None
+    risks: Risks | None = None
+    """None unless a model that gives probabilities was trained on it, and it might be released."""
+
+    @property
+    def epsilon(self) -> float | None:
+        return self.assessment.proof.epsilon if self.assessment.proof else None
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        return self.fidelity.effects if self.fidelity else ()
 
     @property
     def strength(self) -> str:
@@ -104,6 +116,10 @@ class Summary:
     """The column that tells whose row each is. `members` and `outsiders` count rows either way."""
     cases: int | None = None
     """How many people in the sample have the rarest class."""
+    outcome: str = ""
+    """The class whose odds and risks are checked."""
+    positive: bool = False
+    """Whether the owner named that class, so that the AUCs are its alone."""
 
     def passes(self, outcome: Outcome) -> bool:
         return all(outcome.assessment.verdicts[secret].passes for secret in self.hide)
@@ -115,7 +131,7 @@ class Summary:
     def recommendation(self) -> Recommendation[Outcome]:
         """The choice among the releases that expose nothing to be hidden."""
         passing = {o: o.utility for o in self.outcomes if o.utility and self.passes(o)}
-        return recommend(passing, self.privacy_loss)
+        return recommend(passing, self.privacy_loss, lambda outcome: outcome.epsilon)
 
     @property
     def recommended(self) -> Outcome | None:

@@ -19,9 +19,10 @@ from veilfit.learners.threads import thread_count
 from veilfit.releases.making import make_release
 from veilfit.releases.method import Method
 from veilfit.releases.methods.proxies import proxy_error, true_proxies
-from veilfit.releases.registry import METHODS, create
+from veilfit.releases.registry import create
 from veilfit.releases.release import Release
 from veilfit.study.bench import Bench, baseline, examine, majority_accuracy, noting, train_on_rows, trained
+from veilfit.study.limits import Trial
 from veilfit.study.splits import SMALLEST_SAMPLE, Sample, Split
 from veilfit.study.summary import Outcome, Summary
 from veilfit.study.usefulness import Run, Utility
@@ -43,12 +44,12 @@ class Study:
     seed: int | None
     entropy: int
     """Seeds the choice of targets, and the attacks."""
+    positive: int | None = None
     _benches: dict[int, Bench] = field(default_factory=dict)
     """By the number of rows that they may use."""
 
-    def run(self, methods: Sequence[str]) -> Summary:
+    def run(self, trials: Sequence[Trial]) -> Summary:
         sample, bench = self.sample, self._bench(self.sample.n_rows)
-        assert bench.members is not None
         notes = [*bench.panel.notes, *bench.panel.limitations]
         if sample.n_rows < sample.labelled_rows:
             notes.append(
@@ -56,8 +57,8 @@ class Study:
                 "of the whole table may be more useful, and may leak differently: check the one that you make with "
                 "`veilfit audit`."
             )
-        trials = [partial(self._try, name, options) for name in methods for options in METHODS[name].trials()]
-        (raw, failed), *outcomes = self._each([self._baseline, *trials], "Comparing the methods")
+        steps: list[Callable[[], Any]] = [self._baseline, *(partial(self._try, *trial) for trial in trials)]
+        (raw, failed), *outcomes = self._each(steps, "Comparing the methods")
         summary = Summary(
             verb="compare",
             table=sample.dataset.source.origin,
@@ -73,6 +74,8 @@ class Study:
             notes=(*notes, *failed),
             person=sample.dataset.source.person,
             cases=sample.n_cases,
+            outcome=bench.outcome,
+            positive=self.positive is not None,
         )
         passing = [outcome for outcome in summary.outcomes if outcome.utility and summary.passes(outcome)]
         return self._with_repeats(summary, passing) if passing else summary
@@ -176,6 +179,7 @@ class Study:
                 member_persons=sample.persons[split.members],
                 test_persons=sample.persons[tested],
                 declared=dataset.source.declared,
+                positive=self.positive,
             )
         return self._benches[most]
 
@@ -215,10 +219,10 @@ class Study:
             )
         return replace(outcome, notes=tuple(dict.fromkeys([*notes, *outcome.notes])), chosen=options)
 
-    def _repeat(self, trial: tuple[str, Mapping[str, Any]] | None, run: int) -> tuple[Run, str | None]:
+    def _repeat(self, trial: Trial | None, run: int) -> tuple[Run, str | None]:
         """Test a model of a fresh release on another split or, with no trial, of the original rows."""
         sample, split = self.sample, self.sample.split(run)
-        holdout, key = sample.holdout(split.held_out), None
+        holdout, key = sample.holdout(split.held_out, self.positive), None
         try:
             with noting([]):
                 if trial is None:

@@ -1,6 +1,6 @@
 """How well the models trained on releases predict new people, and how sure that is.
 
-The measure is the AUC, averaged over the classes, so that always guessing the commonest class earns nothing.
+The measure is the AUC, of one class or averaged over all, so that always guessing the commonest class earns nothing.
 Its error has two parts. The test sample's comes from each person's influence on the AUC (DeLong's method, summed
 by person as in Obuchowski's), which also covers runs whose test rows overlap. The rest of the difference between
 runs is the spread of the method itself.
@@ -35,14 +35,18 @@ class Run:
     """Each row's share of the AUC's error. The shares of different people are independent."""
 
     @classmethod
-    def of(cls, scores: Floats, labels: Integers, people: Integers) -> "Run":
+    def of(cls, scores: Floats, labels: Integers, people: Integers, positive: int | None = None) -> "Run":
         """Score a model. `scores` has a column for each class, and `people` numbers each row's person.
+
+        With `positive`, the AUC is that class's against the rest.
 
         >>> Run.of(np.array([[0.9, 0.1], [0.6, 0.4], [0.7, 0.3]]), np.array([0, 0, 1]), np.arange(3)).auc
         0.5
         """
-        accuracy, present = float(np.mean(scores.argmax(axis=1) == labels)), np.unique(labels)
-        if len(present) < 2:
+        accuracy = float(np.mean(scores.argmax(axis=1) == labels))
+        if positive is not None:
+            scores, labels = scores[:, [positive]] * [-1, 1], (labels == positive).astype(np.int64)
+        if len(present := np.unique(labels)) < 2:
             return cls(accuracy, None, labels, people, np.zeros(len(labels)))
         aucs, influences = zip(*(_auc(scores[:, code], labels == code) for code in present), strict=True)
         return cls(accuracy, float(np.mean(aucs)), labels, people, np.mean(influences, axis=0))

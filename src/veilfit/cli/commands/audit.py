@@ -30,6 +30,9 @@ def audit(
     output: OutputFolder,
     key: KeyFile = None,
     sensitive: Sensitive = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="Judge usefulness, effects and risks by this class.")
+    ] = None,
     person: Person = None,
     seed: Seed = None,
     force: Force = False,
@@ -47,6 +50,7 @@ def audit(
         label=label,
         key=key,
         sensitive=sensitive or (),
+        positive=positive,
         person=person,
         seed=seed,
         **reading,

@@ -1,5 +1,6 @@
 """`veilfit compare`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -29,6 +30,13 @@ def compare(
     hide: Annotated[
         list[str] | None, typer.Option(help="attributes, label or membership; repeat for more (all three).")
     ] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="Judge usefulness, effects and risks by this class.")
+    ] = None,
+    max_epsilon: Annotated[float | None, typer.Option(metavar="E", help="Try no larger epsilon.")] = None,
+    budget: Annotated[
+        Path | None, typer.Option(help="Try only what this budget has left. Nothing is charged.")
+    ] = None,
     person: Person = None,
     seed: Seed = None,
     force: Force = False,
@@ -45,6 +53,9 @@ def compare(
         label=label,
         method=method or (),
         sensitive=sensitive or (),
+        positive=positive,
+        max_epsilon=max_epsilon,
+        budget=budget,
         person=person,
         seed=seed,
         **chosen,

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from veilfit.models.explaining.explanation import Explanation, Point
-from veilfit.models.odds import OddsRatio, ratio
+from veilfit.models.odds import OddsRatio, ratio, readable_step
 from veilfit.pages.charts import RatioAxis
 from veilfit.pages.rendering import environment
 
@@ -99,7 +99,7 @@ def _rows(found: OddsRatio, explanation: Explanation) -> Iterator[_Row]:
         return
     yield _Row(found.column, "per unit", found.odds_ratio, found.interval)
     numbers = [p.number for p in explanation.effects.get(found.column, ()) if p.number is not None]
-    if len(numbers) > 1 and (step := 10.0 ** round(math.log10(numbers[-1] - numbers[0]) - 0.5 - 1e-9)) > 1:
+    if len(numbers) > 1 and (step := readable_step(numbers[-1] - numbers[0])) > 1:
         low, high = (ratio(step * math.log(end)) for end in found.interval or (1, 1))
         stepped = ratio(step * math.log(found.odds_ratio))
         yield _Row(found.column, f"per {step:,.0f}", stepped, found.interval and (low, high))
