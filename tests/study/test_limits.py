@@ -31,7 +31,7 @@ def test_a_budget_allows_all_that_it_has_left_and_no_more(tmp_path):
     with pytest.raises(InputError, match="would pass the limit"):
         check_charge(path, "synthetic", private(left + 0.01), label="y", person=None)
     trials, (note,) = limits.trials(["anonymize", "labels", "pca"])
-    assert trials == [("pca", {"epsilon": left})]
+    assert trials == [("pca", {"epsilon": min(left, 1)})]
     assert "anonymize, labels" in note
     with pytest.raises(InputError, match="No release fits the budget"):
         Limits(None, path, "y", "patient").trials(["synthetic"])

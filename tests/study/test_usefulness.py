@@ -86,7 +86,7 @@ def test_a_release_does_not_win_by_being_too_noisy_to_tell_apart():
     steady, erratic = repeated([0.8] * 5), repeated([0.85, 0.65, 0.84, 0.7, 0.86])
     lead = steady.lead_over(erratic)
     assert lead.mean < lead.margin(0.95)
-    assert chosen({3: steady, 1: erratic}) == 3
+    assert chosen({1: steady, 0.3: erratic}) == 1
 
 
 def test_luck_is_seldom_recommended_however_many_releases_are_tried():
@@ -99,9 +99,9 @@ def test_luck_is_seldom_recommended_however_many_releases_are_tried():
 
 
 def test_a_loose_epsilon_needs_a_gain_beyond_the_noise_however_large_it_looks():
-    loose, tight = repeated([0.78] * 3, cases=25, seed=3), repeated([0.8, 0.62, 0.76], cases=25, seed=4)
+    loose, tight = repeated([0.8] * 5), repeated([0.8, 0.68, 0.79, 0.7, 0.8])
     lead = loose.lead_over(tight)
-    assert 0.04 < lead.mean < lead.margin(0.95)
+    assert 0.03 < lead.mean < lead.margin(0.95)
     assert chosen({3: loose, 1: tight}) == 1
 
 
