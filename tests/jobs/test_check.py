@@ -64,7 +64,9 @@ def test_ordered_categories_have_the_ordered_distance_in_a_table_and_in_its_rele
         {"age": [1, 1, 2, 2, 3, 3], "health": ["Poor"] * 2 + ["Fair"] * 2 + ["Good"] * 2, "y": [0, 1] * 3}
     )
     schema = {"columns": {"health": {"categories": ["Poor", "Fair", "Good"], "ordered": True}}}
-    release = veilfit.protect(table, label="y", method="anonymize", k=2, sensitive="health", schema=schema)
+    release = veilfit.protect(
+        table, label="y", method="anonymize", k=2, l=1, sensitive="health", schema=schema
+    )
     measured = [(table, {}), (table, {"schema": schema}), (release, {})]
     found = [veilfit.check(rows, quasi="age", sensitive="health", **reading).t for rows, reading in measured]
     assert found == pytest.approx([2 / 3, 1 / 2, 1 / 2])

@@ -26,7 +26,7 @@ from veilfit.models.profile import Profile
 from veilfit.models.results import Evaluation
 from veilfit.privacy.guarantee import Guarantee, GuaranteeKind, Unit
 from veilfit.releases.forms import ROWS, Decoder, RowMap
-from veilfit.releases.key import Key, for_label, open_key
+from veilfit.releases.key import Key, for_label, narrowed, open_key
 from veilfit.releases.registry import METHODS
 from veilfit.storage.archive import write_archive
 from veilfit.storage.atomic import PathName
@@ -320,7 +320,10 @@ def scored(
     extra: Mapping[str, str] | None = None,
 ) -> Iterator[T]:
     """Yield `use` of each batch's scores and rows. `extra` maps names in those rows to columns to add as text."""
+    key = None if key is None else open_key(key)
     schema, mapping = _route(model, source, key)
+    if key is not None and mapping is not None:
+        source = narrowed(key, source, labelled=label is not None)
     dataset = conform(source, schema, label)
     if extra:
         columns = Schema((*dataset.schema, *(Column(name, "category") for name in extra)))

@@ -26,6 +26,8 @@ from veilfit.tables.spelling import category_positions
 
 DELTA = 1e-6
 _MOST_ROWS_EACH = 100
+_UNLABELLED_SHARE, _SURE, _MOST_UNLABELLED = 0.01, 4.0, 0.95
+"""Of epsilon; the standard deviations by which that count must pass 0; and the most that it is taken to be."""
 
 
 def label_guarantee(epsilon: float, delta: float | None, unit: Unit) -> Guarantee:
@@ -95,6 +97,23 @@ class PrivateLabels:
         places = category_positions(list(self._tally), classes)
         exact = sum(count for count, place in zip(self._tally.values(), places, strict=True) if place < 0)
         return self._accountant.laplace("rows in no class", np.array([exact]), 1, epsilon)
+
+    def unlabelled_share(self) -> float:
+        """Estimate the share of the people in no class, whose labels go out as pure noise, or return 0 if in doubt.
+
+        A neighbour changes their number by at most 1. A schema that lists the classes and no missing words is
+        taken to say that there are none, which saves the epsilon.
+        """
+        if self._declared and not self.column.missing:
+            return 0.0
+        places = category_positions(list(self._tally), self.column.categories or ())
+        exact = self.n_units - sum(
+            n for n, place in zip(self._tally.values(), places, strict=True) if place >= 0
+        )
+        epsilon = _UNLABELLED_SHARE * self._accountant.epsilon
+        noisy = self._accountant.laplace("rows with no label", np.array([exact]), 1, epsilon)
+        is_sure = noisy.values[0] > _SURE * noisy.deviation
+        return min(float(noisy.values[0]) / self.n_units, _MOST_UNLABELLED) if is_sure else 0.0
 
     def limit_rows(self, information: Callable[[float, int], float]) -> NDArray[np.bool_]:
         """Keep the same number of rows of each person, or all that they have, and mark those kept.
@@ -189,8 +208,8 @@ class PrivateLabels:
             warn(
                 f'In {counted(strays, "row")}, the label "{self.column.name}" is empty or none of '
                 f"{listing(self.column.categories or ())}. Leaving them out would show that, so they go out like "
-                "the rest, with a label that is only noise. List every class in --schema; and if it is no secret "
-                "which rows have no label, remove those first."
+                'the rest, with a label that is only noise. List every class in --schema, and add missing = [""] '
+                "to let models allow for those rows; or if it is no secret which they are, remove them first."
             )
 
 

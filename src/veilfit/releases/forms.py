@@ -90,7 +90,10 @@ class Form:
             )
         labels = Labels(manifest.label.codes(rows), len(classes))
         if self.randomised_labels:
-            labels = replace(labels, flip_rate=details.number("flip_rate", 0, 1))
+            flipped = details.number("flip_rate", 0, 1)
+            # A row with no label was given a class at random.
+            unlabelled = details.number("unlabelled_share", 0, 1) if details.has("unlabelled_share") else 0
+            labels = replace(labels, flip_rate=flipped + unlabelled * (1 - 1 / len(classes) - flipped))
             details.require(labels.signal > 0, "at its flip rate, the labels would say nothing")
         return labels
 

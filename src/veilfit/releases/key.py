@@ -6,8 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
 import pandas as pd
 
+from veilfit.errors import InputError, counted
 from veilfit.releases.forms import RowMap, with_label
 from veilfit.releases.manifest import read_label
 from veilfit.releases.registry import METHODS
@@ -16,6 +18,7 @@ from veilfit.storage.atomic import PathName
 from veilfit.storage.columns import column_state, read_columns, schema_state
 from veilfit.storage.outputs import Output, writing
 from veilfit.storage.state import Stored
+from veilfit.tables import limits
 from veilfit.tables.dataset import concatenate
 from veilfit.tables.reading import conform
 from veilfit.tables.schema import Column, Schema
@@ -52,6 +55,9 @@ class Key:
     covered: bool = False
     inputs: tuple[Path, ...] = ()
     """The files that it was made from, which it may not replace. They are not saved."""
+    places: tuple[int, ...] = ()
+    n_columns: int = 0
+    """If the key uses only some of the table's attributes: the place of each, and how many there were."""
 
     def __repr__(self) -> str:
         return f"<veilfit key to the {self.method} release {self.release_id}>"
@@ -69,12 +75,24 @@ class Key:
             write_key(self, draft)
 
 
+def narrowed(key: Key, source: Source, *, labelled: bool) -> Source:
+    """Pick the key's columns out of an array that is as wide as the original. Its label, if any, is the last."""
+    if source.named or not key.places:
+        return source
+    if len(source.names) != key.n_columns + labelled:
+        found = counted(len(source.names) - labelled, "column")
+        raise InputError(f"The array has {found}, but {key.n_columns:,} are expected.")
+    return replace(
+        source, names=[*(source.names[place] for place in key.places), *source.names[key.n_columns :]]
+    )
+
+
 def transformed(key: Key, source: Source) -> Iterator[pd.DataFrame]:
     """Yield `Key.transform` of each batch."""
     label = key.label
     if label is not None and name_positions([*key.schema.names, label.name], source.names)[-1] < 0:
         label = None
-    dataset = conform(source, key.schema, label)
+    dataset = conform(narrowed(key, source, labelled=label is not None), key.schema, label)
     if key.mapping is None:
         return dataset.map(pd.DataFrame, "Transforming")
     return dataset.map(
@@ -98,6 +116,8 @@ def write_key(key: Key, path: Path) -> None:
         "columns": schema_state(key.schema),
         "label": key.label and column_state(key.label),
         "mapping": key.mapping and key.mapping.to_state(),
+        "places": np.array(key.places) if key.places else None,
+        "n_columns": key.n_columns or None,
     }
     write_archive(path, "key", state, private=True)
 
@@ -120,4 +140,9 @@ def read_key(stored: Stored) -> Key:
         "its label is not a column of classes",
     )
     mapping = method.read_mapping(stored.child("mapping"), schema) if has_mapping else None
-    return Key(method.name, stored.text("release_id"), schema, label, mapping, covered)
+    key = Key(method.name, stored.text("release_id"), schema, label, mapping, covered)
+    if not stored.has("places"):
+        return key
+    n_columns = stored.integer("n_columns", len(schema), limits.SPARSE_COLUMNS)
+    places = stored.integers("places", (len(schema),), high=n_columns - 1)
+    return replace(key, places=tuple(places.tolist()), n_columns=n_columns)

@@ -74,6 +74,8 @@ def make_release(source: Source, label_name: str | None, method: Method, seed: i
         protected.mapping,
         protected.key_is_covered,
         inputs,
+        tuple(map(protected.chosen_from.index, protected.key_schema.names)) if protected.chosen_from else (),
+        len(protected.chosen_from),
     )
     return Release(manifest, rows, protected.counts, key, protected.notes, inputs)
 

@@ -1,7 +1,7 @@
 """What a release method is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, ClassVar
@@ -40,6 +40,8 @@ class Protected:
     """Labels as counts: indexed by group id as text, with the index named as the group column in `rows`."""
     notes: tuple[str, ...] = ()
     """Sentences for the owner, which may rest on the private rows."""
+    chosen_from: Sequence[str] = ()
+    """All the attributes, if `key_schema` may have only some. An array of new rows has them all, with no names."""
     key_is_covered: bool = False
     """Whether the guarantee covers the key too, so that the owner may hand it over."""
 

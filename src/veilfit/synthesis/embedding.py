@@ -15,6 +15,8 @@ _LEVELS = 48
 _LEAST_SPREAD = 0.15
 """Of a column's range. It keeps a nearly constant column from being blown up."""
 _MOST_INDICATORS, _LEAST_SHARE = 24, 0.02
+_LEAST_RANGE = 1e-280
+"""A search around a column of zeros can end narrower than this, where a slope between two ends overflows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +71,7 @@ def _of_categories(domain: Domain) -> tuple[Axis, Floats, Floats]:
 def _of_numbers(domain: Domain) -> tuple[Axis, Floats, Floats]:
     """Place a number halfway between its value and its rank, so that a long tail does not take all the room."""
     n, quantity = domain.n_values, domain.quantity
-    if domain.is_constant:
+    if domain.is_constant or domain.high[n - 1] / 2 - domain.low[0] / 2 < _LEAST_RANGE:
         cuts, places, shares = np.empty(0), np.zeros(1), domain.shares[:n].sum(keepdims=True)
     else:
         low, mass = domain.low[:n], domain.shares[:n]

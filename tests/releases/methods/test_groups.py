@@ -62,6 +62,19 @@ def test_rows_and_counts_name_their_groups_alike_in_memory_and_from_files(people
     pd.testing.assert_frame_equal(veilfit.load(tmp_path / "release").groups, release.groups)
 
 
+def test_by_default_no_group_has_one_class():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": np.arange(3200), "outcome": rng.random(3200) < 0.03})
+    release = protect(table)
+    expected = pd.crosstab(
+        release.table["group"].astype(int), table["outcome"].to_numpy()[release.table["x"]]
+    )
+    np.testing.assert_array_equal(release.groups, expected)
+    assert expected.min(axis=None) > 0
+    assert set(expected.sum(axis=1)) == {32, 64}
+    assert protect(table, group_size=32).groups.min(axis=None) == 0
+
+
 def test_people_in_one_class_groups_are_counted():
     table = {"x": range(9), "site": list("aaabbcccc"), "outcome": list("yyynyyyyy")}
     with pytest.warns(VeilfitWarning, match="7 of 9 people are in groups with only one class"):

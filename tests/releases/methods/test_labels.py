@@ -142,3 +142,14 @@ def test_a_manifest_with_no_usable_flip_rate_is_refused(tmp_path, rate):
     (tmp_path / "r/release.json").write_text(json.dumps(manifest))
     with pytest.raises(InputError, match=r"flip.rate"):
         veilfit.train(tmp_path / "r")
+
+
+@pytest.mark.parametrize("schema", [None, {"columns": {"y": {"categories": ["no", "yes"], "missing": [""]}}}])
+def test_rows_with_no_label_do_not_pull_the_risks_towards_even(schema):
+    rng = np.random.default_rng(0)
+    y = rng.choice(["no", "yes", ""], 6000, p=[0.54, 0.06, 0.4])
+    table = pd.DataFrame({"x": rng.normal(size=6000), "y": y})
+    release = protect(table, epsilon=4, schema=schema)
+    assert release.manifest.details["unlabelled_share"] == pytest.approx(0.4, abs=0.03)
+    risks = veilfit.train(release, classifier="linear").predict_proba(table)[:, 1]
+    assert risks.mean() == pytest.approx(0.1, abs=0.04)  # Taken for labels, they would give 0.26.

@@ -1,5 +1,7 @@
 """New scores under differential privacy, and the mixture that `synthetic` shares."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,9 @@ from scipy import sparse
 
 import veilfit
 from veilfit import VeilfitWarning
+from veilfit.privacy.axes import Quantity
+from veilfit.synthesis.embedding import Embedding
+from veilfit.tables.schema import Column
 
 pytestmark = pytest.mark.filterwarnings("ignore::veilfit.errors.VeilfitWarning")
 
@@ -75,3 +80,26 @@ def test_sparse_input():
     )
     release = veilfit.protect(matrix, label=y, method="pca", epsilon=3)
     assert (veilfit.train(release).predict(matrix, release.key) == y).mean() > 0.85
+
+
+def test_a_range_too_narrow_to_divide_by_is_a_constant():
+    column, histogram = Column("x", "number"), SimpleNamespace(n_values=1, is_constant=False, step=0.0)
+    vars(histogram).update(quantity=Quantity(column), column=column, shares=np.ones(1))
+    vars(histogram).update(low=np.zeros(1), high=np.array([5e-324]))
+    assert np.isfinite(Embedding.of([histogram]).table).all()
+
+
+def test_the_key_takes_a_matrix_as_wide_as_its_own_though_it_uses_few_columns(tmp_path):
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(1500, 90))
+    labels = matrix[:, 70] > 0
+    release = veilfit.protect(matrix, label=labels, method="pca", epsilon=1)
+    release.key.save(tmp_path / "key")
+    key = veilfit.load(tmp_path / "key")
+    assert len(key.schema) < 90
+    assert key.transform(matrix).equals(
+        key.transform(pd.DataFrame(matrix).rename(columns=lambda n: f"x{n + 1}"))
+    )
+    assert veilfit.train(release, classifier="linear").evaluate(matrix, label=labels, key=key).accuracy > 0.6
+    with pytest.raises(veilfit.InputError, match="89 columns, but 90"):
+        key.transform(matrix[:, 1:])

@@ -46,9 +46,11 @@ class Labels(Method):
     def protect(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
         labels = PrivateLabels(dataset, self.epsilon, self.delta, rng)
         name_classes(labels)
+        unlabelled = labels.unlabelled_share()
         kept = labels.limit_rows(response_information)
         codes, keep = labels.randomised()
-        estimates = partial(estimated_labels, codes, len(labels.column.categories or ()), keep)
+        n_classes = len(labels.column.categories or ())
+        estimates = partial(estimated_labels, codes, n_classes, keep + unlabelled * (1 / n_classes - keep))
         refuse_proxies(dataset, labels.column, kept, np.arange(len(codes)), estimates)
         released = pd.Series(labels.column.from_numbers(codes), name=labels.column.name)
         order = dataset.columns.names
@@ -60,7 +62,7 @@ class Labels(Method):
             label=labels.column,
             guarantee=labels.guarantee,
             key_schema=dataset.schema,
-            details={"flip_rate": 1 - keep} | labels.details(),
+            details={"flip_rate": 1 - keep, "unlabelled_share": unlabelled} | labels.details(),
             notes=(
                 f"Each label was changed to another class with a chance of {1 - keep:.1%}.",
                 *labels.notes(),

@@ -140,6 +140,7 @@ class PrivatePca(NewRows):
             mapping=mapping,
             details=table.details(),
             notes=(f"Kept {kept}, with about {mixture.explained:.0%} of the variance.",),
+            chosen_from=table.schema.names,
             key_is_covered=True,
         )
 

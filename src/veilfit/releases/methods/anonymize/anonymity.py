@@ -102,11 +102,11 @@ class Sensitive:
         values = frame[column.name].astype("category").array
         numeric = column.coded_as in ("integer", "number")
         names = [float(name) if numeric else fold(name) for name in values.categories]
-        if doubtful := sorted(MISSING_UNLESS_CATEGORY.intersection(names) - {"none", "nil"}):
-            warn(
-                f'In "{column.name}", {listing(doubtful)} counts as a value for l and t. If it means that the value '
-                "is not known, list it under missing in --schema."
-            )
+        doubtful = MISSING_UNLESS_CATEGORY.intersection(names) - {"none", "nil"}
+        # A cell of "ill" and "unknown" discloses its known values. But beside only "+", "-" is a value.
+        if doubtful and len(set(names) - doubtful) > 1:
+            warn(f'In "{column.name}", {listing(sorted(doubtful))} does not count as a value for l and t.')
+            names = [np.nan if name in doubtful else name for name in names]
         return cls(np.append(pd.factorize(pd.Index(names), sort=True)[0], -1)[values.codes], ordered=numeric)
 
     def distribution(self, rows: Any = slice(None)) -> Floats:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from veilfit.arrays import Floats
+from veilfit.arrays import Floats, Integers
 from veilfit.learners.pca.eigen import principal_axes
 from veilfit.learners.pca.moments import Moments
 from veilfit.tables.dataset import Dataset
@@ -23,6 +23,22 @@ def random_groups(n_rows: int, n_groups: int, rng: np.random.Generator) -> NDArr
     groups = np.resize(np.arange(n_groups, dtype=np.int32), n_rows)
     rng.shuffle(groups)
     return groups
+
+
+def merge_uniform_groups(
+    groups: NDArray[np.int32], counts: Integers, rng: np.random.Generator
+) -> tuple[NDArray[np.int32], Integers]:
+    """Join each group of one class, whose counts would disclose its labels, to a group of several.
+
+    The groups must be random. Which rows of a joined group came from which part is then random too, given its
+    counts, so a model learns from those counts without bias.
+    """
+    mixed = (counts > 0).sum(axis=1) > 1
+    targets = mixed.cumsum() - 1
+    targets[~mixed] = np.resize(rng.permutation(max(mixed.sum(), 1)), np.sum(~mixed))
+    merged = np.zeros((targets.max() + 1, counts.shape[1]), np.int64)
+    np.add.at(merged, targets, counts)
+    return targets[groups].astype(np.int32), merged
 
 
 def place_rows(attributes: Dataset, rng: np.random.Generator) -> NDArray[np.float32]:

@@ -13,7 +13,12 @@ from veilfit.privacy.labels import PrivateLabels, count_information, label_guara
 from veilfit.privacy.reading import read_with_private_labels
 from veilfit.releases import forms
 from veilfit.releases.method import Method, Protected, check_option
-from veilfit.releases.methods.groups.grouping import place_rows, random_groups, similar_groups
+from veilfit.releases.methods.groups.grouping import (
+    merge_uniform_groups,
+    place_rows,
+    random_groups,
+    similar_groups,
+)
 from veilfit.releases.methods.labels import check_budget, copied_rows
 from veilfit.releases.methods.proxies import refuse_proxies
 from veilfit.synthesis.classes import name_classes
@@ -33,7 +38,10 @@ _EXACT_TERMS = (
 class Groups(Method):
     name = "groups"
     form = forms.ROWS
-    trials = ({"group_size": 32}, {"group_size": 32, "epsilon": 1.0})
+    trials = ({}, {"group_size": 32, "epsilon": 1.0})
+
+    _merges = False
+    """Whether a group of one class joins another. An owner who chooses the groups gets them as chosen."""
 
     group_size: int | None = None
     grouping: str | None = None
@@ -52,6 +60,7 @@ class Groups(Method):
                     "--group-by takes the groups from a column, so leave out --group-size and --grouping."
                 )
             return
+        object.__setattr__(self, "_merges", self.group_size is None and self.grouping in (None, "random"))
         object.__setattr__(self, "group_size", _SIZE if self.group_size is None else self.group_size)
         object.__setattr__(self, "grouping", self.grouping or "random")
         check_option("group_size", self.group_size, 1, whole=True)
@@ -109,6 +118,9 @@ class Groups(Method):
             ids, groups = _of_column(attributes, self.group_by)
         counts = np.zeros((len(ids), len(label.categories or ())), dtype=np.int64)
         np.add.at(counts, (groups, np.concatenate(list(dataset.select([]).map(label.codes, "Counting")))), 1)
+        if self._merges:
+            groups, counts = merge_uniform_groups(groups, counts, rng)
+            ids = ids[: len(counts)]
         return replace(_release(attributes, label, kept, ids, groups, counts), notes=(_disclosure(counts),))
 
     def _formed(
