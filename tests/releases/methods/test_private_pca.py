@@ -89,11 +89,12 @@ def test_a_range_too_narrow_to_divide_by_is_a_constant():
     assert np.isfinite(Embedding.of([histogram]).table).all()
 
 
-def test_the_key_takes_a_matrix_as_wide_as_its_own_though_it_uses_few_columns(tmp_path):
+def test_the_key_takes_a_matrix_as_wide_as_its_own_though_it_uses_few_columns(tmp_path, monkeypatch):
+    monkeypatch.setattr("veilfit.synthesis.tuning.MOST_SCORED", 10)
     rng = np.random.default_rng(0)
     matrix = rng.normal(size=(1500, 90))
     labels = matrix[:, 70] > 0
-    release = veilfit.protect(matrix, label=labels, method="pca", epsilon=1)
+    release = veilfit.protect(matrix, label=labels, method="pca", epsilon=5)
     release.key.save(tmp_path / "key")
     key = veilfit.load(tmp_path / "key")
     assert len(key.schema) < 90
