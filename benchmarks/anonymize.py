@@ -1,6 +1,6 @@
 """`anonymize`: its accuracy on Adult and the clinical tables, and its time on a million rows.
 
-Run with "accuracy" or "speed". The peer of "speed" is the earlier veilfit in VEILFIT_BASELINE, on a tenth of the rows.
+Run with "accuracy" or "speed".
 """
 
 import sys
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import adult, baseline_python, data_path, measured
+from harness import adult, data_path, measured
 
 import veilfit
 
@@ -106,14 +106,12 @@ def speed(folder: Path, n_rows: int = 1_000_000) -> None:
     rules = ("age=bands:5", "zip=prefix", "icd=prefix", "admitted=date")
     nested = [*(word for rule in rules for word in ("--hierarchy", rule)), "--suppress", "0.01"]
     runs = {
-        "a tenth of the rows, earlier veilfit": (baseline_python(), "tenth.csv", []),
-        "a tenth of the rows": (sys.executable, "tenth.csv", []),
-        "all rows": (sys.executable, "all.csv", []),
-        "all rows, four hierarchies and suppression": (sys.executable, "all.csv", nested),
+        "a tenth of the rows": ("tenth.csv", []),
+        "all rows": ("all.csv", []),
+        "all rows, four hierarchies and suppression": ("all.csv", nested),
     }
-    for number, (title, (python, name, options)) in enumerate(runs.items()):
-        # -E keeps PYTHONPATH from giving the peer this checkout's code.
-        program = [python, *["-E"] * (python != sys.executable), "-m", "veilfit", "protect", folder / name]
+    for number, (title, (name, options)) in enumerate(runs.items()):
+        program = [sys.executable, "-m", "veilfit", "protect", folder / name]
         words = ["--label", "outcome", "--method", "anonymize", "-o", folder / str(number), *options]
         seconds, megabytes = measured([*program, *words])
         print(f"{title}: {seconds:.1f} s, {megabytes:,.0f} MB", flush=True)
