@@ -98,7 +98,8 @@ def _is_complete(table: CountTable, noise: float) -> bool:
     table = table.take(table.n_rows > 0)
     if (whole := table.whole) is None:
         return _gap(table, table.n_rows, table.n_rows, noise)[1]
-    return _gap(table, *[np.where(table.least > 0, whole, 0)] * 2, 0)[0] <= _NEAR
+    wholes = np.where(table.least > 0, whole, 0)
+    return _gap(table, wholes, wholes, 0)[0] <= _NEAR
 
 
 def _gap_of(table: CountTable, name: str, noise: float) -> tuple[float, bool]:

@@ -6,11 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from veilfit.errors import InputError, check_seed, flag, listing
+from veilfit.errors import InputError, check_seed, flag, listing, one_or_more
 from veilfit.models.choice import Request
 from veilfit.models.classifiers import check_name
 from veilfit.models.from_counts import CountOptions, train_on_counts
 from veilfit.models.model import Model
+from veilfit.models.pooling import train_on_releases
 from veilfit.models.training import train_on_release, train_on_table
 from veilfit.releases.release import Release, labelled, read_release
 from veilfit.storage.recognition import MANIFEST
@@ -44,8 +45,8 @@ def train(
 
     Parameters
     ----------
-    data : Release, path or table
-        A release or its folder, or anything that `read_table` takes.
+    data : Release, path, table, or list of releases
+        A release or its folder, or anything that `read_table` takes. Several sites' releases are pooled.
     classifier : {"auto", "linear", "logistic", "boost", "svm", "c45", "bp", "ball", "proportion"}
         "auto" is `proportion` for counts, `svm` for up to 10,000 rows of scores, and otherwise `boost`.
         With few cases, `linear` takes the place of those two unless they predict held-out rows better.
@@ -83,12 +84,11 @@ def train(
     """
     check_name(classifier)
     check_seed(seed)
-    if isinstance(data, str | PathLike) and (Path(data) / MANIFEST).exists():
-        data = read_release(Path(data))
-    if isinstance(data, Release):
-        own = data.manifest.stated_label is None or (
-            isinstance(label, str) and label == data.manifest.label.name
-        )
+    if isinstance(data, list | tuple) and len(data) == 1 and isinstance(data[0], str | PathLike | Release):
+        (data,) = data
+    if releases := _releases(data):
+        stated = [release.manifest.stated_label for release in releases.values()]
+        own = all(each is None or (isinstance(label, str) and label == each.name) for each in stated)
         given = {
             "label": None if own else label,
             "person": person,
@@ -98,15 +98,16 @@ def train(
             "noise_sd": noise_sd or None,
             "out_of": out_of,
             "columns": columns,
-            "schema": schema if data.manifest.stated_label else None,
+            "schema": schema if all(stated) else None,
             "sheet": sheet,
             "hidden": hidden,
         }
         if needless := [flag(name) for name, value in given.items() if value is not None]:
             raise InputError(f"A release describes itself, so leave out {listing(needless)}.")
-        return train_on_release(
-            labelled(data, label, schema), classifier, seed, [drop] if isinstance(drop, str) else drop
-        )
+        releases = {name: labelled(release, label, schema) for name, release in releases.items()}
+        if len(releases) > 1:
+            return train_on_releases(releases, Request(classifier, seed), one_or_more(drop))
+        return train_on_release(*releases.values(), classifier=classifier, seed=seed, drop=one_or_more(drop))
     tables = _tables_of_counts(counts, group_by, noise_sd, out_of)
     source, name = open_labelled(
         data,
@@ -130,6 +131,29 @@ def train(
         return train_on_table(training_rows(source, name), classifier, seed)
     options = CountOptions(group_by, float(noise_sd or 0), out_of, encoding)
     return train_on_counts(source, name, tables, options, Request(classifier, seed))
+
+
+def _releases(data: Any) -> dict[str, Release]:
+    """Open the one or several releases in `data`, each under a name for messages. A table gives none."""
+    is_list = isinstance(data, list | tuple) and any(
+        isinstance(each, str | PathLike | Release) for each in data
+    )
+    releases = {}
+    for number, each in enumerate(data if is_list else [data], 1):
+        name = f"Release {number}"
+        if isinstance(each, str | PathLike) and (Path(each) / MANIFEST).exists():
+            name, each = (
+                name if Path(each).name in ("", *releases) else Path(each).name,
+                read_release(Path(each)),
+            )
+        if isinstance(each, Release):
+            releases[name] = each
+        elif is_list:
+            which = each if isinstance(each, str | PathLike) else f"Item {number} of the list"
+            raise InputError(
+                f"{which} is no release, and only releases can be pooled. Give one table, or releases."
+            )
+    return releases
 
 
 def _tables_of_counts(counts: Any, group_by: str | None, noise_sd: Any, out_of: str | None) -> list[Any]:

@@ -81,6 +81,8 @@ class Model:
     """The epsilon, delta and unit of a model that was trained with an epsilon."""
     account: Mapping[str, Any] | None = None
     """And what its budget was spent on."""
+    sites: tuple[str, ...] = ()
+    """For a model of pooled releases, the method of each."""
 
     def __repr__(self) -> str:
         return f"<veilfit {self.classifier} model of {len(self.schema):,} columns and {len(self.classes):,} classes>"
@@ -228,6 +230,7 @@ class Model:
             "claim": self.claim
             and {name: getattr(self.claim, name) for name in ("epsilon", "delta", "unit")},
             "account": self.account,
+            "sites": list(self.sites),
         }
         with writing(model_output(path, force)) as (draft,):
             write_archive(draft, "model", state)
@@ -272,6 +275,7 @@ def read_model(stored: Stored) -> Model:
         statement=stored.text("statement") if stored.has("statement") else "",
         claim=_read_claim(stored.child("claim")) if stored.has("claim") else None,
         account=stored.child("account").values if stored.has("account") else None,
+        sites=tuple(stored.items("sites", str)) if stored.has("sites") else (),
     )
 
 

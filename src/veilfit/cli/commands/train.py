@@ -19,7 +19,7 @@ from veilfit.errors import listing
 
 @command(KEEP, *READING)
 def train(
-    data: Annotated[Path, typer.Argument(help="A release's folder, or a table.")],
+    data: Annotated[list[Path], typer.Argument(help="A release's folder, several to pool, or a table.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model's file.")],
     classifier: Annotated[
         str, typer.Option(help="auto, linear, logistic, boost, svm, c45, bp, ball or proportion.")

@@ -30,6 +30,8 @@ def card_facts(model: "Model") -> dict[str, str]:
 
 def _privacy(model: "Model") -> str:
     rows = " It stores training rows: guard it as you would them." if model.embeds_rows else ""
+    if model.sites:
+        return f"It saw only releases, so it gives away no more than they do. {model.statement}{rows}"
     if model.method is None:
         plain = (
             "This model gives no privacy guarantee. Run `veilfit audit` on it before it or this page leaves."
@@ -41,19 +43,20 @@ def _privacy(model: "Model") -> str:
 
 def _training(model: "Model") -> str:
     source = "a table" if model.method is None else f"a release by the {model.method} method"
+    source = f"the releases of {len(model.sites)} sites" if model.sites else source
     if model.profile is None:
         sentences = [
             f"The rows of {source}. The file does not record how common each value was, so the importance is rough. "
             "Train the model again for better figures."
         ]
-    elif model.method is None and model.guarantee == "differential privacy":
+    elif model.claim is not None:
         sentences = [
             f"About {counted(model.profile.n_rows, 'row')} of a private table, read only through noise."
         ]
     else:
         sentences = [f"{counted(model.profile.n_rows, 'row')} of {source}."]
     form = METHODS[model.method].load().form if model.method else None
-    if form and not form.one_row_each:
+    if (form and not form.one_row_each) or set(model.sites) == {"synthetic"}:
         sentences.append("Those rows are synthetic, so confirm its effects and risks on real ones.")
     if form and not form.named_columns:
         sentences.append("Its columns are scores, which only the release's key ties to the original columns.")
