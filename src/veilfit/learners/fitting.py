@@ -27,6 +27,8 @@ _LEVEL_STEP, _MOST_LEVEL_STEPS = 3.0, 8
 _UPDATED_LEVEL = 1.5
 """Once the prior is spent on the columns that matter, they can bear more of it."""
 _MOST_FINAL_STEPS = 500
+_MOST_SPARSE_COLUMNS = 1000
+"""That trees may split. The additive model already covers the rarer ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +179,7 @@ def _add_trees(
     rng: np.random.Generator,
 ) -> tuple[LogitModel, Floats]:
     """Return the model with the mean of the folds' trees, if they help, and its held-out logits."""
-    likelihood, rows = folds.likelihood, BinnedRows(features, common_only=True)
+    likelihood, rows = folds.likelihood, BinnedRows(features, _MOST_SPARSE_COLUMNS)
     if not rows.can_split:
         return model, start.logits
     boosters = [

@@ -3,13 +3,12 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import special
 
 from veilfit.arrays import Floats
 from veilfit.errors import InputError, warn
 from veilfit.learners.fitting import Fitted, fit_likelihood
 from veilfit.learners.likelihoods.labels import Labels
-from veilfit.learners.logits import LogitModel, logits_of
+from veilfit.learners.logits import LogitModel, logits_of, probabilities
 from veilfit.learners.predictor import Predictor
 from veilfit.learners.trees.boosting import boost_labels
 from veilfit.models.classifiers import LEARNERS, Learner
@@ -96,11 +95,12 @@ def linear_or_boost(features: Features, labels: Labels, request: Request) -> Log
     ):
         return boost_labels(features, labels, seed)
     additive = fit_likelihood(features, labels, 0, seed)
-    if (
-        name == "linear"
-        or labels.n_cases < _FEW_CASES
-        or not (share := _share_of_trees(features, labels, additive, seed))
-    ):
+    share = (
+        0.0
+        if name == "linear" or labels.n_cases < _FEW_CASES
+        else _share_of_trees(features, labels, additive, seed)
+    )
+    if not share:
         return additive.model
     trees = boost_labels(features, labels, seed).rescaled(share)
     return (
@@ -111,18 +111,22 @@ def linear_or_boost(features: Features, labels: Labels, request: Request) -> Log
 
 
 def _share_of_trees(features: Features, labels: Labels, additive: Fitted, seed: int | None) -> float:
-    """Return the weight of `boost` in the logits that predict held-out rows best: 0, 1 or, for two classes, a half."""
-    shares = [1.0, 0.5] if labels.n_classes == 2 else [1.0]
-    chances, gains = np.exp(-_losses(additive, labels)), np.zeros((len(shares), 0))
-    best, lead = 0, 0.0
+    """Return the weight of `boost` in the logits that predict held-out rows best: 0, a half or 1."""
+    shares, gains, best, lead = (1.0, 0.5), np.zeros((2, 0)), 0, 0.0
     for fold in range(additive.folds.max() + 1):
         is_held = additive.folds == fold
         trees = boost_labels(replace(features, values=features.values[~is_held]), labels.take(~is_held), seed)
-        rival = np.exp(-labels.take(is_held).loss(trees.logits(features.values[is_held]))[0])
-        both = np.clip([rival, chances[is_held[additive.folds >= 0]]], 1e-12, 1 - 1e-12)
-        mixed = special.expit([[share, 1 - share] for share in shares] @ special.logit(both))
+        curved, boosted = (
+            additive.held_out_logits[is_held[additive.folds >= 0]],
+            trees.logits(features.values[is_held]),
+        )
+        truth = labels.codes[is_held, None] == np.arange(labels.n_classes)
         # Squared error, since log loss would judge trees on a small table by their few confident mistakes.
-        gains = np.hstack([gains, (1 - both[1]) ** 2 - (1 - mixed) ** 2])
+        alone, *mixed = (
+            ((probabilities(curved + share * (boosted - curved)) - truth) ** 2).sum(axis=1)
+            for share in (0, *shares)
+        )
+        gains = np.hstack([gains, alone - mixed])
         best = int(gains.mean(axis=1).argmax())
         lead = gains[best].mean() * np.sqrt(gains.shape[1]) / (gains[best].std() or np.inf)
         if abs(lead) > _CLEAR:

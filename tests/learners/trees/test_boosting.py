@@ -18,7 +18,7 @@ def problem(n_classes):
 
 def boost(X, counts, n_rounds):
     groups = CountedGroups(np.arange(0, 1201, 4), np.ones(1200), counts, np.zeros(300))
-    rows = BinnedRows(Features(X, (None,) * (X.shape[1] - 1) + (tuple("abcdefg"),), ()), common_only=True)
+    rows = BinnedRows(Features(X, (None,) * (X.shape[1] - 1) + (tuple("abcdefg"),), ()), 1000)
     booster = LikelihoodBooster(
         rows, groups, TRAINING, np.zeros((1200, groups.n_logits)), np.random.default_rng(0)
     )

@@ -1,6 +1,7 @@
 """From rows to a design matrix: where the knots go, and what shapes a curve is expected to take."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -66,8 +67,13 @@ class Design:
         effects = self.shapes @ coefficients[: self.shapes.shape[1]]
         return LogitModel(kind, self.curves, effects, self._intercepts(coefficients))
 
+    @cached_property
+    def _transposes(self) -> tuple[Any, Any]:
+        return self.shapes.T, self.slots.T
+
     def _products(self, by_row: Floats) -> Floats:
-        return self.shapes.T @ (self.slots.T @ by_row)
+        shapes, slots = self._transposes
+        return shapes @ (slots @ by_row)
 
     def _intercepts(self, coefficients: Floats) -> Floats:
         return coefficients[-1] - self.centre @ coefficients[:-1]

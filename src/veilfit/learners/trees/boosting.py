@@ -18,23 +18,26 @@ from veilfit.machine import import_lightgbm
 from veilfit.tables.features.mixed import Features
 
 _SMALL = 1_000  # With fewer rows, those held out are too few to say when to stop.
-_PLENTY = 20_000  # With more, the rows held out are not missed.
+_PLENTY = 20_000
+"""Rows times logits. With more, the trees are not grown again on all the rows, but only added to."""
+_LAST_SHARE = 0.2
+"""The rounds that are then added, as a share of those before."""
 _HELD_OUT = 0.125
 _MANY_VALUES = 20
-_SMALL_ROUNDS, _MOST_ROUNDS, _PATIENCE = 120, 1_000, 25
+_SMALL_ROUNDS, _MOST_ROUNDS = 120, 1_000
 _LARGEST_CHANGE = 1.0
-_MOST_SPARSE_COLUMNS = 1000
 
 
 class BinnedRows:
     """The columns that trees may split, in LightGBM's form. Several boosters can share them."""
 
-    def __init__(self, features: Features, *, common_only: bool = False, **settings: Any) -> None:
+    def __init__(self, features: Features, most_sparse_columns: int | None = None, **settings: Any) -> None:
         X, self._columns = features.values, np.arange(features.shape[1])
-        if sparse.issparse(X) and common_only:
-            # Trees pay for every column at every split, and an additive model already covers the rare ones.
+        if sparse.issparse(X):
+            # Trees pay for every column at every split, even one with too few values to fill a leaf.
             frequency = np.bincount(X.indices, minlength=X.shape[1])
-            self._columns = np.sort(np.argsort(-frequency, kind="stable")[:_MOST_SPARSE_COLUMNS])
+            n_useful = max(np.count_nonzero(frequency >= settings.get("min_data_in_leaf", 1)), 1)
+            self._columns = np.sort(np.argsort(-frequency, kind="stable")[:n_useful][:most_sparse_columns])
         self.settings = {
             "min_data_in_bin": 1,
             "min_data_in_leaf": 1,
@@ -68,38 +71,51 @@ def boost_labels(features: Features, labels: Labels, seed: int | None) -> LogitM
     """Grow trees on plain labels, with the settings and the number of rounds chosen from the rows."""
     lightgbm, rng, n_rows = import_lightgbm(), np.random.default_rng(seed), len(labels)
     is_sparse = sparse.issparse(features.values)
+    # Each of many classes has few rows and a tree of its own, so they take longer and less damped steps.
+    pairs = min(labels.n_classes / 2, 16)
     rows = BinnedRows(
         features,
         objective="binary" if labels.n_classes == 2 else "multiclass",
         num_class=labels.n_logits,
-        learning_rate=0.1,
+        learning_rate=0.1 * pairs**0.25,
+        lambda_l2=1 / pairs,
         num_leaves=int(np.clip(np.sqrt(n_rows) / 10, 12, 127)),
-        min_data_in_leaf=int(np.clip(n_rows // 40, 1, 5 if is_sparse else 20)),
+        min_data_in_leaf=int(np.clip(n_rows // 40, 1, 5 if is_sparse else max(20 / pairs, 10))),
         min_data_per_group=int(np.clip(n_rows // 40, 1, 50)),
         cat_smooth=float(np.clip(n_rows / 100, 1, 10)),
         feature_pre_filter=False,
         # Random thresholds smooth the boundary where there are too few rows to place it.
         extra_trees=n_rows < _SMALL and not is_sparse and _is_continuous(features.values),
-        max_delta_step=4.0,
+        max_delta_step=4.0 / pairs**0.25,
         seed=int(rng.integers(2**31)),
     )
     whole, held_out = rows.dataset.set_label(labels.codes), sample_by_class(labels.codes, _HELD_OUT, rng)
     with progress.task("Boosting") as advance:
-        tick: list[Any] = [lambda _: advance(1)]
+        tick: Any = lambda _: advance(1)  # noqa: E731
+        forests: list[Forest]
         if n_rows < _SMALL or not held_out.any():
-            booster = lightgbm.train(rows.settings, whole, _SMALL_ROUNDS, callbacks=tick)
+            forests, rounds = [], _SMALL_ROUNDS
         else:
-            booster = lightgbm.train(
+            stop = lightgbm.early_stopping(max(round(25 / pairs), 10), verbose=False, min_delta=1e-4 * pairs)
+            training, check = (whole.subset(np.flatnonzero(some).tolist()) for some in (~held_out, held_out))
+            first = lightgbm.train(
                 rows.settings,
-                whole.subset(np.flatnonzero(~held_out).tolist()),
+                training,
                 _MOST_ROUNDS,
-                valid_sets=[whole.subset(np.flatnonzero(held_out).tolist())],
-                callbacks=[*tick, lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-4)],
+                [check],
+                callbacks=[tick, stop],
+                keep_training_booster=True,
             )
-            if n_rows < _PLENTY:
-                rounds = round(booster.best_iteration / (1 - _HELD_OUT))
-                booster = lightgbm.train(rows.settings, whole, rounds, callbacks=tick)
-    return LogitModel.flat("boost", features.shape[1], np.zeros(labels.n_logits), rows.forest(booster))
+            forests, rounds = [], round(first.best_iteration / (1 - _HELD_OUT))
+            if n_rows * labels.n_logits >= _PLENTY:
+                forests, rounds = [rows.forest(first)], max(round(_LAST_SHARE * first.best_iteration), 1)
+                whole.set_init_score(forests[0].raw_scores(features.values).ravel("F"))
+        forests.append(
+            rows.forest(
+                lightgbm.train(rows.settings, whole, rounds, callbacks=[tick], keep_training_booster=True)
+            )
+        )
+    return LogitModel.flat("boost", features.shape[1], np.zeros(labels.n_logits), Forest.joined(forests))
 
 
 def _is_continuous(values: Floats) -> bool:

@@ -1,23 +1,22 @@
 """Boosted trees as plain arrays, so that a saved model never passes through LightGBM's own parser."""
 
+import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
 
+from veilfit.arrays import Floats, Integers, Mask
 from veilfit.storage.state import State, Stored
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-
 # The bits of a split's rule, as in LightGBM's `decision_type`.
-_CATEGORICAL, _MISSING_GOES_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
-_ZERO = float(np.float32(1e-35))  # LightGBM reads anything this small as zero.
-_BLOCK_CELLS = 2**16
+_CATEGORICAL, _MISSING_GOES_LEFT, _NAN_IS_MISSING = 1, 2, 8
+_BLOCK_ROWS = 512
+_FEW_ROWS = 2_000
+"""NumPy scores so many in less time than Numba takes to load."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +33,7 @@ class Forest:
     feature, threshold, rule : ndarray of shape (n_splits,)
         A number goes left if it is at most the threshold.
     children : ndarray of shape (n_splits, 2)
-        Left and right. A split always comes after its parent.
+        Left and right. A tree's splits are together, and each comes after its parent.
     category_starts, category_bits : ndarray
         The categories that go left at split s, as 32-bit words from ``category_starts[s]`` to the next start.
     leaf_values : ndarray of shape (n_leaves,)
@@ -54,41 +53,34 @@ class Forest:
     def from_booster(cls, booster: Any) -> "Forest":
         """Copy the constant-leaved trees of a LightGBM ``Booster``, up to its best iteration, if any."""
         text = booster.model_to_string().partition("\nend of trees")[0]
-        roots: list[int] = []
-        children: list[int] = []
-        bits: list[int] = []
-        starts = [0]
-        columns: dict[str, list[str]] = {
-            name: [] for name in ("split_feature", "threshold", "decision_type", "leaf_value")
-        }
-        for section in text.split("\nTree=")[1:]:
-            tree = {
-                name: cells.split()
-                for name, _, cells in (line.partition("=") for line in section.split("\n"))
-            }
-            first_split, first_leaf = len(columns["threshold"]), len(columns["leaf_value"])
-            roots.append(first_split if tree["threshold"] else ~first_leaf)
-            for pair in zip(tree["left_child"], tree["right_child"], strict=True):
-                children += [
-                    child + first_split if child >= 0 else child - first_leaf for child in map(int, pair)
-                ]
-            for rule, threshold in zip(tree["decision_type"], tree["threshold"], strict=True):
-                if int(rule) & _CATEGORICAL:  # Its threshold is then the number of a set of categories.
-                    start, stop = map(int, tree["cat_boundaries"][int(threshold) : int(threshold) + 2])
-                    bits += map(int, tree["cat_threshold"][start:stop])
-                starts.append(len(bits))
-            for name, column in columns.items():
-                column += tree[name]
+
+        def read(name: str, dtype: Any = np.int64) -> Any:
+            return np.array(" ".join(re.findall(f"\n{name}=(.*)", text)).split(), dtype=dtype)
+
+        n_splits, rule, threshold = (
+            read("num_leaves") - 1,
+            read("decision_type"),
+            read("threshold", np.float64),
+        )
+        first_split = np.cumsum(n_splits) - n_splits
+        first_leaf = first_split + np.arange(len(n_splits))
+        children, tree = (
+            np.column_stack([read("left_child"), read("right_child")]),
+            np.repeat(np.arange(len(n_splits)), n_splits),
+        )
+        # Each tree's sets of categories are listed in the order of their splits, with boundaries that start at 0.
+        steps, n_words = np.diff(read("cat_boundaries")), np.zeros(len(rule), np.int64)
+        n_words[rule & _CATEGORICAL != 0] = steps[steps > 0]
         return cls(
             n_outputs=booster.num_model_per_iteration(),
-            roots=np.array(roots, dtype=np.int64),
-            feature=np.array(columns["split_feature"], dtype=np.int64),
-            threshold=np.array(columns["threshold"], dtype=np.float64),
-            rule=np.array(columns["decision_type"], dtype=np.int64),
-            children=np.array(children, dtype=np.int64).reshape(-1, 2),
-            category_starts=np.array(starts, dtype=np.int64),
-            category_bits=np.array(bits, dtype=np.int64),
-            leaf_values=np.array(columns["leaf_value"], dtype=np.float64),
+            roots=np.where(n_splits > 0, first_split, ~first_leaf),
+            feature=read("split_feature"),
+            threshold=threshold,
+            rule=rule,
+            children=children + np.where(children < 0, -first_leaf[tree, None], first_split[tree, None]),
+            category_starts=np.append(0, np.cumsum(n_words)),
+            category_bits=read("cat_threshold"),
+            leaf_values=read("leaf_value", np.float64),
         )
 
     @classmethod
@@ -109,29 +101,59 @@ class Forest:
         parts["category_starts"].append([bits])
         return cls(forests[0].n_outputs, **{name: np.concatenate(arrays) for name, arrays in parts.items()})
 
+    @property
+    def is_categorical(self) -> Mask:
+        return self.rule & _CATEGORICAL != 0
+
+    @property
+    def missing_goes_left(self) -> Mask:
+        """A split that saw no missing value takes one for 0. One on categories sends it right."""
+        learnt = np.where(
+            self.rule & _NAN_IS_MISSING, self.rule & _MISSING_GOES_LEFT != 0, self.threshold >= 0
+        )
+        return learnt & ~self.is_categorical
+
     def raw_scores(self, X: Any) -> Floats:
-        """Return an array of shape (n_rows, n_outputs) for dense or sparse rows. NaN is a missing value."""
-        used, position = np.unique(self.feature, return_inverse=True)
-        is_sparse = sparse.issparse(X)
-        X = sparse.csr_array(X)[:, used] if is_sparse else np.asarray(X)
-        scores = np.zeros((X.shape[0], self.n_outputs))
-        step = max(_BLOCK_CELLS // max(len(used), 1), 128)
-        for start in range(0, len(scores), step):
-            rows = X[start : start + step].toarray() if is_sparse else X[start : start + step, used]
-            block = np.ascontiguousarray(rows, dtype=np.float64)
-            block[np.abs(block) <= _ZERO] = 0
-            _add_leaves(
-                block,
-                self.roots,
-                position,
-                self.threshold,
-                self.rule,
-                self.children,
-                self.category_starts,
-                self.category_bits,
-                self.leaf_values,
-                scores[start : start + step],
+        """Return an array of shape (n_rows, n_outputs) for dense or CSR rows. NaN is a missing value."""
+        splits, scores = self._splits, np.zeros((X.shape[0], self.n_outputs))
+        is_dense = isinstance(X, np.ndarray)
+        X = X if is_dense else X[:, splits.features]
+        add = self._walk if len(scores) <= _FEW_ROWS and "numba" not in sys.modules else self._sweep
+        for start in range(0, len(scores), _BLOCK_ROWS):
+            rows = X[start : start + _BLOCK_ROWS]
+            columns = np.array(
+                rows.T[splits.features] if is_dense else rows.toarray().T, np.float64, order="C"
             )
+            np.copyto(columns, splits.fills, where=np.isnan(columns))
+            columns[splits.coded] = columns[splits.coded].clip(0, 2**31)
+            scores[start : start + _BLOCK_ROWS] = add(columns).T
+        return scores
+
+    @cached_property
+    def _splits(self) -> "_Splits":
+        return _Splits(self)
+
+    def _walk(self, columns: Floats) -> Floats:
+        """Move each pair of a tree and a row down by one level at a time."""
+        splits, n_rows = self._splits, columns.shape[1]
+        nodes = np.repeat(self.roots, n_rows)
+        while len(moving := np.flatnonzero(nodes >= 0)):
+            at = nodes[moving]
+            values, starts = columns[splits.source[at], moving % n_rows], splits.set_starts[at]
+            listed = splits.goes_right[
+                (starts + values.clip(0, splits.set_starts[at + 1] - starts - 1)).astype(np.int64)
+            ]
+            nodes[moving] = self.children[at, listed | (values > splits.threshold[at])]
+        places = np.arange(len(nodes)) % (self.n_outputs * n_rows)
+        totals = np.bincount(places, self.leaf_values[~nodes], self.n_outputs * n_rows)
+        return totals.astype(np.float64).reshape(-1, n_rows)
+
+    def _sweep(self, columns: Floats) -> Floats:
+        from veilfit.learners.trees.compiled import add_leaves
+
+        splits, scores = self._splits, np.zeros((self.n_outputs, columns.shape[1]))
+        rules = splits.source, splits.threshold, splits.set_starts, splits.goes_right
+        add_leaves(columns, *rules, self.children, self.roots, splits.tree_starts, self.leaf_values, scores)
         return scores
 
     def to_state(self) -> State:
@@ -151,17 +173,24 @@ class Forest:
             forward.all() and np.array_equal(references, np.arange(-leaves, splits)),
             "its trees loop or share a node",
         )
+        trees = np.searchsorted(
+            firsts := roots[roots >= 0], np.column_stack([np.arange(splits), children]), "right"
+        )
+        is_together = (np.diff(firsts) > 0).all() and ((trees[:, 1:] == trees[:, :1]) | (children < 0)).all()
+        stored.require(is_together, "its trees are out of order")
         with np.errstate(over="ignore"):
             stored.require(np.abs(leaf_values).sum() < 1e300, "its leaves are too large to add up")
         bits = stored.integers("category_bits", (None,), high=2**32 - 1)
         starts = stored.integers("category_starts", (splits + 1,), high=len(bits))
-        stored.require((np.diff(starts) >= 0).all(), "its sets of categories are out of order")
+        rule = stored.integers("rule", (splits,), high=15)
+        in_order = starts[0] == 0 and np.array_equal(np.sign(np.diff(starts)), rule & _CATEGORICAL)
+        stored.require(in_order, "its sets of categories are out of order")
         return cls(
             n_outputs=stored.integer("n_outputs", n_outputs or 1, n_outputs or max(len(roots), 1)),
             roots=roots,
             feature=feature,
             threshold=stored.floats("threshold", (splits,), finite=False),
-            rule=stored.integers("rule", (splits,), high=15),
+            rule=rule,
             children=children,
             category_starts=starts,
             category_bits=bits,
@@ -169,36 +198,27 @@ class Forest:
         )
 
 
-@numba.njit(cache=True, nogil=True)
-def _add_leaves(
-    rows: Floats,
-    roots: Integers,
-    feature: Integers,
-    threshold: Floats,
-    rule: Integers,
-    children: Integers,
-    category_starts: Integers,
-    category_bits: Integers,
-    leaf_values: Floats,
-    scores: Floats,
-) -> None:
-    for tree in range(len(roots)):
-        output = tree % scores.shape[1]
-        for row in range(len(rows)):
-            node = roots[tree]
-            while node >= 0:
-                value, kind = rows[row, feature[node]], rule[node]
-                if kind & _CATEGORICAL:
-                    start, left = category_starts[node], False
-                    if -1 < value < 32 * (category_starts[node + 1] - start):
-                        code = int(value)
-                        left = (category_bits[start + code // 32] >> (code % 32)) & 1 == 1
-                elif np.isnan(value) or (kind & _ZERO_IS_MISSING and value == 0):
-                    if kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING):
-                        left = kind & _MISSING_GOES_LEFT != 0
-                    else:
-                        left = threshold[node] >= 0
-                else:
-                    left = value <= threshold[node]
-                node = children[node, 1 - left]
-            scores[row, output] += leaf_values[~node]
+class _Splits:
+    """A forest's splits with no special cases: a row goes right if its value is above a threshold, or in a set.
+
+    A feature becomes a column for each way in which splits read it, with a value for NaN that goes their way.
+    """
+
+    def __init__(self, forest: Forest) -> None:
+        is_coded = forest.is_categorical
+        ways, self.source = np.unique(
+            forest.feature * 3 + forest.missing_goes_left + 2 * is_coded, return_inverse=True
+        )
+        self.features, self.coded = ways // 3, np.flatnonzero(ways % 3 == 2)
+        self.fills = np.where(ways % 3 == 1, -np.inf, np.inf)[:, None]
+        self.threshold = np.where(is_coded, np.inf, np.nan_to_num(forest.threshold))
+        # Each set has one more entry: for any higher code or, in a split on a number, its only one.
+        starts = 32 * forest.category_starts
+        goes_left = np.unpackbits(forest.category_bits.astype("<u4").view(np.uint8), bitorder="little")
+        self.goes_right, self.set_starts = (
+            np.insert(1 - goes_left, starts[1:], is_coded),
+            starts + np.arange(len(starts)),
+        )
+        # Splits are stored tree after tree, and a tree of one leaf has none.
+        firsts = np.append(np.where(forest.roots < 0, len(is_coded), forest.roots), len(is_coded))
+        self.tree_starts = np.minimum.accumulate(firsts[::-1])[::-1].copy()

@@ -11,7 +11,7 @@ from veilfit.learners.additive.cells import CellEffects
 from veilfit.learners.logistic.predictor import LogisticPredictor
 from veilfit.learners.logistic.terms import NUMBER, Term
 from veilfit.learners.logits import LogitModel
-from veilfit.learners.trees.forest import _CATEGORICAL, _MISSING_GOES_LEFT, _NAN_IS_MISSING, Forest
+from veilfit.learners.trees.forest import Forest
 from veilfit.models.exporting.graph import Attribute, Graph, Tensor
 from veilfit.privacy.axes import Intervals
 from veilfit.releases.methods.private_pca import CellMap
@@ -125,12 +125,9 @@ def _trees(graph: Graph, forest: Forest, attributes: Sequence[Attribute]) -> Ite
     output_of[forest.roots] = outputs
     for split, children in enumerate(forest.children):
         output_of[children] = output_of[split]
-    is_member, starts = forest.rule & _CATEGORICAL != 0, forest.category_starts
+    is_member, starts = forest.is_categorical, forest.category_starts
     bits = (forest.category_bits[:, None] >> np.arange(32)) & 1
     members = [[*np.flatnonzero(bits[starts[s] : starts[s + 1]]), np.nan] for s in np.flatnonzero(is_member)]
-    goes_left = np.where(
-        forest.rule & _NAN_IS_MISSING, forest.rule & _MISSING_GOES_LEFT, forest.threshold >= 0
-    )
     # onnxruntime 1.22 takes a root for a leaf if its branch and its leaf have one number, so unused leaves go first.
     branches = {}
     for side, children in zip(("true", "false"), forest.children.T, strict=True):
@@ -144,7 +141,7 @@ def _trees(graph: Graph, forest: Forest, attributes: Sequence[Attribute]) -> Ite
         nodes_featureids=forest.feature.tolist(),
         nodes_modes=np.where(is_member, _MEMBER, _AT_MOST).astype(np.uint8),
         nodes_splits=forest.threshold,
-        nodes_missing_value_tracks_true=((goes_left > 0) & ~is_member).astype(int).tolist(),
+        nodes_missing_value_tracks_true=forest.missing_goes_left.astype(int).tolist(),
         membership_values=np.concatenate(members) if members else None,
         leaf_targetids=[0] * n_splits + output_of[: n_splits - 1 : -1].tolist(),
         leaf_weights=np.append(np.zeros(n_splits), forest.leaf_values),
