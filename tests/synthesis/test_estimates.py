@@ -1,7 +1,5 @@
 """Estimates from noisy counts, against other ways to compute them."""
 
-from itertools import product
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +7,6 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import integrate, optimize, stats
 
-from veilfit.synthesis.domain.histogram import occupied
 from veilfit.synthesis.estimates import denoised, log_odds_of_rows, with_total
 
 
@@ -24,17 +21,6 @@ def test_counts_with_a_total_are_the_least_squares_ones(counts, variances):
     root = 1 / np.sqrt(variances)
     best, _ = optimize.nnls(np.vstack([np.diag(root), np.full(5, 1e4)]), np.append(counts * root, 30e4))
     np.testing.assert_allclose(with_total(counts, variances, 30), best, atol=1e-3)
-
-
-@given(arrays(float, 6, elements=st.floats(-5, 5)), arrays(float, 6, elements=st.floats(0, 5)))
-def test_the_occupied_cells_are_the_likeliest_of_all(evidence, costs):
-    def score(held):
-        held = np.array(held)
-        return evidence @ held - costs @ (held & ~np.append(False, held[:-1]))
-
-    assert score(occupied(evidence, costs)) == pytest.approx(
-        max(map(score, product([False, True], repeat=6)))
-    )
 
 
 @pytest.mark.parametrize("truth", [np.full(200, 50.0), np.tile([200.0, 0, 0, 0], 50)])

@@ -6,7 +6,7 @@ Each class here is plain public data with one rule, which gives a row a cell fro
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from math import prod
 from typing import Any, Protocol
 
@@ -17,6 +17,7 @@ from scipy import sparse, special
 
 from veilfit.tables.schema import SECONDS_A_DAY, Column
 from veilfit.tables.spelling import fold
+from veilfit.tables.steps import Step, first_step
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -46,18 +47,22 @@ def unit_ratio(column: Column, other: Column) -> float:
 
 @dataclass(frozen=True)
 class Quantity:
-    """A column's number, or how far it lies above that of a `base` column."""
+    """A column's number, or how far it lies above that of the first of some `bases` that is not missing."""
 
     column: Column
-    base: Column | None = None
+    bases: tuple[Column, ...] = ()
 
     def values(self, frame: pd.DataFrame) -> Floats:
         own = measure(self.column, frame)
-        if self.base is None:
+        if not self.bases:
             return own
-        base = measure(self.base, frame) * unit_ratio(self.column, self.base)
+        base = first_present([measure(base, frame) * unit_ratio(self.column, base) for base in self.bases])
         with np.errstate(over="ignore"):
             return (own - (np.ceil(base) if self.column.is_whole else base)).clip(0)
+
+
+def first_present(columns: Sequence[Floats]) -> Floats:
+    return reduce(lambda first, second: np.where(np.isnan(first), second, first), columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,24 +83,19 @@ class Intervals:
 
 @dataclass(frozen=True)
 class Precision:
-    """The first of some `steps` of which a number is a multiple, then none of them, then 0, then missing."""
+    """The first of some `steps` that holds a number, or else the last; then 0; then missing."""
 
     quantity: Quantity
-    steps: tuple[float, ...]
+    steps: tuple[Step, ...]
 
     @property
     def size(self) -> int:
-        return len(self.steps) + 3
+        return len(self.steps) + 2
 
     def cells(self, frame: pd.DataFrame) -> Integers:
-        values = self.quantity.values(frame)
-        cells = np.where(np.isnan(values), self.size - 1, len(self.steps))
-        with np.errstate(over="ignore", invalid="ignore"):
-            for place, step in reversed(list(enumerate(self.steps))):
-                # The slack lets through a decimal that was stored in single precision.
-                size = np.abs(values / step)
-                cells[(np.abs(size - np.rint(size)) <= (2e-7 * size).clip(max=2e-3)) & (size < 2**52)] = place
-        return np.where(values == 0, self.size - 2, cells)
+        places, values = pd.factorize(self.quantity.values(frame))
+        cells = np.where(values == 0, self.size - 2, first_step(self.steps, values))
+        return np.append(cells, self.size - 1)[places]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from veilfit.privacy.axes import Grid, Order, Quantity
 from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis import tuning
 from veilfit.synthesis.classes import Classes
+from veilfit.synthesis.rules import chain
 from veilfit.tables.rules import SCALES
 from veilfit.tables.schema import Declared, Schema
 
@@ -56,19 +57,17 @@ def with_date_orders(
         if rules[later].at_least is None and not _rests_on(rules, first, later):
             rules[later] = replace(rules[later], at_least=first)
     for first, later in certain + likely:
-        if first not in _chain(rules, later) and later not in _chain(rules, first):
+        if first not in chain(rules, later) and later not in chain(rules, first):
             warn(
                 f'Column "{later}" seems to come after "{first}" in most rows, and the release does not keep that '
                 "order. If it holds in every row, declare at_least in --schema."
             )
-    bases = {name: known.at_least for name, known in rules.items() if {name, known.at_least} not in far}
-    return rules, [Quantity(c, schema[base] if (base := bases.get(c.name)) else None) for c in schema]
+    # A column with cuts needs bins of its own values, and not of a difference.
+    alone = {name for name, known in rules.items() if known.cuts or {name, known.at_least} in far}
+    bases = {name: [] if name in alone else chain(rules, name)[1:] for name in rules}
+    return rules, [Quantity(c, tuple(schema[base] for base in bases[c.name])) for c in schema]
 
 
 def _rests_on(rules: Mapping[str, Declared], name: str, other: str) -> bool:
     needed = rules.get(name, Declared()).depends_on
     return name == other or any(_rests_on(rules, own, other) for own in needed)
-
-
-def _chain(rules: Mapping[str, Declared], name: str | None) -> list[str]:
-    return [] if name is None else [name, *_chain(rules, rules[name].at_least)]

@@ -80,8 +80,8 @@ def _of_numbers(domain: Domain) -> tuple[Axis, Floats, Floats]:
         widths = mass**tuning.RANK_WEIGHT * spans.clip(0.01) ** (1 - tuning.RANK_WEIGHT)
         ends = np.append(0, widths.cumsum()) / widths.sum()
         edges = np.interp(np.linspace(0, 1, _LEVELS + 1), ends, np.append(low, high[-1]))
-        edges = np.unique(np.concatenate([np.rint(edges) if domain.step else edges, low, high[-1:]]))
-        cuts = (edges[1:-1] - 0.5) * domain.step if domain.step else edges[1:-1]
+        edges = np.unique(np.concatenate([domain.step.rounded(edges), low, high[-1:]]))
+        cuts = domain.step.cuts(edges[1:-1])
         knots = np.column_stack([low, high]).ravel()
         levels = np.interp(edges, knots, np.repeat(ends, 2)[1:-1])
         places = (levels[1:] + levels[:-1]) / 2

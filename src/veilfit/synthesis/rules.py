@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 
 from veilfit.errors import InputError
-from veilfit.privacy.axes import Floats, unit_ratio
+from veilfit.privacy.axes import Floats, first_present, unit_ratio
 from veilfit.synthesis.domain.cells import Domain
-from veilfit.synthesis.domain.numbers import limits
+from veilfit.synthesis.domain.scale import declared_step, limits
 from veilfit.tables.rules import SCALES, is_among, rule_order
 from veilfit.tables.schema import SECONDS_A_DAY, Column, Declared, Schema
+
+_EXACT, _DECIMALS = 1e9, 6
+"""Below this size, a sum of two decimals is rounded to so many places, which removes the float's error."""
 
 
 def check_possible(schema: Schema, label: Column, declared: Mapping[str, Declared]) -> None:
@@ -36,24 +39,17 @@ def _ceilings(schema: Schema, rules: Mapping[str, Declared]) -> dict[str, float]
     for name in reversed(rule_order(rules)):
         if name in schema.names and schema[name].kind in SCALES:
             column, known = schema[name], rules.get(name, Declared())
-            ceiling = _rounded(column, known, -np.array(min(ceilings.get(name, np.inf), limits(column)[1])))
-            ceilings[name] = -float(ceiling)
+            step, ceiling = declared_step(column, known), min(ceilings.get(name, np.inf), limits(column)[1])
+            ceilings[name] = -float(step.values(step.indices(np.array(-ceiling))))
             if known.at_least is not None:
                 above = ceilings[name] / unit_ratio(column, schema[known.at_least])
                 ceilings[known.at_least] = min(ceilings.get(known.at_least, np.inf), above)
     return ceilings
 
 
-def _rounded(column: Column, known: Declared, values: Floats) -> Floats:
-    """Round up to a value that the column may hold."""
-    if column.kind == "number" and known.decimals is None:
-        return values
-    scale = 10.0 ** (known.decimals or 0) if column.kind == "number" else 1
-    return np.where(
-        np.abs(values) < 2**52 / scale,
-        np.ceil(np.round(values.clip(-(2.0**52), 2.0**52) * scale, 6)) / scale,
-        values,
-    )
+def chain(rules: Mapping[str, Declared], name: str | None) -> list[str]:
+    """List a column, the one that it is at least, the one that that is at least, and so on."""
+    return [] if name is None else [name, *chain(rules, rules[name].at_least)]
 
 
 def released_columns(domains: Sequence[Domain], rules: Mapping[str, Declared]) -> Schema:
@@ -65,7 +61,7 @@ def released_columns(domains: Sequence[Domain], rules: Mapping[str, Declared]) -
             # The vote on its type may have been wrong too, and a category column takes any new row.
             columns[name] = Column(name, "category", (), has_missing=True)
     for name in rule_order(rules):
-        if name in columns and (base := by_name[name].quantity.base) and not columns[base.name].is_whole:
+        if name in columns and not all(columns[base.name].is_whole for base in by_name[name].quantity.bases):
             columns[name] = replace(by_name[name].quantity.column, sparse=False)
     return Schema(tuple(columns.values()))
 
@@ -89,7 +85,14 @@ def assemble(
         )
 
     for name in (name for name in rule_order(rules) if name in by_name):
-        known, column, own = rules[name], read[name], values[name]
+        known, column, own = rules[name], read[name], values[name].copy()
+        domain, lower = by_name[name], chain(rules, name)[1:]
+        base = first_present([values[other] * unit_ratio(column, read[other]) for other in lower] or [own])
+        if domain.quantity.bases:
+            # The difference is missing where all its bases are, and the column itself need not be.
+            gaps = rng.permutation(np.flatnonzero(np.isnan(own)))
+            filled = gaps[np.argsort(np.isnan(base[gaps]), kind="stable")][round(domain.absent * len(own)) :]
+            own[filled] = domain.quantiles(rng.random(len(filled)))
         if known.only_if:
             allowed = np.all(
                 [is_among(typed(other), columns[other], listed) for other, listed in known.only_if], axis=0
@@ -101,17 +104,14 @@ def assemble(
             )
             own = np.where(allowed, own, np.nan)
             own[free[: len(moved)]] = moved[: len(free)]
-        if known.at_least is not None:
-            base = values[known.at_least] * unit_ratio(column, read[known.at_least])
+        if domain.quantity.bases:
             if (present := base[~np.isnan(base)]).size:
                 base = np.where(np.isnan(base), rng.choice(present, len(base)), base)
-            step = by_name[name].step
-            if by_name[name].quantity.base is None:
-                own = np.where(own < base, np.ceil(base / (step or 1)) * (step or 1), own)
-            else:
-                total = base + own
-                if step and by_name[known.at_least].step:
-                    total = np.where(np.abs(total) < 1e9, total.clip(-1e9, 1e9).round(6), total)
-                own = _rounded(column, known, np.maximum(np.maximum(total, base), limits(column)[0]))
+            total, step = base + own, declared_step(column, known)
+            if domain.step.size and all(by_name[other].step.size for other in lower):
+                total = np.where(np.abs(total) < _EXACT, total.clip(-_EXACT, _EXACT).round(_DECIMALS), total)
+            own = step.values(step.indices(np.maximum(np.maximum(total, base), limits(column)[0])))
+        elif lower:
+            own = np.where(own < base, domain.step.values(domain.step.indices(base)), own)
         values[name] = np.minimum(own, ceilings.get(name, np.inf))
     return pd.concat([typed(name) for name in columns.names], axis=1)

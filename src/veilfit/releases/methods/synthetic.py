@@ -36,7 +36,7 @@ class Synthetic(NewRows):
         generator = fit(table, table.schema, table.declared, classes, rng)
         domains, sizes, order = generator.network.domains, self.class_sizes(classes), table.names
         self.warn_of_size(table, classes, [domains[place] for place in generator.modelled])
-        lost = [d for d in domains if not d.n_values or (d.is_constant and d.quantity.base is None)]
+        lost = [d for d in domains if not d.n_values or (d.is_constant and not d.quantity.bases)]
         empty = {c.name: replace(c, categories=None) for c in generator.columns if c.categories == ()}
         return Protected(
             rows=(frame[order] for frame in generator.batches(sizes, rng)),

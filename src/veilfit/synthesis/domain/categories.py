@@ -6,185 +6,148 @@ search finds the commonest names, and a deeper one follows only where counts sho
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Floats, Grid, Levels, Quantity
 from veilfit.privacy.mechanisms import deviation
 from veilfit.privacy.table import PrivateTable
-from veilfit.synthesis import tuning
-from veilfit.synthesis.classes import Classes
 from veilfit.synthesis.domain.cells import Domain
-from veilfit.synthesis.domain.numbers import believed_missing
+from veilfit.synthesis.domain.tuning import MOST_CATEGORIES, SEARCH
 from veilfit.synthesis.estimates import combined, denoised, with_total
 from veilfit.tables.schema import Column
 from veilfit.tables.spelling import fold
 
-_PAIRS = [
-    ("no", "yes"),
-    ("n", "y"),
-    ("false", "true"),
-    ("female", "male"),
-    ("negative", "positive"),
-    ("0", "1"),
-]
-_USUAL_PAIRS = [{case(a), case(b)} for a, b in _PAIRS for case in (str.lower, str.title, str.upper)]
+_PAIRS = ["no yes", "n y", "false true", "female male", "negative positive", "0 1"]
+_USUAL_PAIRS = [case(pair).split() for pair in _PAIRS for case in (str.lower, str.title, str.upper)]
 """Public names that usually come together, so that one may be counted once the other is found."""
-_CLEAR, _LIKELY = 3.0, 2.0
-"""The standard deviations of noise by which a guessed name, or the rows with no found name, must show."""
-_MOST_GUESSES = 6
+_MOST_GUESSES, _MANY_NAMES = 6, 8
+_LEAST_COUNT = 1e-3
 
 
-def _borne_out(sure: tuple[str, ...], tried: tuple[str, ...], noisy: Noisy) -> tuple[str, ...]:
-    """Add to some names the guesses after them whose counts show rows."""
-    guessed, values = tried[len(sure) :], noisy.values[len(sure) : -2]
-    kept = values > _CLEAR * noisy.deviation
-    # A column that holds "no" and nothing unknown very likely holds "yes" too.
-    if (
-        len(sure) == 1
-        and guessed
-        and not kept.any()
-        and values[0] > max(noisy.values[-2], _LIKELY * noisy.deviation)
-    ):
-        kept[0] = True
-    return sure + tuple(name for name, keep in zip(guessed, kept, strict=True) if keep)
+@dataclass(eq=False)
+class NameSearch:
+    """One column's search so far."""
+
+    column: Column
+    cost: float
+    names: tuple[str, ...]
+    guesses: tuple[str, ...] = ()
+    counts: dict[str | None, tuple[float, float]] = field(default_factory=dict)
+    """The noisy count of each name, with its variance. None is for missing values."""
+    unnamed: tuple[float, float] = (0.0, np.inf)
+
+    def saw(self, name: str | None, count: float, noise: float) -> None:
+        self.counts[name] = combined(*self.counts.get(name, (0, np.inf)), count, noise**2)
+
+    def found(self, counts: Mapping[str, int], noise: float) -> None:
+        earlier = {fold(name): name for name in (*self.guesses, *self.names)}
+        totals: Counter[str] = Counter()
+        # Of spellings that differ only in letter case or spacing, the one with the largest noisy count stays.
+        for name, count in Counter(counts).most_common():
+            totals[earlier.setdefault(fold(name), name)] += count
+        self.names = tuple(dict.fromkeys([*self.names, *totals]))[:MOST_CATEGORIES]
+        for name, count in totals.items():
+            self.saw(name, count, noise)
+
+    def guess(self, others: Iterable[Iterable[str]]) -> None:
+        """Suggest the names that come with all of these in another column, or in common use."""
+        alike = [
+            sorted(own) for own in (*others, *_USUAL_PAIRS) if self.names and set(own) >= set(self.names)
+        ]
+        guesses = {fold(name): name for name in self.names}
+        for name in (
+            *self.guesses,
+            *(name for name, _ in Counter(n for own in alike for n in own).most_common()),
+        ):
+            guesses.setdefault(fold(name), name)
+        self.guesses = tuple(guesses.values())[len(self.names) :][:_MOST_GUESSES]
+
+    def score(self, name: str | None) -> float:
+        """Return a count in standard deviations of its noise, less what rounding could add."""
+        return (self.counts[name][0] - 1 / 2) / np.sqrt(self.counts[name][1])
+
+    def rest(self, n_rows: float) -> tuple[float, float]:
+        """Estimate the rows with none of the names, from their own count and from what the other counts leave."""
+        counts, variances = np.array([self.counts[name] for name in (*self.names, *self.guesses, None)]).T
+        rest, variance = combined(*self.unnamed, n_rows - counts.sum(), variances.sum() + variances.max())
+        return rest, float(np.sqrt(variance))
+
+    def domain(self, n_rows: float) -> Domain:
+        names, (rest, rest_noise) = self.names, self.rest(n_rows)
+        if self.column.categories is None:
+            # A column that holds "no" and nothing unknown very likely holds "yes" too.
+            likely = self.guesses[:1] if len(names) == 1 else ()
+            kept = [
+                name
+                for name in self.guesses
+                if self.score(name) > (SEARCH.likely if name in likely else SEARCH.clear)
+            ]
+            names = tuple(sorted([*names, *kept], key=fold))
+        missing = self.counts[None][0] * (self.score(None) > SEARCH.clear)
+        if not names:
+            return Domain.of_levels(Levels(self.column, names), np.array([0.0, 1.0]), rest_noise)
+        other = rest * (rest > SEARCH.clear * rest_noise + 1 / 2 and self.column.categories is None)
+        counts, variances = np.array([self.counts[name] for name in names]).T
+        noise, named = float(np.sqrt(np.median(variances))), max(n_rows - missing - other, counts.max(), 1)
+        if self.column.categories is None:
+            counts = np.maximum(with_total(counts, variances, named), min(noise, named / len(names)) / 2)
+        else:
+            counts = listed_counts(counts, noise, named, 1 / len(names))
+            counts[np.argsort(-counts, kind="stable")[MOST_CATEGORIES:]] = 0
+            other = named - counts.sum() if len(names) > MOST_CATEGORIES else 0
+        return Domain.of_levels(Levels(self.column, names), np.append(counts, [other, missing]), noise)
+
+
+def listed_counts(noisy: Floats, noise: float, total: float, shares: Floats | float) -> Floats:
+    """Estimate the counts of declared values, given a guess at their shares. Noise would empty some of them."""
+    guess = np.broadcast_to(shares * total, noisy.shape)
+    if len(noisy) > _MANY_NAMES:
+        counts = denoised(noisy, noise, guess)
+    else:
+        counts = combined(noisy, noise**2, guess, (total / len(noisy)) ** 2)[0]
+    return with_total(counts, counts.clip(0) + noise, total).clip(_LEAST_COUNT)
 
 
 def category_domains(
-    queries: PrivateTable, columns: Sequence[Column], classes: Classes, costs: Floats, delta: float
+    table: PrivateTable, searches: Sequence[NameSearch], classes: Levels | None, n_rows: float, delta: float
 ) -> list[Domain]:
     """Count each column's declared categories, or those that enough units have and "other" for the rest."""
-    n_rows, undeclared = classes.n_rows, [p for p, column in enumerate(columns) if column.categories is None]
-    found: dict[int, dict[str, int]] = {}
-    if undeclared:
-        spent = [tuning.CATEGORY_NAMES.cost(n_rows, costs[place]) for place in undeclared]
-        answers = queries.frequent("categories", [Quantity(columns[p]) for p in undeclared], spent, delta / 2)
-        found = dict(zip(undeclared, answers, strict=True))
-        costs = costs.copy()
-        costs[undeclared] -= spent
-    known = [column.categories or _spellings(found.get(place, {})) for place, column in enumerate(columns)]
-    tried = [own + (_guesses(own, known) if place in found else ()) for place, own in enumerate(known)]
-    shares = np.array([tuning.CATEGORY_COUNTS if place in found else 1 for place in range(len(columns))])
-    counted = _counts(queries, columns, tried, classes, costs * shares)
-    spare = float(costs @ (1 - shares))
-    if doubtful := [
-        p
-        for p in undeclared
-        if len(known[p]) == 1 < len(tried[p]) and counted[p].values[1] < 4 * counted[p].deviation
-    ]:
-        more = np.minimum(0.9 * costs[doubtful], 0.4 * spare / len(doubtful))
-        again = _counts(queries, [columns[p] for p in doubtful], [tried[p] for p in doubtful], classes, more)
-        for place, noisy in zip(doubtful, again, strict=True):
-            counted[place] = _both(counted[place], noisy)
-        spare -= more.sum()
-    names = [_borne_out(*own) for own in zip(known, tried, counted, strict=True)]
-    estimates = [_restricted(*own) for own in zip(counted, tried, names, strict=True)]
+    unknown = [search for search in searches if search.column.categories is None]
+    parts = np.array([search.cost for search in unknown])
 
+    def find(among: Sequence[NameSearch], costs: Floats) -> float:
+        quantities = [Quantity(search.column) for search in among]
+        answers = table.frequent("categories", quantities, costs, delta / 2) if among else []
+        for search, counts, rho in zip(among, answers, costs, strict=True):
+            search.found(counts, deviation(rho))
+        lists = dict.fromkeys(search.names for search in searches)
+        for search in unknown:
+            search.guess(lists)
+        return float(costs.sum())
+
+    def count(among: Sequence[NameSearch], costs: Floats) -> float:
+        grid = Grid(tuple(Levels(search.column, search.names + search.guesses) for search in among), classes)
+        for search, noisy in zip(among, table.histograms("counts of categories", grid, costs), strict=True):
+            search.unnamed = noisy.values[-2], noisy.deviation**2
+            for name, value in zip(
+                (*search.names, *search.guesses, None), np.delete(noisy.values, -2), strict=True
+            ):
+                search.saw(name, value, noisy.deviation)
+        return float(costs.sum())
+
+    declared = [search for search in searches if search not in unknown]
+    count(declared, np.array([search.cost for search in declared]))
+    first = np.array([SEARCH.names.cost(n_rows, rho) for rho in parts])
+    spare = parts.sum() - find(unknown, first) - count(unknown, SEARCH.aside * (parts - first))
     # The columns whose rows all have a name leave the rest of their budget to the others.
-    unnamed = {p: _unnamed(estimates[p], n_rows) / n_rows for p in undeclared}
-    needy = [p for p in undeclared if unnamed[p] * n_rows > 2 * estimates[p].deviation or len(names[p]) < 2]
-    if needy:
-        needs = np.array([costs[p] * np.sqrt(max(unnamed[p], 0.03)) for p in needy])
-        deeper = np.minimum(0.9 * spare * needs / needs.sum(), 10 * costs[needy])
-        answers = queries.frequent("categories", [Quantity(columns[p]) for p in needy], deeper, delta / 2)
-        for place, counts, rho in zip(needy, answers, deeper, strict=True):
-            names[place], estimates[place] = _with_found(
-                names[place], estimates[place], counts, deviation(rho), n_rows
-            )
-        spare -= deeper.sum()
-    if undeclared:
-        rest = spare * costs[undeclared] / costs[undeclared].sum()
-        again = _counts(
-            queries, [columns[p] for p in undeclared], [names[p] for p in undeclared], classes, rest
-        )
-        for place, noisy in zip(undeclared, again, strict=True):
-            estimates[place] = _both(estimates[place], noisy)
-    gaps = believed_missing(np.array([(noisy.values[-1], noisy.deviation) for noisy in estimates]))
-    return [
-        Domain.of_levels(Levels(column, own), _settled(column, noisy, missing, n_rows), noisy.deviation)
-        for column, own, noisy, missing in zip(columns, names, estimates, gaps, strict=True)
-    ]
-
-
-def _counts(
-    queries: PrivateTable,
-    columns: Sequence[Column],
-    names: Sequence[tuple[str, ...]],
-    classes: Classes,
-    costs: Floats,
-) -> list[Noisy]:
-    return [
-        *queries.histograms(
-            "counts of categories", Grid(tuple(map(Levels, columns, names)), classes.levels), costs
-        )
-    ]
-
-
-def _both(first: Noisy, second: Noisy) -> Noisy:
-    values, variance = combined(first.values, first.deviation**2, second.values, second.deviation**2)
-    return Noisy(values, float(np.sqrt(variance)))
-
-
-def _spellings(counts: Mapping[str, int]) -> tuple[str, ...]:
-    """Of spellings that differ only in letter case or spacing, keep the one with the largest noisy count."""
-    commonest: dict[str, str] = {}
-    for name, _ in Counter(counts).most_common():
-        commonest.setdefault(fold(name), name)
-    return tuple(sorted(list(commonest.values())[: tuning.MOST_CATEGORIES], key=fold))
-
-
-def _guesses(names: tuple[str, ...], others: Iterable[Iterable[str]]) -> tuple[str, ...]:
-    """Suggest the names that come with all of these in another column, or in common use."""
-    sets = [own for own in (*map(set, others), *_USUAL_PAIRS) if names and own >= set(names)]
-    guesses, taken = Counter(name for own in sets for name in sorted(own)), set(map(fold, names))
-    fresh = [name for name in _spellings(guesses) if fold(name) not in taken]
-    return tuple(sorted(fresh, key=lambda name: -guesses[name])[:_MOST_GUESSES])
-
-
-def _restricted(noisy: Noisy, tried: tuple[str, ...], names: tuple[str, ...]) -> Noisy:
-    kept = np.append(np.isin(np.array(tried, dtype=object), np.array(names, dtype=object)), [True, True])
-    values = noisy.values[kept]
-    values[-2] += noisy.values[~kept].sum() / 2
-    return Noisy(values, noisy.deviation)
-
-
-def _unnamed(noisy: Noisy, n_rows: float) -> float:
-    """Estimate the rows with none of the names, from their own count and from what the other counts leave."""
-    return float(noisy.values[-2] + (n_rows - noisy.values.sum()) / len(noisy.values))
-
-
-def _with_found(
-    names: tuple[str, ...], noisy: Noisy, found: Mapping[str, int], noise: float, n_rows: float
-) -> tuple[tuple[str, ...], Noisy]:
-    """Add the names of a deeper search, whose counts replace the rougher ones."""
-    counts: Counter[str] = Counter()
-    for name, count in found.items():
-        counts[fold(name)] += count
-    earlier = dict(zip(map(fold, names), noisy.values, strict=False))
-    joined = _spellings({**found, **dict.fromkeys(names, 2**62)})
-    values = np.array([counts[fold(name)] or min(earlier.get(fold(name), 0), 5 * noise) for name in joined])
-    new = values[[fold(name) not in earlier for name in joined]].sum()
-    rest = combined(noisy.values[-2] - new, 2, n_rows - values.sum() - max(noisy.values[-1], 0), 1)[0]
-    rest *= rest > 2 * noise * np.sqrt(len(joined))
-    return joined, Noisy(
-        np.append(values, [rest, noisy.values[-1]]), float(np.sqrt(noise * noisy.deviation / 1.4))
+    rests, noises = np.array([search.rest(n_rows) for search in unknown]).reshape(-1, 2).T
+    is_needy = (rests > SEARCH.likely * noises) | np.array(
+        [len(s.names + s.guesses) < 2 for s in unknown], bool
     )
-
-
-def _settled(column: Column, noisy: Noisy, missing: float, n_rows: float) -> Floats:
-    """Return the counts of the names, of other names and of missing values, with 0 for cells that are left out."""
-    names, noise = noisy.values[:-2], noisy.deviation
-    other = noisy.values[-2] if noisy.values[-2] > (_CLEAR + 0.4) * noise + 0.5 else 0
-    if not len(names):
-        return np.array([0.0, 1.0])
-    named = max(n_rows - missing - other, names.clip(0).max(), 1)
-    if column.categories is None:
-        return np.append(
-            np.maximum(with_total(names, 1, named), min(noise, named / len(names)) / 2), [other, missing]
-        )
-    # Many declared categories may be thin, or out of use. Noise would swell some of them, and empty others.
-    names = denoised(names, noise, np.full(len(names), named / len(names))) if len(names) > 8 else names
-    names = np.maximum(with_total(names, names.clip(0) + noise, named), 1e-3)
-    names[np.argsort(-names, kind="stable")[tuning.MOST_CATEGORIES :]] = 0
-    return np.append(names, [named - names.sum() if len(names) > tuning.MOST_CATEGORIES else 0, missing])
+    needs = (parts * np.sqrt(np.maximum(rests, noises)))[is_needy]
+    deeper = np.minimum(SEARCH.deeper * spare * needs / needs.sum(), SEARCH.most_deeper * parts[is_needy])
+    spare -= find([unknown[place] for place in np.flatnonzero(is_needy)], deeper)
+    count(unknown, spare * parts / parts.sum())
+    return [search.domain(n_rows) for search in searches]
