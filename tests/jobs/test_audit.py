@@ -201,7 +201,7 @@ def test_mistakes():
     with pytest.raises(InputError, match="which the original lacks"):
         audited(release, drop="pay")
     with pytest.raises(InputError, match='lacks the column "pay"'):
-        audited(FRESH.drop(columns="pay"))
+        audited(FRESH, control=CONTROL.drop(columns="pay"))
     with pytest.raises(InputError, match="Spell them alike"):
         audited(FRESH, control=CONTROL.assign(ill=CONTROL["ill"] + "."))
     with pytest.raises(InputError, match="no rows"):

@@ -1,6 +1,6 @@
 """Trying every release method on a table, to learn what each costs and what it gives away."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,9 @@ from veilfit.storage.atomic import PathName
 from veilfit.study.bench import noting, sensitive_columns
 from veilfit.study.commands import python_call, shell_command
 from veilfit.study.limits import Limits
+from veilfit.study.recommendation import TOLERANCES
 from veilfit.study.splits import Sample
+from veilfit.study.summary import Summary
 from veilfit.study.trials import Study
 from veilfit.tables import limits
 from veilfit.tables.identifiers.gate import admit, screen, warn_of_repeated_ids
@@ -51,7 +53,7 @@ def compare(
 
     Releases are made from 70% of the people. The others test the models, and are the attacks' control. Those that
     pass are made again on other splits. Of the most useful, the one with the strongest privacy is recommended, or
-    none if none predicts better than chance.
+    none if none predicts better than chance. The report also says what a private model would score, with no release.
 
     Parameters
     ----------
@@ -125,15 +127,28 @@ def compare(
     secrets |= {"label"} if target.name in secret_columns else set()
     to_hide = tuple(secret for secret in SECRETS if secret in secrets)
     chosen = None if positive is None else find_class(target.categories or (), positive, "The label")
-    summary = Study(sample, named, to_hide, seed, int(rng.integers(2**63)), chosen).run(trials)
+    study = Study(sample, named, to_hide, seed, int(rng.integers(2**63)), chosen)
+    summary = study.run(trials)
 
-    outcomes = []
-    for outcome in summary.outcomes:
-        options = {**(outcome.chosen or {}), **reading, "keep": keep, "budget": budget}
-        command = shell_command(table, target.name, outcome.method, options)
-        call = python_call(table, label, outcome.method, options)
-        outcomes.append(replace(outcome, command=command, call=call))
-    return Report(replace(summary, outcomes=tuple(outcomes), notes=(*doubts, *left_out, *summary.notes)))
+    def spelled(method: str | None, options: Mapping[str, Any]) -> dict[str, Any]:
+        options = {**options, **reading, "keep": keep, "budget": budget}
+        command = shell_command(table, target.name, method, options)
+        return {"command": command, "call": python_call(table, label, method, options)}
+
+    outcomes = tuple(replace(each, **spelled(each.method, each.chosen or {})) for each in summary.outcomes)
+    summary = replace(summary, outcomes=outcomes, notes=(*doubts, *left_out, *summary.notes))
+    if guarantee := allowed.for_model(_epsilon_of_model(summary)):
+        summary = study.with_private_model(summary, guarantee)
+    if model := summary.private_model:
+        summary = replace(summary, private_model=replace(model, **spelled(None, {"epsilon": model.epsilon})))
+    return Report(summary)
+
+
+def _epsilon_of_model(summary: Summary) -> float:
+    """Match the recommended release, where that has the same kind of guarantee."""
+    best = summary.recommended
+    is_alike = best is not None and best.guarantee == "differential privacy"
+    return (best.epsilon if best and is_alike else None) or TOLERANCES.tight_epsilon
 
 
 def _secrets(hide: Sequence[str] | str) -> set[Secret]:

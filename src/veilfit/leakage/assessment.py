@@ -38,7 +38,7 @@ _THREATS: Mapping[str, Callable[[Subject, Panel, np.random.Generator], Iterator[
 _SEARCH_CELLS, _FEWEST_TARGETS = 5_000_000_000, 1_000
 _FOR_A_ROW = (
     "Its guarantee is for one row, and people here have several, so the verdicts rest on the attacks alone. "
-    "Make the release with --person."
+    "Make the {} with --person."
 )
 
 
@@ -74,7 +74,9 @@ def assess(subject: Subject, panel: Panel, proof: Proof | None, rng: np.random.G
     return weigh(_THREATS[subject.form.attacks](subject, panel, rng), panel, proof)
 
 
-def weigh(attacks_to_run: Iterator[Evidence], panel: Panel, proof: Proof | None) -> Assessment:
+def weigh(
+    attacks_to_run: Iterator[Evidence], panel: Panel, proof: Proof | None, subject: str = "release"
+) -> Assessment:
     """Judge some attacks. One that fails leaves the verdicts inconclusive, unless a leak was found anyway."""
     found: list[Evidence | Width] = []
     try:
@@ -86,9 +88,11 @@ def weigh(attacks_to_run: Iterator[Evidence], panel: Panel, proof: Proof | None)
     gaps = [each.reason for each in found if isinstance(each, Gap)]
     disclosures = [each for each in found if isinstance(each, Disclosure)]
     if proof is not None and proof.unit == "row" and panel.by_person and panel.census.has_repeats:
-        found += [Caveat(secret, _FOR_A_ROW) for secret in proof.covers]
+        found += [Caveat(secret, _FOR_A_ROW.format(subject)) for secret in proof.covers]
         proof = None
-    verdicts, notes = judge(attacks, disclosures, [*gaps, *panel.limitations], proof, alike=panel.alike)
+    verdicts, notes = judge(
+        attacks, disclosures, [*gaps, *panel.limitations], proof, alike=panel.alike, subject=subject
+    )
     attacks = tuple(attack for attack in attacks if attack.check.among is None or attack.least > 0)
     widths = tuple(each for each in found if isinstance(each, Width))
     caveats = tuple(each for each in found if isinstance(each, Caveat))

@@ -91,8 +91,8 @@ def _stored_categories(model: Model, panel: Panel) -> Iterator[Evidence]:
 
 
 def _stored_numbers(model: Model, panel: Panel) -> Iterator[Check]:
-    """A tree's thresholds and a spline's knots may be people's own values."""
-    state = [model.predictor.to_state(), model.decoder and model.decoder.to_state()]
+    """A tree's thresholds, a spline's knots and a column's typical values may be people's own values."""
+    state = [part.to_state() for part in (model.predictor, model.decoder, model.profile) if part]
     arrays = [
         leaf.ravel() for leaf in _leaves(state) if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f"
     ]

@@ -102,11 +102,13 @@ def judge(
     proof: Proof | None,
     *,
     alike: bool = True,
+    subject: str = "release",
 ) -> tuple[dict[Secret, Verdict], tuple[str, ...]]:
     """Return the verdicts, and what else the owner should know. `alike` says that the control is a fair one."""
+    file = "release.json" if subject == "release" else f"the {subject}'s file"
     alpha, notes, limitations = ALPHA / max(len(attacks), 1), [], list(limitations)
     if any(a.check.secret == "membership" and a.check.among is None and a.most < _REVERSED for a in attacks):
-        notes.append("The release is closer to the control than to the original. Are the two swapped?")
+        notes.append(f"The {subject} is closer to the control than to the original. Are the two swapped?")
         limitations.append(notes[-1])
     if not alike:
         # An unfair control can make up a modest excess, but not an overwhelming one, nor copied rows.
@@ -119,21 +121,21 @@ def judge(
         proof = None
     elif proof is not None and _is_refuted(proof, attacks, disclosures, alpha):
         notes.append(
-            f"The release gives away more than its stated guarantee ({proof}) allows, so that is void."
+            f"The {subject} gives away more than its stated guarantee ({proof}) allows, so that is void."
         )
         limitations.insert(0, notes[-1])
         proof = None
     elif proof is not None and proof.claimed and _is_doubted(proof, attacks):
         notes.append(
-            f"The guarantee ({proof}) is only a claim in release.json, and an attack succeeds, so the verdicts "
+            f"The guarantee ({proof}) is only a claim in {file}, and an attack succeeds, so the verdicts "
             "rest on the attacks alone."
         )
         limitations.insert(0, notes[-1])
         proof = None
     elif proof is not None and proof.claimed:
         notes.append(
-            f"The guarantee ({proof}) is a claim in release.json. An audit can refute such a claim but not prove "
-            "it: rely on it only if you know that veilfit wrote these files and that no one changed them."
+            f"The guarantee ({proof}) is a claim in {file}. An audit can refute such a claim but not prove "
+            "it: rely on it only if you know that veilfit wrote it and that no one changed it."
         )
     verdicts = {
         secret: _verdict(

@@ -38,12 +38,15 @@ class Conclusion:
     """About the releases that are not recommended."""
     misstated: Sequence[str] = ()
     """The effects and risks that the release gets wrong."""
+    model_alone: str = ""
+    """What a private model would score."""
 
 
 def conclude(summary: Summary) -> Conclusion:
     if (outcome := summary.featured) is None:
-        return _of_none(summary)
+        return replace(_of_none(summary), model_alone=_model_alone(summary))
     found = _of_audit(summary, outcome) if summary.verb == "audit" else _of_recommended(summary, outcome)
+    found = replace(found, model_alone=_model_alone(summary))
     if not (kinds := misstated_kinds(outcome)):
         return found
     is_pass = found.tone in ("guaranteed", "no_leak_found")
@@ -53,6 +56,17 @@ def conclude(summary: Summary) -> Conclusion:
         tone="inconclusive" if is_pass else found.tone,
         misstated=misstatements(outcome, summary),
     )
+
+
+def _model_alone(summary: Summary) -> str:
+    model = summary.private_model
+    if model is None or model.utility.auc is None:
+        return ""
+    scores = f"a private model (ε = {model.epsilon:g}) scores {100 * model.utility.auc:.0f} in 100"
+    if not model.utility.beats_chance():
+        return f"Made with no release, {scores}, which is not clearly better than chance."
+    beside = f", against {100 * _auc(best):.0f} through this release" if (best := summary.recommended) else ""
+    return f"If the recipient needs only a model, no rows have to leave: {scores}{beside}."
 
 
 def _auc(outcome: Outcome) -> float:
@@ -215,10 +229,10 @@ def _usefulness(summary: Summary, outcome: Outcome) -> Answer:
         )
     elif outcome.method != MODEL and not misstated_kinds(outcome):
         sentences.append("That is for prediction. See below for the analyses that it cannot support.")
+    alone = summary.private_model and summary.private_model.utility.auc
+    rivals = [(name, each) for name, each in (("Model alone", alone), ("Original rows", raw)) if each]
     own = "This model" if outcome.method == MODEL else "This release"
-    return Answer(
-        _USE, sentences, [(own, auc), *([("Original rows", raw)] if raw else []), ("Chance", CHANCE)]
-    )
+    return Answer(_USE, sentences, [(own, auc), *rivals, ("Chance", CHANCE)])
 
 
 def _caveats(summary: Summary, outcome: Outcome) -> list[str]:
@@ -321,7 +335,7 @@ def _of_audit(summary: Summary, outcome: Outcome) -> Conclusion:
             "Treat it as personal data.",
         ]
         what.append(
-            "A model trained on a release with a guarantee keeps that guarantee."
+            "`veilfit train --epsilon 1` makes a model with a guarantee."
             if outcome.method == MODEL
             else "`veilfit compare` looks for a release that hides more."
         )

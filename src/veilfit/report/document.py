@@ -16,7 +16,7 @@ FORMAT = 1
 
 
 def to_document(summary: Summary) -> dict[str, Any]:
-    best, conclusion = summary.recommended, conclude(summary)
+    best, conclusion, model = summary.recommended, conclude(summary), summary.private_model
     return {
         "format": FORMAT,
         "baseline": _utility(summary.baseline),
@@ -27,7 +27,10 @@ def to_document(summary: Summary) -> dict[str, Any]:
             conclusion.headline,
             *conclusion.misstated,
             *(text for answer in conclusion.answers for text in answer.sentences),
+            *filter(None, [conclusion.model_alone]),
         ],
+        "private_model": model
+        and {"epsilon": model.epsilon, **_utility(model.utility), "command": model.command},
         "positive": summary.outcome,
         "unit": "row" if summary.person is None else "person",
         "notes": list(summary.notes),

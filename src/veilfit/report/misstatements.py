@@ -33,6 +33,11 @@ def misstatements(outcome: Outcome, summary: Summary) -> list[str]:
         model = "The model" if outcome.method == MODEL else "A model trained on it"
         examples = " ".join(map(_risk, risks[:_EXAMPLES]))
         paragraphs.append(f"{model} misstates the risk of {target}. {examples} Do not quote its risks.")
+    checked = (o for o in summary.recommendation.useful if o.risks and (o.effects or not outcome.effects))
+    if paragraphs and (truer := [o for o in checked if not misstated_kinds(o)]):
+        paragraphs[-1] += (
+            f" Nothing was misstated in the trial of {min(truer, key=summary.privacy_loss).title}."
+        )
     return paragraphs
 
 

@@ -47,6 +47,14 @@ def _table(summary: Summary) -> str:
         rows.append(
             [f"{mark} {name}", *_figures(outcome.utility), *(["did not run"] if outcome.error else verdicts)]
         )
+    if model := summary.private_model:
+        rows.append(
+            [
+                f"  model alone (ε = {model.epsilon:g})",
+                *_figures(model.utility),
+                *["guaranteed"] * len(SECRETS),
+            ]
+        )
     rows.append(["  commonest class", "0.500", "", f"{summary.majority_accuracy:.1%}"])
     widths = [max(len(row[place]) for row in rows if place < len(row)) for place in range(len(rows[0]))]
     return "\n".join(
@@ -56,6 +64,10 @@ def _table(summary: Summary) -> str:
         ).rstrip()
         for row in rows
     )
+
+
+def _spelled(command: str, call: str | None) -> str:
+    return f"\n  {_clean(call)}\nor, from files:\n  {_clean(command)}" if call else f"\n  {_clean(command)}"
 
 
 def to_text(summary: Summary) -> str:
@@ -78,10 +90,9 @@ def to_text(summary: Summary) -> str:
     if remarks:
         parts.append("\n".join(map(_paragraph, remarks)))
     if best is not None and best.command:
-        parts.append(f"To make the release:\n  {_clean(best.command)}")
-        if best.call:
-            parts[-1] = (
-                f"To make the release:\n  {_clean(best.call)}\nor, from files:\n  {_clean(best.command)}"
-            )
+        parts.append(f"To make the release:{_spelled(best.command, best.call)}")
+    if conclusion.model_alone and (model := summary.private_model) and model.command:
+        how = _spelled(model.command, model.call) if model.utility.beats_chance() else ""
+        parts.append(_paragraph(conclusion.model_alone) + how)
     parts.append(_paragraph(wording.PRIVATE + (f" {wording.CHOOSING}" if summary.verb == "compare" else "")))
     return "\n\n".join(parts)

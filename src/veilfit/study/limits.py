@@ -4,10 +4,12 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from veilfit.errors import InputError
+from veilfit.models import private
 from veilfit.privacy.budget import check_charge
 from veilfit.privacy.guarantee import Guarantee, Unit
 from veilfit.releases.registry import METHODS, create
@@ -16,6 +18,8 @@ Trial = tuple[str, Mapping[str, Any]]
 """A method and its options."""
 
 _SMALLEST_EPSILON = 0.01
+_DELTA = 1e-6
+"""The default of `train --epsilon`."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +54,20 @@ class Limits:
             )
         return trials, notes
 
+    def for_model(self, epsilon: float) -> Guarantee | None:
+        """Return the guarantee of a private model with at most this ε, or None if the budget allows none."""
+        at = partial(private.promise, "auto", delta=_DELTA, unit=self.unit)
+        try:
+            return at(self._largest(epsilon, "train", at))
+        except InputError:
+            return None
+
     def _lowered(self, name: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
         def promise(epsilon: float) -> Guarantee | None:
             return create(name, {**options, "epsilon": epsilon}).promise(self.unit)
 
         if "epsilon" in options:
-            return {**options, "epsilon": self.largest(options["epsilon"], name, promise)}
+            return {**options, "epsilon": self._largest(options["epsilon"], name, promise)}
         self._check(name, None)
         return options
 
@@ -63,7 +75,7 @@ class Limits:
         if self.budget is not None:
             check_charge(self.budget, name, promised, label=self.label, person=self.person)
 
-    def largest(self, wanted: float, name: str, promise: Callable[[float], Guarantee | None]) -> float:
+    def _largest(self, wanted: float, name: str, promise: Callable[[float], Guarantee | None]) -> float:
         """Return the largest ε up to `wanted` that the limits allow, or raise the budget's refusal."""
         epsilon = min(wanted, float(self.max_epsilon or math.inf))
 

@@ -9,6 +9,7 @@ from veilfit.errors import InputError
 from veilfit.leakage.assessment import weigh
 from veilfit.leakage.model_threats import Trained, attack_model
 from veilfit.leakage.people import People
+from veilfit.leakage.verdicts import Proof
 from veilfit.models.model import Model, Scores
 from veilfit.releases.key import Key, open_key
 from veilfit.releases.registry import METHODS
@@ -57,7 +58,15 @@ def examine_model(model: Model, key: Key | None, bench: Bench, rng: np.random.Ge
         return train_on_rows(panel.schema, panel.label, panel.frame(people), bench.seed)
 
     evidence = attack_model(Trained(model, inputs if usable else None, scores, train), panel, rng)
-    statement = "A model's file states no guarantee. One trained only on a release keeps that release's."
+    proof = Proof.from_guarantee(model.claim, claimed=True) if model.claim else None
+    assessment = weigh(evidence, panel, proof, "model")
     utility = bench.utility(model, mapping) if usable else None
-    risks = bench.risks(model, mapping) if usable else None
-    return Outcome(MODEL, {}, "none", statement, utility, weigh(evidence, panel, None), risks=risks)
+    rows_each = 1 if proof and proof.unit == "person" else None
+    risks = bench.risks(model, mapping, rows_each=rows_each) if usable else None
+    if proof is None:
+        statement = (
+            "The model claims no guarantee of its own. One trained only on a release keeps that release's."
+        )
+        return Outcome(MODEL, {}, "none", statement, utility, assessment, risks=risks)
+    options = {"epsilon": proof.epsilon, "delta": proof.delta}
+    return Outcome(MODEL, options, "differential privacy", model.statement, utility, assessment, risks=risks)

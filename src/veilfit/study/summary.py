@@ -99,6 +99,16 @@ def _plain(value: Any) -> str:
 
 
 @dataclass(frozen=True, eq=False)
+class PrivateModel:
+    """What `train --epsilon` gives, for a recipient who needs no rows."""
+
+    epsilon: float
+    utility: Utility
+    command: str | None = None
+    call: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Summary:
     verb: Literal["compare", "audit"]
     table: str
@@ -120,6 +130,7 @@ class Summary:
     """The class whose odds and risks are checked."""
     positive: bool = False
     """Whether the owner named that class, so that the AUCs are its alone."""
+    private_model: PrivateModel | None = None
 
     def passes(self, outcome: Outcome) -> bool:
         return all(outcome.assessment.verdicts[secret].passes for secret in self.hide)

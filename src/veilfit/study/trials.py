@@ -16,6 +16,8 @@ from veilfit.leakage.evidence import Secret
 from veilfit.leakage.people import People, choose_panel
 from veilfit.leakage.score_threats import MOST_WIDTH
 from veilfit.learners.threads import thread_count
+from veilfit.models.private import train_privately
+from veilfit.privacy.guarantee import Guarantee
 from veilfit.releases.making import make_release
 from veilfit.releases.method import Method
 from veilfit.releases.methods.proxies import proxy_error, true_proxies
@@ -24,12 +26,13 @@ from veilfit.releases.release import Release
 from veilfit.study.bench import Bench, baseline, examine, majority_accuracy, noting, train_on_rows, trained
 from veilfit.study.limits import Trial
 from veilfit.study.splits import SMALLEST_SAMPLE, Sample, Split
-from veilfit.study.summary import Outcome, Summary
+from veilfit.study.summary import Outcome, PrivateModel, Summary
 from veilfit.study.usefulness import Run, Utility
 from veilfit.tables.features.encoding import pooled_width
 
 _RUNS_IF_SMALL, _RUNS_IF_LARGE, _LARGE = 5, 3, 15_000
 """With many rows, runs differ less and take longer. Three runs test nine people in ten."""
+_RUNS_OF_MODEL = 3
 _PARALLEL_CELLS, _MOST_WORKERS, _IDLE_SECONDS = 100_000, 4, 20
 """A worker takes a few seconds to start, and about 600 MB."""
 _MOST_ENCODED = 4_500_000
@@ -80,6 +83,29 @@ class Study:
         passing = [outcome for outcome in summary.outcomes if outcome.utility and summary.passes(outcome)]
         return self._with_repeats(summary, passing) if passing else summary
 
+    def with_private_model(self, summary: Summary, guarantee: Guarantee) -> Summary:
+        """Score a private model on the splits that the releases were tested on. A large table needs only the first."""
+        assert guarantee.epsilon is not None
+        n_runs = 1 if self.sample.n_rows > _LARGE else _RUNS_OF_MODEL
+        steps = [partial(self._private_run, guarantee, run) for run in range(n_runs)]
+        try:
+            runs = self._each(steps, "Training a private model")
+        except Exception as error:
+            return replace(
+                summary, notes=(*summary.notes, f"No private model could be trained. {failure(error)}")
+            )
+        return replace(
+            summary, private_model=PrivateModel(guarantee.epsilon, Utility("private", tuple(runs)))
+        )
+
+    def _private_run(self, guarantee: Guarantee, run: int) -> Run:
+        sample, split = self.sample, self.sample.split(run)
+        with noting([]):
+            model = train_privately(
+                sample.source(split.members), sample.dataset.target.name, guarantee, seed=self.seed
+            )
+        return sample.holdout(split.held_out, self.positive).utility(model, None).runs[0]
+
     def _with_repeats(self, summary: Summary, passing: Sequence[Outcome]) -> Summary:
         """Test some releases on the other splits. The original rows too, if a split is small enough to be lucky."""
         large = self.sample.n_rows > _LARGE
@@ -110,7 +136,7 @@ class Study:
         large = self.sample.n_rows * len(self.sample.dataset.schema) >= _PARALLEL_CELLS
         # With no memory maps, private rows reach the workers through pipes and never touch a disk.
         pool = joblib.Parallel(
-            min(thread_count(), _MOST_WORKERS) if large else 1,
+            min(thread_count(), _MOST_WORKERS) if large and steps[1:] else 1,
             backend="loky",
             return_as="generator",
             batch_size=1,
