@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ import pandas as pd
 import pytest
 
 import veilfit
+from veilfit.learners.additive.curves import Curves
+from veilfit.learners.fourier import FourierModel
 
 SCHEMA = {"columns": {"age": {"missing": [999], "bounds": [20.5, 85]}}}
 
@@ -97,6 +100,19 @@ def test_cells_of_overlapping_tables(agrees):
     model = veilfit.train(rows.drop(columns="y"), counts=table, seed=0)
     assert any(cells.values.any() for cells in model.predictor.cells)
     agrees(model, strangers())
+
+
+@pytest.mark.parametrize("n_logits", [1, 3])
+def test_every_part_of_a_private_model(agrees, n_logits):
+    rng, rows = np.random.default_rng(0), people(200, 0, max(n_logits, 2))
+    curves = Curves.of([np.array([30.0, 50, 80]), np.arange(2.0)])
+    effects, angles, amplitudes, slopes = (
+        rng.normal(size=s) for s in ((7, n_logits), (7, 4), (8, n_logits), (2, n_logits))
+    )
+    predictor = FourierModel(
+        np.ones(n_logits), np.array([0, 3]), curves, effects, angles, amplitudes, np.array([1, 4]), slopes
+    )
+    agrees(replace(veilfit.train(rows, label="y", classifier="logistic"), predictor=predictor), strangers())
 
 
 def test_a_private_key_is_folded_in(agrees):

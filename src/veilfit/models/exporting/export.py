@@ -4,11 +4,9 @@ import json
 from typing import TYPE_CHECKING
 
 from veilfit.errors import InputError
-from veilfit.learners.logistic.predictor import LogisticPredictor
-from veilfit.learners.logits import LogitModel
 from veilfit.models.exporting.columns import read_input
 from veilfit.models.exporting.graph import Graph
-from veilfit.models.exporting.predictors import logits, scores_of_key
+from veilfit.models.exporting.predictors import Exportable, logits, scores_of_key
 from veilfit.releases.key import Key
 from veilfit.releases.methods.private_pca import CellMap
 from veilfit.tables import limits
@@ -23,7 +21,7 @@ _MOST_INPUTS = 5_000
 
 def to_onnx(model: "Model", key: Key | None) -> bytes:
     """Return the file's contents. The `key` is that of the model's release."""
-    if not isinstance(model.predictor, LogitModel | LogisticPredictor):
+    if not isinstance(model.predictor, Exportable):
         raise InputError(
             f"This {model.classifier} model cannot be exported. Train one with --classifier linear, logistic or boost."
         )

@@ -1,6 +1,6 @@
 """A key's scores and a predictor's logits, as operators. Each table is filled in by the code that `predict` runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from veilfit.arrays import Floats
 from veilfit.learners.additive.cells import CellEffects
+from veilfit.learners.fourier import FourierModel
 from veilfit.learners.logistic.predictor import LogisticPredictor
 from veilfit.learners.logistic.terms import NUMBER, Term
 from veilfit.learners.logits import LogitModel
@@ -19,6 +20,12 @@ from veilfit.tables.schema import SECONDS_A_DAY
 
 _AT_MOST, _MEMBER = 0, 6
 """The modes of a split in a TreeEnsemble."""
+
+Exportable = LogitModel | LogisticPredictor | FourierModel
+
+
+def _sum(graph: Graph, terms: Iterable[Tensor]) -> Tensor:
+    return reduce(partial(graph, "Add"), terms)
 
 
 def scores_of_key(graph: Graph, mapping: CellMap, attributes: Sequence[Attribute]) -> list[Attribute]:
@@ -32,21 +39,21 @@ def scores_of_key(graph: Graph, mapping: CellMap, attributes: Sequence[Attribute
             terms.append(graph("Gather", table, graph.interval(values, axis.cuts)))
         else:  # New rows are read by the key's categories, so any other counts as missing.
             terms.append(graph("Gather", np.delete(table, -2, axis=0), attribute.codes))
-    scores = reduce(partial(graph, "Add"), terms)
+    scores = _sum(graph, terms)
     return [Attribute(graph("Gather", scores, [place], axis=1)) for place in range(len(mapping.schema))]
 
 
-def logits(
-    graph: Graph, predictor: LogitModel | LogisticPredictor, attributes: Sequence[Attribute]
-) -> Tensor:
+def logits(graph: Graph, predictor: Exportable, attributes: Sequence[Attribute]) -> Tensor:
     """Return a logit for each class."""
     if isinstance(predictor, LogisticPredictor):
         intercepts, terms = predictor.coefficients[:, 0], _logistic_terms(graph, predictor, attributes)
+    elif isinstance(predictor, FourierModel):
+        intercepts, terms = predictor.intercepts, _fourier_terms(graph, predictor, attributes)
     else:
         intercepts, terms = predictor.intercepts, _additive_terms(graph, predictor, attributes)
     # The first term gives the sum its rows, even if no column has an effect.
     start = graph("Where", graph.is_missing(attributes[0].values), intercepts, intercepts)
-    total = reduce(partial(graph, "Add"), terms, start)
+    total = _sum(graph, [start, *terms])
     is_against_first = isinstance(predictor, LogisticPredictor) or len(intercepts) == 1
     return graph("Pad", total, [0, 1, 0, 0]) if is_against_first else total
 
@@ -77,6 +84,27 @@ def _additive_terms(graph: Graph, model: LogitModel, attributes: Sequence[Attrib
         yield _cell_effects(graph, cells, attributes)
     if model.forest is not None and len(model.forest.roots):
         yield from _trees(graph, model.forest, attributes)
+
+
+def _fourier_terms(graph: Graph, model: FourierModel, attributes: Sequence[Attribute]) -> Iterator[Tensor]:
+    def along_curves(heights: Floats) -> Iterator[Tensor]:
+        for place, column in enumerate(model.curved):
+            yield _curve(
+                graph, attributes[column], model.curves.knots_of(place), heights[model.curves.slots_of(place)]
+            )
+
+    yield from along_curves(model.effects)
+    if len(model.curved) and model.amplitudes.any():
+        angles = _sum(graph, along_curves(model.angles))
+        # Not every runtime has a cosine in double precision.
+        waves = graph("Sin", graph("Concat", graph("Add", angles, np.pi / 2), angles, axis=1))
+        yield graph("MatMul", waves, model.amplitudes)
+    if len(model.sloped):
+        values = graph("Concat", *(attributes[column].values for column in model.sloped), axis=1)
+        values = graph("Where", graph.is_missing(values), 0.0, values)
+        damped = graph("Mul", graph("Sign", values), graph("Log", graph("Add", graph("Abs", values), 1.0)))
+        lengths = graph("Sqrt", graph("ReduceSum", graph("Mul", damped, damped), [1]))
+        yield graph("Div", graph("MatMul", damped, model.slopes), graph("Max", lengths, np.finfo(float).tiny))
 
 
 def _curve(graph: Graph, attribute: Attribute, knots: Floats, effects: Floats) -> Tensor:
