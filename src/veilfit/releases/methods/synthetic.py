@@ -45,7 +45,11 @@ class Synthetic(NewRows):
             label=classes.column,
             guarantee=table.guarantee,
             key_schema=Schema(tuple(empty.get(column.name, column) for column in table.schema)),
-            details=table.details() | {"placeholder_columns": [d.column.name for d in lost]},
+            details=table.details()
+            | {
+                "noisy_size": round(table.size.values.item()),
+                "placeholder_columns": [d.column.name for d in lost],
+            },
             notes=_warn_of_columns(domains, lost, classes.n_rows),
         )
 
