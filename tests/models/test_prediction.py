@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -92,3 +94,24 @@ def test_probabilities_add_up_to_known_counts(model, people, cli):
     found = pd.read_csv("out.csv")[["p_ill", "p_well"]]
     np.testing.assert_allclose(found.groupby(people["ward"]).sum(), counts, atol=1e-3)
     np.testing.assert_allclose(model.predict_proba(people, group_by="ward", counts="counts.csv"), found)
+
+
+def test_the_command_predicts_without_the_libraries_that_train(people, tmp_path):
+    people.to_csv(tmp_path / "rows.csv", index=False)
+    veilfit.train(people, label="outcome", classifier="boost", seed=0).save(tmp_path / "model")
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "veilfit",
+        "predict",
+        "model",
+        "rows.csv",
+        "-o",
+        "out.csv",
+    ]
+    imports = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "pandas" in loaded
+    assert not loaded & {"scipy.sparse", "scipy.special", "sklearn", "numba", "lightgbm", "opendp", "jinja2"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -10,12 +10,14 @@ import pyarrow as pa
 from veilfit.jobs.cluster import connected
 from veilfit.jobs.loading import open_model
 from veilfit.models.ids import copied_column
-from veilfit.models.model import Model, Scores, decide, evaluated, predictions
-from veilfit.models.results import Evaluation
+from veilfit.models.model import Model, Scores, batch_scores, decide, evaluated, predictions
 from veilfit.releases.key import open_key, transformed
 from veilfit.storage.outputs import Output, check, input_paths, writing
 from veilfit.tables.formats.writing import output_format, to_arrow, write_table
 from veilfit.tables.source import open_source
+
+if TYPE_CHECKING:
+    from veilfit.models.results import Evaluation
 
 
 def transform_file(
@@ -51,7 +53,9 @@ def predict_file(
             output, "table of predictions", force, (*source.paths, *input_paths(model, key, counts))
         )
         check(file)
-        batches = predictions(opened, source, key, decision, group_by, counts, reading.get("encoding"))
+        batches = predictions(
+            opened, decision, batch_scores(opened, source, key, group_by, counts, reading.get("encoding"))
+        )
         tables = (_prediction_table(opened, *batch) for batch in batches)
         return _write(tables if id is None else copied_column(source, id).before(tables), file)
 
@@ -67,7 +71,7 @@ def evaluate_file(
     positive: str | None = None,
     threshold: float | None = None,
     **reading: Any,
-) -> Evaluation:
+) -> "Evaluation":
     opened = open_model(model)
     with connected(open_source(data, **reading), scheduler) as source:
         return evaluated(opened, source, key, label, positive, threshold, by)

@@ -1,6 +1,7 @@
 """The stored form of every additive or boosted model, whatever was known about its labels."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from veilfit.learners.additive.curves import Curves
 from veilfit.learners.trees.forest import Forest
 from veilfit.storage.state import State, Stored
 
-_BLOCK_VALUES = 2**20
+_BLOCK_VALUES = 2**16
 _LARGEST_GAP = 60.0
 """Between two logits of a row. It keeps every probability above zero."""
 
@@ -71,12 +72,17 @@ class LogitModel:
     def logits(self, X: Any) -> Floats:
         """Score rows in the form of `Features.values`."""
         logits = np.tile(self.intercepts, (X.shape[0], 1))
-        step = max(_BLOCK_VALUES * len(logits) // max(X.size, 1), 1024)
-        for start in range(0, len(logits) if self.effects.any() else 0, step):
+        width = X.shape[1] * logits.shape[1] if isinstance(X, np.ndarray) else 1
+        step = max(_BLOCK_VALUES // width, 256)
+        for start in range(0, len(logits) if self._has_effects else 0, step):
             logits[start : start + step] += self.curves.add_up(X[start : start + step], self.effects)
         for effects in self.cells:
             logits += effects.logits(X)
         return logits if self.forest is None else logits + self.forest.raw_scores(X)
+
+    @cached_property
+    def _has_effects(self) -> bool:
+        return bool(self.effects.any())
 
     def rescaled(self, factor: float, shift: Floats | float = 0.0) -> Self:
         """Return the model whose logits are these, times `factor`, plus `shift`."""

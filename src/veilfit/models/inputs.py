@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
-from veilfit.learners.pca.moments import Moments, divisor
+from veilfit.arrays import sparse
 from veilfit.storage.columns import encoding_state, read_encoding
 from veilfit.storage.state import State, Stored
 from veilfit.tables import limits
+from veilfit.tables.features.direct import DirectReader
 from veilfit.tables.features.encoding import Encoding, encoded_width
 from veilfit.tables.features.mixed import Features
 from veilfit.tables.schema import Schema
@@ -34,6 +34,10 @@ class CodedInput:
     def matrix(self, frame: pd.DataFrame) -> Any:
         return Features.of(self.schema, frame).values
 
+    @cached_property
+    def direct(self) -> DirectReader:
+        return DirectReader(self.schema)
+
     def to_state(self) -> State:
         return {"kind": "coded"}
 
@@ -50,6 +54,8 @@ class ScaledInput:
     @classmethod
     def fit(cls, schema: Schema, frame: pd.DataFrame, *, one_scale: bool) -> "ScaledInput":
         """With `one_scale`, the columns are already comparable, and their relative sizes carry meaning."""
+        from veilfit.learners.pca.moments import Moments, divisor  # Prediction does without it.
+
         encoding = Encoding.of(schema, frame)
         matrix = encoding.encode(frame)
         if schema.is_sparse:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,9 @@ from veilfit.errors import InputError, one_or_more, warn
 from veilfit.learners.predictor import Predictor
 from veilfit.models.classifiers import STORED
 from veilfit.models.decision import Decision, find_class, warn_of_unpredicted
-from veilfit.models.evaluation import Tally, find_label
-from veilfit.models.explaining.explain import explain
-from veilfit.models.explaining.explanation import Explanation
 from veilfit.models.ids import copied_column
-from veilfit.models.inputs import Input, read_input
-from veilfit.models.known_counts import KnownCounts
+from veilfit.models.inputs import CodedInput, Input, read_input
 from veilfit.models.profile import Profile
-from veilfit.models.results import Evaluation
 from veilfit.privacy.guarantee import Guarantee, GuaranteeKind, Unit
 from veilfit.releases.forms import ROWS, Decoder, RowMap
 from veilfit.releases.key import Key, for_label, narrowed, open_key
@@ -37,6 +32,11 @@ from veilfit.tables.reading import conform
 from veilfit.tables.schema import Column, Schema
 from veilfit.tables.source import Source, open_labelled, open_source
 from veilfit.tables.spelling import find_name, name_positions
+
+# What only other verbs need is imported where it is used, so that `predict` starts quickly.
+if TYPE_CHECKING:
+    from veilfit.models.explaining.explanation import Explanation
+    from veilfit.models.results import Evaluation
 
 T = TypeVar("T")
 Scores = NDArray[np.float64]
@@ -122,9 +122,9 @@ class Model:
         group_by, counts : optional
             As for `predict_proba`.
         """
-        decision, source = decide(self, positive, threshold), open_source(rows, **reading).with_blank_rows()
-        ids = None if id is None else copied_column(source, id)
-        batches = predictions(self, source, key, decision, group_by, counts, reading.get("encoding"))
+        decision = decide(self, positive, threshold)
+        ids = None if id is None else copied_column(open_source(rows, **reading).with_blank_rows(), id)
+        batches = predictions(self, decision, self._scores(rows, key, group_by, counts, reading))
         found = self.classes[np.concatenate([codes for codes, _ in batches])]
         if ids is None:
             return found
@@ -146,8 +146,20 @@ class Model:
         rows add up to its counts.
         """
         _require_probabilities(self, "predict_proba")
+        return np.concatenate(list(self._scores(rows, key, group_by, counts, reading)))
+
+    def _scores(
+        self, rows: Any, key: Any, group_by: Any, counts: Any, reading: dict[str, Any]
+    ) -> Iterable[Scores]:
+        is_plain = key is None and group_by is None and counts is None and not reading and not self.decoder
+        if (
+            is_plain
+            and isinstance(self.input, CodedInput)
+            and (values := self.input.direct.read(rows)) is not None
+        ):
+            return [self.predictor.scores(values)]
         source = open_source(rows, **reading).with_blank_rows()
-        return np.concatenate(list(_scores(self, source, key, group_by, counts, reading.get("encoding"))))
+        return batch_scores(self, source, key, group_by, counts, reading.get("encoding"))
 
     def evaluate(
         self,
@@ -159,7 +171,7 @@ class Model:
         positive: Any = None,
         threshold: float | None = None,
         **reading: Any,
-    ) -> Evaluation:
+    ) -> "Evaluation":
         """Compare predictions with the rows' labels.
 
         Parameters
@@ -176,7 +188,7 @@ class Model:
         source, name = open_labelled(rows, label, **reading)
         return evaluated(self, source, key, name, positive, threshold, by)
 
-    def explain(self, positive: Any = None) -> Explanation:
+    def explain(self, positive: Any = None) -> "Explanation":
         """Show which columns matter and how, from the model alone.
 
         Parameters
@@ -192,6 +204,8 @@ class Model:
         >>> next(iter(model.explain().importance)).startswith("petal")
         True
         """
+        from veilfit.models.explaining.explain import explain
+
         return explain(self, positive)
 
     def export(self, path: PathName, key: Key | PathName | None = None, *, force: bool = False) -> None:
@@ -335,28 +349,24 @@ def scored(
     return dataset.map(partial(_score, model, mapping, use), "Predicting")
 
 
-def _scores(
+def batch_scores(
     model: Model, source: Source, key: Key | PathName | None, group_by: Any, counts: Any, encoding: str | None
 ) -> Iterable[Scores]:
     if group_by is None and counts is None:
         return scored(model, source, key, _all)
+    from veilfit.models.known_counts import KnownCounts
+
     _require_probabilities(model, "--counts")
     known = KnownCounts(source, model.label, group_by, counts, encoding)
     return [known.adjust(np.concatenate(list(scored(model, source, key, _all))))]
 
 
 def predictions(
-    model: Model,
-    source: Source,
-    key: Key | PathName | None,
-    decision: Decision,
-    group_by: Any,
-    counts: Any,
-    encoding: str | None,
+    model: Model, decision: Decision, batches: Iterable[Scores]
 ) -> Iterator[tuple[NDArray[np.int64], Scores]]:
     """Yield each batch's predicted classes, as places in `classes`, and its scores."""
     predicted = np.zeros(len(model.classes), dtype=np.int64)
-    for scores in _scores(model, source, key, group_by, counts, encoding):
+    for scores in batches:
         codes = decision.codes(scores)
         predicted += np.bincount(codes, minlength=len(predicted))
         yield codes, scores
@@ -371,7 +381,9 @@ def evaluated(
     positive: Any,
     threshold: float | None,
     by: Sequence[str] | str,
-) -> Evaluation:
+) -> "Evaluation":
+    from veilfit.models.evaluation import Tally, find_label
+
     decision = Decision() if threshold is None else decide(model, positive, threshold)
     focus = None if positive is None else find_class(model.label.categories or (), positive)
     key = None if key is None else open_key(key)

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from veilfit.arrays import Floats
+from veilfit.arrays import Floats, sparse
 from veilfit.storage.state import State, Stored
 from veilfit.tables.schema import Column, Schema
 

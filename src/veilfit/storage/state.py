@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from veilfit.arrays import sparse
 from veilfit.errors import InputError
 
 State = dict[str, Any]

@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from veilfit.arrays import Floats, Integers
+from veilfit.arrays import Floats, Integers, sparse
 from veilfit.storage.state import State, Stored
 
 
@@ -43,18 +42,18 @@ class Curves:
     def slots_of(self, column: int) -> slice:
         return slice(self.slot_starts[column], self.slot_starts[column + 1])
 
-    def weights(self, X: Any) -> sparse.csr_array:
+    def weights(self, X: Any) -> "sparse.csr_array":
         """Return each row's weight on each slot. A sparse matrix's implicit zeros get none."""
         if sparse.issparse(X):
             X = sparse.csc_array(X, dtype=np.float64, copy=True)
             X.sum_duplicates()
             for column in np.flatnonzero(np.diff(X.indptr)).tolist():
-                values = X.data[X.indptr[column] : X.indptr[column + 1]]
-                values[:] = self._places(column, values)
+                stored = slice(X.indptr[column], X.indptr[column + 1])
+                X.data[stored] = self._places(X.data[stored, None], slice(column, column + 1))[:, 0]
             X = X.tocsr()
             places, starts = X.data, X.indptr
         else:
-            places = np.column_stack([self._places(*column) for column in enumerate(X.T)]).ravel()
+            places = self._places(X).ravel()
             starts = np.arange(len(X) + 1) * X.shape[1]
         slots, weights = np.empty((len(places), 2), np.int32), np.empty((len(places), 2))
         slots[:, 0], slots[:, 1] = places, np.ceil(places)
@@ -67,7 +66,7 @@ class Curves:
         return matrix
 
     @cached_property
-    def weights_of_zero(self) -> sparse.csr_array:
+    def weights_of_zero(self) -> "sparse.csr_array":
         """Those of the value 0, with a row for each column."""
         n_columns = len(self.starts) - 1
         return self.weights(
@@ -89,13 +88,24 @@ class Curves:
             return self.weights(X) @ self.relative_to_zero(effects) + (self.weights_of_zero @ effects).sum(
                 axis=0
             )
-        return self.weights(X) @ effects
+        places = self._places(X).T
+        slots = places.astype(np.int64)
+        places -= slots
+        below, above = effects.take(slots, axis=0), effects[1:].take(slots, axis=0, mode="clip")
+        return (below + places[:, :, None] * (above - below)).sum(axis=0)
 
-    def _places(self, column: int, values: Floats) -> Floats:
+    @cached_property
+    def _tables(self) -> list[tuple[Floats, Floats]]:
+        slots = np.arange(float(self.slot_starts[-1]))
+        return [(self.knots_of(j), slots[self.slots_of(j)][:-1]) for j in range(len(self.starts) - 1)]
+
+    def _places(self, X: Floats, columns: slice = slice(None)) -> Floats:
         """Return each value's slot, with a fraction for one between knots."""
-        knots, first = self.knots_of(column), self.slot_starts[column]
-        places = np.fmin(np.interp(values, knots, np.arange(len(knots))), len(knots) - 1)
-        return first + np.where(np.isnan(values), len(knots), places)
+        places = np.array(
+            [np.interp(x, *table) for x, table in zip(X.T, self._tables[columns], strict=True)]
+        ).T
+        missing = self.slot_starts[1:][columns] - 1
+        return np.where(np.isnan(X), missing, np.fmin(places, missing - 1))
 
     def to_state(self) -> State:
         return {"knots": self.knots, "starts": self.starts}

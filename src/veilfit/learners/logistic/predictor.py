@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from veilfit.learners.logistic.terms import Term, design_matrix, read_terms, terms_state
+from veilfit.learners.logits import probabilities
 from veilfit.storage.state import State, Stored
 
 _BLOCK_CELLS = 2**22
@@ -39,7 +39,7 @@ class LogisticPredictor:
         for start in range(0, X.shape[0], step):
             rows = slice(start, start + step)
             logits[rows, 1:] = design_matrix(self.terms, X[rows]) @ self.coefficients.T
-        return special.softmax(logits, axis=1)
+        return probabilities(logits)
 
     def contrast(self, positive: int, against: int) -> tuple[NDArray[np.float64], NDArray[np.float64] | None]:
         """Return each term's effect on the log odds of one class against another, and its standard error."""

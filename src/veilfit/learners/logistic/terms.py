@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from veilfit.arrays import sparse
 from veilfit.storage.state import State, Stored
 from veilfit.tables.features.mixed import Features
 

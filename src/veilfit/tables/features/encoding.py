@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
+from veilfit.arrays import sparse
 from veilfit.errors import warn
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.utils.validation import validate_data
 
+from veilfit.arrays import sparse
 from veilfit.errors import InputError
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
@@ -106,6 +105,8 @@ def _checked(features: Features, accept_sparse: bool) -> Features:
 
 
 def _of_matrix(estimator: Any, X: Any, accept_sparse: bool, *, reset: bool) -> Features:
+    from sklearn.utils.validation import validate_data  # A stored model predicts without scikit-learn.
+
     values = validate_data(
         estimator,
         X,

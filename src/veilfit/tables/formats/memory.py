@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import sparse
 
+from veilfit.arrays import sparse
 from veilfit.errors import InputError
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells, batch_rows
