@@ -97,3 +97,20 @@ def test_an_inconsistent_projection_is_refused(change):
     state = principal_axes(Moments.of(table(50, 6))).to_state()
     with pytest.raises(InputError, match="damaged"):
         Projection.from_state(Stored(state | change), 6)
+
+
+@pytest.mark.parametrize(("count", "width", "most"), [(700, 1200, 30), (1300, 1010, 30), (700, 1200, None)])
+@pytest.mark.parametrize("steep", [False, True])
+def test_word_counts_with_repeated_rows_and_a_flat_or_steep_spectrum(count, width, most, steep):
+    rng = np.random.default_rng(0)
+    X = rng.poisson(np.outer(rng.lognormal(0, 0.7, count), 2 / np.arange(5, width + 5))).astype(float)
+    X[-80:] = X[:80]
+    X[:, : 300 * steep] = X[:, :1]
+    axes = principal_axes(Moments.of(sparse.csr_array(X)), 0.85, most)
+    standard = StandardScaler().fit_transform(X)
+    correlation = standard.T @ standard / count
+    assert_allclose(
+        axes.eigenvalues, np.linalg.eigvalsh(correlation)[::-1][: len(axes.eigenvalues)], rtol=1e-10
+    )
+    assert_allclose(axes.components @ correlation, axes.eigenvalues[:, None] * axes.components, atol=1e-9)
+    assert_allclose(axes.components @ axes.components.T, np.eye(len(axes.eigenvalues)), atol=1e-9)

@@ -1,15 +1,16 @@
 """The principal axes of a correlation matrix, and the projection of rows onto them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy import sparse
 
 from veilfit import progress
 from veilfit.errors import InputError
 from veilfit.learners.pca.moments import Floats, Moments, dense, divisor, standardize
+from veilfit.learners.pca.symmetric import Spectrum, decompose, decompose_by_jacobi, leading_pairs
 from veilfit.storage.state import State, Stored
 
 LARGEST_MATRIX = {"eigh": 12_000, "jacobi": 2_000}
@@ -17,7 +18,7 @@ LARGEST_MATRIX = {"eigh": 12_000, "jacobi": 2_000}
 SOLVERS = tuple(LARGEST_MATRIX)
 
 _ROUNDING = 1e-12  # Relative to the largest eigenvalue, or to their sum.
-_BLOCK_CELLS = 2**18
+_BLOCK_CELLS, _PRODUCT_ROWS = 2**18, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,21 +113,21 @@ def principal_axes(
             f"{order // 10:,} or less."
         )
 
-    by_rows = leading is None and order < width
+    by_rows = order < width
     with progress.task("Finding principal components"):
         if leading is not None:
-            values, vectors = _lanczos(moments, leading)
+            values, vectors = leading_pairs(moments.standardized_rows()[0], leading, by_rows=by_rows)
+            values /= count - 1
         else:
-            matrix = _row_products(moments) if by_rows else moments.correlation().copy()
-            values, vectors = _jacobi(matrix) if solver == "jacobi" else _eigh(matrix)
-            del matrix
+            solve = decompose_by_jacobi if solver == "jacobi" else decompose
+            values, vectors = _by_rows(moments, solve) if by_rows else solve(moments.correlation().copy())
 
     rank = min(int((values > _ROUNDING * values[0]).sum()), total, count - 1)
     shares = np.cumsum(values[:rank]) / total
     kept = min(int(np.searchsorted(shares, threshold + _ROUNDING)) + 1, rank, max_components or rank)
     if rank == leading and shares[-1] < 1 - 1e-9:
         rank = min(total, count - 1)
-    loadings = np.ascontiguousarray(vectors[:, :kept])
+    loadings = np.ascontiguousarray(vectors(kept))
     del vectors
     if by_rows:
         loadings = _axes_from_scores(moments, loadings)
@@ -135,47 +136,31 @@ def principal_axes(
     return Projection(moments.mean, divisor(moments.std), loadings.T, values[:kept].copy(), rank)
 
 
-def _eigh(matrix: Floats) -> tuple[Floats, Floats]:
-    # The transpose is the same matrix in LAPACK's order, which spares a copy.
-    values, vectors = linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
-    return values[::-1], vectors[:, ::-1]
+def _by_rows(moments: Moments, solve: Callable[[Floats], Spectrum]) -> Spectrum:
+    """Decompose ZZᵀ/(n − 1), which has the correlation matrix's eigenvalues and is smaller for wide Z.
 
+    Equal rows become one, scaled by the root of their number, since the work grows as the cube of the rows.
+    """
+    from veilfit.learners.kernel.repeats import (
+        find_repeats,
+    )  # It loads scikit-learn, which narrow tables do without.
 
-def _jacobi(matrix: Floats) -> tuple[Floats, Floats]:
-    """Use LAPACK's one-sided Jacobi SVD: a semidefinite matrix's singular pairs are its eigenpairs."""
-    values, vectors, _, work, _, status = linalg.lapack.dgejsv(matrix, jobv=3)
-    if status != 0:
-        raise InputError('Jacobi\'s method did not converge on this table. Use solver "eigh".')
-    return values * (work[0] / work[1]), vectors
-
-
-def _lanczos(moments: Moments, wanted: int) -> tuple[Floats, Floats]:
-    """Find the leading eigenpairs from products with the rows, without forming the correlation matrix."""
-    matrix, shift = moments.standardized_rows()
-    transposed = matrix.T
-
-    def correlate(axis: Floats) -> Floats:
-        scores = matrix @ axis - shift @ axis
-        return (transposed @ scores - shift * scores.sum()) / (moments.count - 1)
-
-    width = len(shift)
-    start = np.random.default_rng(0).standard_normal(width)
-    values, vectors = eigsh(LinearOperator((width, width), correlate, dtype=np.float64), wanted, v0=start)
-    largest_first = np.argsort(-values)
-    return values[largest_first], vectors[:, largest_first]
-
-
-def _row_products(moments: Moments) -> Floats:
-    """Return ZZᵀ/(n − 1), which has the correlation matrix's eigenvalues and is smaller for wide Z."""
     matrix, _ = moments.standardized_rows()
-    products = np.empty((moments.count, moments.count))
-    for start in range(0, moments.count, 1024):
-        products[start : start + 1024] = dense(matrix[start : start + 1024] @ matrix.T)
+    repeats = find_repeats(matrix, least_share=0.01)
+    matrix, counts = matrix[repeats.originals], np.bincount(repeats.sets)
     # Centring both ways removes whatever shift the sparse columns still carry.
-    products -= products.mean(axis=0)
-    products -= products.mean(axis=1, keepdims=True)
-    products /= moments.count - 1
-    return products
+    mean = counts @ matrix / moments.count
+    along, roots = matrix @ mean - mean @ mean / 2, np.sqrt(counts)
+    products, columns = (
+        np.empty((len(counts), len(counts))),
+        matrix.T.tocsr() if sparse.issparse(matrix) else matrix.T,
+    )
+    for start in range(0, len(counts), _PRODUCT_ROWS):
+        rows = slice(start, start + _PRODUCT_ROWS)
+        block = dense(matrix[rows] @ columns) - along - along[rows, None]
+        products[rows] = block * roots * (roots[rows, None] / (moments.count - 1))
+    values, vectors = solve(products)
+    return values, lambda count: (vectors(count) / roots[:, None])[repeats.sets]
 
 
 def _axes_from_scores(moments: Moments, scores: Floats) -> Floats:

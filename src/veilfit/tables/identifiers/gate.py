@@ -15,6 +15,7 @@ import pandas as pd
 from veilfit import progress
 from veilfit.errors import InputError, warn
 from veilfit.tables.cells import Cells
+from veilfit.tables.formats.svmlight import index_of
 from veilfit.tables.identifiers import evidence
 from veilfit.tables.identifiers.evidence import Rows, missing_words, sample_size
 from veilfit.tables.identifiers.findings import Finding, UnsafeColumnsError
@@ -62,12 +63,13 @@ def admit(
 
 def unscreened(source: Source, label: object | None) -> list[str]:
     """Name the attributes that have yet to pass the gate. This rests on the header and stored types alone."""
-    first = None if source.screened else next(_batches(source), None)
-    if first is None:
-        return []
     indexes = (name for name in source.indexes if name not in source.declared)
     exempt = {_label_name(source, label), *source.kept, *indexes}
-    return [name for name in source.names if name not in exempt and _is_dense(first, name)]
+    names = [] if source.screened else [name for name in source.names if name not in exempt]
+    if source.omits_zeros:  # This spares reading a batch to learn that svmlight's columns are sparse.
+        names = [name for name in names if index_of(name) is None]
+    first = next(_batches(source), None) if names else None
+    return [name for name in names if first is not None and _is_dense(first, name)]
 
 
 def screen(
