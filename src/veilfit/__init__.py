@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from veilfit.jobs.budget import budget as budget
     from veilfit.jobs.check import check as check
     from veilfit.jobs.compare import compare as compare
+    from veilfit.jobs.estimator import PrivateClassifier as PrivateClassifier
     from veilfit.jobs.loading import load as load
     from veilfit.jobs.protect import protect as protect
     from veilfit.jobs.schema import schema as schema
@@ -50,6 +51,7 @@ _HOMES = {
     "InputError": "errors",
     "Key": "releases.key",
     "Model": "models.model",
+    "PrivateClassifier": "jobs.estimator",
     "ProportionClassifier": "learners.counts.estimator",
     "Release": "releases.release",
     "Report": "report.report",

@@ -14,6 +14,7 @@ from veilfit.models.model import Model
 from veilfit.models.pooling import train_on_releases
 from veilfit.models.training import train_on_release, train_on_table
 from veilfit.releases.release import Release, labelled, read_release
+from veilfit.storage.atomic import PathName
 from veilfit.storage.recognition import MANIFEST
 from veilfit.tables.identifiers.gate import admit, screen, warn_of_repeated_ids
 from veilfit.tables.reading import training_rows
@@ -27,7 +28,10 @@ def train(
     *,
     classifier: str = "auto",
     label: Any = None,
+    epsilon: float | None = None,
+    delta: float | None = None,
     person: str | None = None,
+    budget: PathName | None = None,
     group_by: str | None = None,
     counts: Any = None,
     noise_sd: float = 0.0,
@@ -40,6 +44,7 @@ def train(
     sheet: str | None = None,
     hidden: str | None = None,
     encoding: str | None = None,
+    scheduler: str | None = None,
 ) -> Model:
     """Train a classifier on a release, a labelled table, or rows whose labels are known as counts.
 
@@ -53,9 +58,14 @@ def train(
     label : str or array, optional
         The label of a table, or of a release that was made with none.
         Beside `counts`, it may be filled in for some rows only.
+    epsilon, delta : float, optional
+        Train on a private table under differential privacy, so that the whole model may leave. `classifier` is
+        then "auto" or "logistic", and `delta` is 1e-6 unless it is given.
     person : str, optional
-        Rows with one value in this column are one person. It is not trained on, and the intervals of
-        `logistic` allow for it.
+        Rows with one value in this column are one person. It is not trained on. The intervals of `logistic`
+        allow for it, and `epsilon` protects each person as a whole.
+    budget : path, optional
+        With `epsilon`, a file that `veilfit.budget` started. The model is charged to it, or refused.
     group_by : str, optional
         The column that holds each row's group.
     counts : path, table or list of them, optional
@@ -70,9 +80,11 @@ def train(
     keep : list of str, optional
         Columns to use although they look like identifiers, or like a copy of the label.
     seed : int, optional
-        Makes the run repeatable.
+        Makes the run repeatable, except for noise that a guarantee rests on.
     drop, columns, schema, sheet, hidden, encoding
         As for `read_table`. Only `drop` applies to a release.
+    scheduler : str, optional
+        With `epsilon`, the address of a Dask scheduler, or "local".
 
     Examples
     --------
@@ -82,11 +94,19 @@ def train(
     >>> model.evaluate(table[1::2]).accuracy > 0.9
     True
     """
-    check_name(classifier)
+    if epsilon is None:
+        check_name(classifier)
+        _refuse("Without --epsilon there is no guarantee, so give that or", delta=delta, budget=budget)
+        _refuse("Only --epsilon trains in batches, so", scheduler=scheduler)
     check_seed(seed)
     if isinstance(data, list | tuple) and len(data) == 1 and isinstance(data[0], str | PathLike | Release):
         (data,) = data
     if releases := _releases(data):
+        if epsilon is not None:
+            raise InputError(
+                "--epsilon is for the private table itself. A model of a release has the release's guarantee, so "
+                "leave out --epsilon."
+            )
         stated = [release.manifest.stated_label for release in releases.values()]
         own = all(each is None or (isinstance(label, str) and label == each.name) for each in stated)
         given = {
@@ -102,13 +122,22 @@ def train(
             "sheet": sheet,
             "hidden": hidden,
         }
-        if needless := [flag(name) for name, value in given.items() if value is not None]:
-            raise InputError(f"A release describes itself, so leave out {listing(needless)}.")
+        _refuse("A release describes itself, so", **given)
         releases = {name: labelled(release, label, schema) for name, release in releases.items()}
         if len(releases) > 1:
             return train_on_releases(releases, Request(classifier, seed), one_or_more(drop))
         return train_on_release(*releases.values(), classifier=classifier, seed=seed, drop=one_or_more(drop))
     tables = _tables_of_counts(counts, group_by, noise_sd, out_of)
+    guarantee = None
+    if epsilon is not None:
+        # These load OpenDP, which other training starts sooner without.
+        from veilfit.jobs.private_training import train_within_budget
+        from veilfit.models.private import promise
+
+        _refuse("--epsilon needs each row's label, so", counts=counts)
+        if label is None:
+            raise InputError("Name the column to predict with --label.")
+        guarantee = promise(classifier, epsilon, delta, "row" if person is None else "person")
     source, name = open_labelled(
         data,
         label,
@@ -119,10 +148,15 @@ def train(
         sheet=sheet,
         hidden=hidden,
         encoding=encoding,
+        strict=guarantee is not None,
     )
     if name is not None and source.person is not None and name_positions([name], [source.person]) == [0]:
         raise InputError("--person cannot be the label. Name the column that tells whose row each is.")
     source = admit(source, name, keep, group_by)
+    if guarantee is not None:
+        return train_within_budget(
+            source, name, guarantee, classifier, seed=seed, budget=budget, scheduler=scheduler
+        )
     # Any column may be a key of overlapping tables.
     source = screen(source, name, source.names if tables and group_by is None else (), glance=True)
     if not tables:
@@ -131,6 +165,11 @@ def train(
         return train_on_table(training_rows(source, name), classifier, seed)
     options = CountOptions(group_by, float(noise_sd or 0), out_of, encoding)
     return train_on_counts(source, name, tables, options, Request(classifier, seed))
+
+
+def _refuse(reason: str, **options: Any) -> None:
+    if given := [flag(name) for name, value in options.items() if value is not None]:
+        raise InputError(f"{reason} leave out {listing(given)}.")
 
 
 def _releases(data: Any) -> dict[str, Release]:

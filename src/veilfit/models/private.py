@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from veilfit.errors import InputError, counted, listing, warn
+from veilfit.models.classifiers import check_name
 from veilfit.models.inputs import CodedInput
 from veilfit.models.model import Model
 from veilfit.models.profile import Marginal, Profile
@@ -24,13 +25,15 @@ _FEW_ROWS = 5.0
 _TERMS = "That covers the whole model, with its categories and knots."
 
 
-def promise(classifier: str, epsilon: float, delta: float, unit: Unit) -> Guarantee:
+def promise(classifier: str, epsilon: float, delta: float | None, unit: Unit) -> Guarantee:
     """Check the options, and return the guarantee that training with them gives."""
     if classifier not in ("auto", "private", "logistic"):
+        check_name(classifier)
         raise InputError(
             f"{classifier} has no private form. With --epsilon, leave out --classifier for the most accurate model, "
             f"or use --classifier logistic. Or train it on a release from `veilfit protect --method synthetic`."
         )
+    delta = 1e-6 if delta is None else delta
     check_option("epsilon", epsilon, 0.001, 1000)
     check_option("delta", delta, 1e-12, 0.01)
     return differential_privacy(epsilon, delta, unit, _TERMS)

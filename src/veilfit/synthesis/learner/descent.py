@@ -21,6 +21,8 @@ from veilfit.synthesis.learner.features import Basis
 from veilfit.synthesis.learner.tuning import SCHEDULE, SIZES
 
 _LEVELS = np.geomspace(1e-9, 1e3, 250)[:, None]
+_SHORTENED = 0.85
+"""About what is left of the second moments when the longer rows are shortened to the mean length."""
 _MOST_NEWTON_STEPS = 3.0
 """How far a step may carry with its momentum."""
 _CLEAR, _OPPOSED = 3.0, -0.6
@@ -52,6 +54,27 @@ class Loss:
 
     def squares(self, scores: Floats, labels: Integers, lengths: Floats) -> Floats:
         return (self.errors(scores, labels)[0] ** 2).sum(axis=1, keepdims=True) / self.longest**2
+
+    def spreads(self, scores: Floats, labels: Integers, lengths: Floats) -> Floats:
+        """The trace of each row's `variances`, as a part of the most that it can be."""
+        chances = probabilities(scores + self.offsets)
+        return ((1 - (chances**2).sum(axis=1)) * lengths / (1 - 1 / chances.shape[1]))[:, None]
+
+    def variances(self, scores: Floats, labels: Integers, lengths: Floats) -> Floats:
+        """The covariance of each row's residuals, flat, as a part of the largest.
+
+        A shortened row's score moves by its full length, and its gradient by the short one.
+        """
+        chances = probabilities(scores + self.offsets)[:, -len(self.offsets) :]
+        matrices = chances[:, :, None] * (np.eye(len(self.offsets)) - chances[:, None, :])
+        return (
+            matrices.reshape(len(scores), len(self.offsets) ** 2) * lengths[:, None] / self.largest_variance
+        )
+
+    @property
+    def largest_variance(self) -> float:
+        """In norm."""
+        return self.longest**2 / 4
 
     @property
     def longest(self) -> float:
@@ -123,10 +146,20 @@ class Descent:
     def measure_scatter(self, table: PrivateTable, n_rows: float, design: Design, rho: float) -> None:
         """Ask about the dense features' correlations. `table` may weigh the rows otherwise than the gradients do."""
         query = Curvature("correlations", design.vectors, np.zeros((len(design.gains), 1)), constant)
-        self.moments = self.moments.updated(design, table.ask(query, rho), n_rows)
+        self.moments = self.moments.updated(design, table.ask(query, rho), _SHORTENED * n_rows)
+
+    def measure_curvature(self, design: Design, rho: float) -> None:
+        """Ask the same with each row weighted by how unsure the model is of it, as the loss's curvature is."""
+        query = Curvature("correlations", design.vectors, self.point_for(design), self.loss.spreads)
+        total = (self.classes.counts * (1 - self.classes.shares)).sum() / (1 - 1 / len(self.classes.counts))
+        self.moments = self.moments.updated(design, self.table.ask(query, rho), total * self.unexplained)
+
+    def point_for(self, design: Design) -> Floats:
+        """Return the coefficients of the design's vectors."""
+        return design.coordinates(self.coefficients) / design.gains[:, None]
 
     def measure_loss(self, design: Design, rho: float) -> None:
-        point = design.coordinates(self.coefficients) / design.gains[:, None]
+        point = self.point_for(design)
         answer = self.table.ask(FactorSums("losses", design.vectors, point, self.loss.squares), rho)
         most = self._at_start.sum() / self.loss.longest**2
         self.unexplained = min((max(answer.values[0], 0) + answer.deviation) / most, 1.0)
@@ -156,6 +189,7 @@ class Descent:
         point = design.coordinates(self.coefficients)
         mean_point, mean_gradient = point, ridge(spent) * point if spent else 0 * point
         velocity = previous = 0 * point
+        self._rate = min(self._rate / SCHEDULE.backoff, SCHEDULE.rate)
         for cost in progress.track(costs, "Training"):
             spent += cost
             weight, shrinkage = cost / spent, ridge(spent)
@@ -185,7 +219,7 @@ class Descent:
     def centre(self, design: Design, rho: float) -> None:
         """Move the intercepts until the mean risks are the classes' shares. The gradients weigh rows unequally."""
         loss = replace(self.loss, even=True)
-        point = design.coordinates(self.coefficients) / design.gains[:, None]
+        point = self.point_for(design)
         answer = self.table.ask(FactorSums("calibration", design.vectors, point, loss.residuals), rho)
         slopes = self._at_start * self.unexplained / loss.longest
         self.coefficients[0] += (
@@ -196,7 +230,7 @@ class Descent:
         """Scale the logits until the model is as often right as it is sure. Clipped residuals do not see to that."""
         factors = np.geomspace(0.4, 2.0, 6)
         rule = partial(_overconfidence, self.loss.offsets, factors)
-        point = design.coordinates(self.coefficients) / design.gains[:, None]
+        point = self.point_for(design)
         answer = self.table.ask(FactorSums("calibration", design.vectors, point, rule), rho)
         # A line through the answers, with a prior on its root, so that noise alone changes nothing.
         slope, at_one = np.polyfit(np.log(factors), answer.values, 1)

@@ -14,8 +14,6 @@ from veilfit.privacy.table import Answer
 from veilfit.synthesis.learner.features import Basis
 
 _TINY = 1e-12
-_SHORTENED = 0.85
-"""About what is left of the second moments when the longer half of the rows is shortened to the mean length."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +27,7 @@ class Moments:
 
     def updated(self, design: "Design", answer: Answer, n_rows: float) -> Self:
         """Move toward a noisy scatter matrix, in the directions where it differs by more than noise would."""
-        (scatter,), deviation = (
-            symmetric(answer) / (n_rows * _SHORTENED),
-            answer.deviation / (n_rows * _SHORTENED),
-        )
+        (scatter,), deviation = symmetric(answer) / n_rows, answer.deviation / n_rows
         expected, edge = design.variances * design.gains**2, noise_edge(deviation, len(scatter))
         changes, vectors = linalg.eigh(scatter - np.diag(expected))
         changes = np.sign(changes) * np.sqrt((changes**2 - edge**2).clip(0))

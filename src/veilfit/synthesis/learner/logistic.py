@@ -6,17 +6,15 @@ equations. Clipping each gradient would move them.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from veilfit.arrays import Floats, Integers
+from veilfit.arrays import Floats
 from veilfit.learners.logistic.predictor import LogisticPredictor
 from veilfit.learners.logistic.terms import MISSING, NUMBER, Term, design_matrix
-from veilfit.learners.logits import probabilities
 from veilfit.privacy.gradients import Curvature
 from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis.classes import Classes
@@ -26,6 +24,8 @@ from veilfit.synthesis.learner.design import Design, Moments, noise_edge, symmet
 from veilfit.synthesis.learner.tuning import INTERVALS
 
 _BLOCK_ROWS = 2_048
+_UNBOUNDED = 100.0
+"""A variance that stretches an odds ratio's interval from a hundred millionth to a hundred million."""
 _CAVEAT = (
     "The intervals allow for the sampling and for the privacy noise. A category that is too rare to name "
     "privately counts as missing."
@@ -95,26 +95,27 @@ def _terms(place: int, attribute: Attribute) -> list[Term]:
 def fit_logistic(table: PrivateTable, basis: TermBasis, classes: Classes, rho: float) -> LogisticPredictor:
     """Spend `rho` on the correlations, the gradients, and last the curvature at the answer."""
     width, n_logits = len(basis.covariance), 1 if len(classes.counts) == 2 else len(classes.counts)
+    spare = table.left - rho
     moments = Moments(basis.covariance, np.zeros(0), np.zeros((width, 0)))
     descent = Descent(table, basis, classes, moments, np.full(width, INTERVALS.prior**2 / min(n_logits, 2)))
     descent.loss = replace(descent.loss, even=True)
 
-    def design(share: float) -> Design:
+    def design() -> Design:
         """As the noise falls below the sampling error, fewer rows are shortened, until the fit is the plain one."""
-        signal = 2 * share * rho * descent.curvatures.min() / width
+        signal = 2 * INTERVALS.gradients * rho * descent.curvatures.min() / width
         radius = INTERVALS.radius * max(signal / INTERVALS.clear_signal, 1) ** INTERVALS.radius_growth
-        whole = descent.design(width)
-        shortfall = np.median(whole.shortfall(descent.moments))
-        return whole.whitened(max(shortfall, 1 / descent.curvatures.mean()), radius=radius)
+        return descent.design(width).whitened(INTERVALS.level / descent.curvatures.mean(), radius=radius)
 
     for share in INTERVALS.scatters:
-        descent.measure_scatter(table, classes.n_rows, design(share), share * rho)
-    chosen = design(INTERVALS.gradients[1])
-    warm_up, last = zip(INTERVALS.gradients, INTERVALS.steps, INTERVALS.heats, strict=True)
-    descent.run(chosen, warm_up[0] * rho, warm_up[1], memory=0, heat=warm_up[2])
+        descent.measure_scatter(table, classes.n_rows, design(), share * rho)
+    chosen, (first, second) = design(), INTERVALS.warm_ups
+    descent.run(chosen, first * rho, INTERVALS.warm_up_steps, memory=0, heat=INTERVALS.warm_up_heat)
     descent.measure_loss(chosen, INTERVALS.loss * rho)
-    phase = descent.run(chosen, last[0] * rho, last[1], memory=0, heat=last[2])
-    curvature = _curvature(descent, chosen, INTERVALS.curvature * rho)
+    descent.measure_curvature(chosen, INTERVALS.reshaping * rho)
+    chosen = design()
+    descent.run(chosen, second * rho, INTERVALS.warm_up_steps, memory=0, heat=INTERVALS.warm_up_heat)
+    phase = descent.run(chosen, INTERVALS.gradients * rho, INTERVALS.steps, memory=0, heat=INTERVALS.heat)
+    curvature = _curvature(descent, chosen, table.left - spare)
     coordinates, covariance = _posterior(phase, curvature, descent.loss)
 
     # From coordinates, logit by logit, to each class's log odds against the first, in the columns' units.
@@ -122,31 +123,32 @@ def fit_logistic(table: PrivateTable, basis: TermBasis, classes: Classes, rho: f
     restating = np.kron(contrasts, basis.standardising @ chosen.coefficients(np.eye(width)))
     coefficients = (restating @ coordinates).reshape(len(contrasts), width)
     coefficients[:, 0] += contrasts @ descent.loss.offsets
+    # Where the prior alone bounds an interval, its width would rest on a scale that was found through noise.
+    covariance, prior = restating @ covariance @ restating.T, (restating**2).sum(axis=1) * INTERVALS.wider**2
+    covariance += np.diag(
+        np.where(covariance.diagonal() > INTERVALS.uninformed * prior, prior + _UNBOUNDED, 0)
+    )
     caveat = _CAVEAT + _BY_PERSON * (table.guarantee.unit == "person")
-    return LogisticPredictor(basis.terms, coefficients, restating @ covariance @ restating.T, caveat)
+    return LogisticPredictor(basis.terms, coefficients, covariance, caveat)
 
 
 def _curvature(descent: Descent, design: Design, rho: float) -> Floats:
-    """Measure the slope of the summed gradients. What noise alone could have made counts as no curvature at all."""
+    """Measure the slope of the summed gradients. It errs low, which widens the intervals."""
     n_logits, width = len(descent.loss.offsets), len(design.gains)
-    largest = 0.25 if n_logits == 1 else 0.5  # Of a row's matrix of variances, in norm.
-    point = design.coordinates(descent.coefficients) / design.gains[:, None]
-    query = Curvature("curvature", design.vectors, point, partial(_variances, descent.loss.offsets, largest))
+    query = Curvature("curvature", design.vectors, descent.point_for(design), descent.loss.variances)
     answer = descent.table.ask(query, rho)
     blocks = symmetric(answer).reshape(n_logits, n_logits, width, width).swapaxes(1, 2)
     matrix = blocks.reshape(n_logits * width, -1)
     values, vectors = linalg.eigh((matrix + matrix.T) / 2)
-    edge = INTERVALS.edge * noise_edge(answer.deviation, len(matrix))
-    values = np.sqrt((values.clip(0) ** 2 - edge**2).clip(0)) * largest / descent.loss.longest
+    if values[-1] < noise_edge(answer.deviation, len(values)) + answer.deviation:
+        return 0 * matrix
+    # Noise pushes eigenvalues apart by a known force, and undoing that leaves pure noise at about 0.
+    gaps, variance = values[:, None] - values, (answer.deviation / Curvature.OFF_DIAGONAL) ** 2
+    values = values - 2 * variance * (gaps / (gaps**2 + variance)).sum(axis=1)
+    values = (values - INTERVALS.margin * answer.deviation).clip(0)
+    values *= descent.loss.largest_variance / descent.loss.longest
     vectors /= np.tile(design.gains, n_logits)[:, None]
     return vectors * values @ vectors.T
-
-
-def _variances(offsets: Floats, largest: float, scores: Floats, labels: Integers, lengths: Floats) -> Floats:
-    """A shortened row's score moves by its full length, and its gradient by the short one."""
-    chances = probabilities(scores + offsets)[:, -len(offsets) :]
-    matrices = chances[:, :, None] * (np.eye(len(offsets)) - chances[:, None, :])
-    return matrices.reshape(len(scores), len(offsets) ** 2) * lengths[:, None] / largest
 
 
 def _posterior(phase: Phase, curvature: Floats, loss: Loss) -> tuple[Floats, Floats]:

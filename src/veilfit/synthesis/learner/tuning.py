@@ -109,26 +109,33 @@ class Budget:
 
 @dataclass(frozen=True)
 class Intervals:
-    """For `logistic`. The shares of the budget add up to 1."""
+    """For `logistic`. The curvature at the answer gets what these shares of the budget leave."""
 
-    scatters: tuple[float, ...] = (0.02, 0.03)
-    gradients: tuple[float, float] = (0.095, 0.67)
+    scatters: tuple[float, ...] = (0.015, 0.02, 0.02)
+    warm_ups: tuple[float, float] = (0.05, 0.05)
     loss: float = 0.005
-    curvature: float = 0.18
-    steps: tuple[int, int] = (24, 30)
-    heats: tuple[float, float] = (0.3, 0.05)
+    reshaping: float = 0.04
+    gradients: float = 0.59
+    warm_up_steps: int = 16
+    steps: int = 30
+    warm_up_heat: float = 0.3
+    heat: float = 0.05
+    level: float = 0.3
+    """Directions are whitened down to this part of the variance at which the rows outweigh the prior."""
     prior: float = 2.5
     """The standard deviation of a category's effect, or of a number's over twice its own."""
-    wider: float = 10.0
+    wider: float = 3.0
     """How many times as wide the prior behind the intervals is."""
+    uninformed: float = 0.3
+    """A coefficient that keeps more than this part of that prior's variance has no bounds worth giving."""
     least_variance: float = 0.005
     """What a term's variance is taken to be at least, since a domain may miss rare values."""
-    radius: float = 1.1
+    radius: float = 1.35
     clear_signal: float = 10.0
     radius_growth: float = 0.3
     """The radius grows as this power of the sampling variance over the noise's, once that is clear."""
-    edge: float = 1.15
-    """A margin on the largest eigenvalue that noise alone gives."""
+    margin: float = 0.5
+    """The standard deviations of noise that are taken off the measured curvature."""
 
 
 PRIOR, SIZES, SCHEDULE, BUDGET, INTERVALS = Prior(), Sizes(), Schedule(), Budget(), Intervals()
