@@ -1,10 +1,9 @@
 """`compare`: how good its recommendations are, how honest its intervals, and how long it takes.
 
-python benchmarks/compare.py adult|nhanes|shuffled|coverage|scale|demo [RUNS [FIRST]]
+python benchmarks/compare.py adult|nhanes|shuffled|marks|coverage [RUNS [FIRST]]
 """
 
 import json
-import os
 import sys
 import tempfile
 import warnings
@@ -12,13 +11,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import adult, baseline_python, data_path, measured
+from harness import adult, data_path, measured
 from scipy import special
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
 import veilfit
+from veilfit.study.bench import Holdout, train_on_rows
+from veilfit.study.effects import EffectCheck
+from veilfit.study.real_rows import RealRows, Side
+from veilfit.study.risks import check_risks
 from veilfit.study.usefulness import Run, Utility
+from veilfit.tables.reading import training_rows
+from veilfit.tables.schema import Schema
+from veilfit.tables.source import open_source
 
 VEILFIT = [sys.executable, "-m", "veilfit"]
 LIGHTGBM = (
@@ -47,7 +53,6 @@ def timed_compare(table: Path, peer: list[str | Path], peer_name: str) -> dict:
     """Print the cost of the whole command beside a peer's, and return its report."""
     folder = table.with_suffix("")
     ours = measured([*VEILFIT, "compare", table, "--label", "income", "--seed", "0", "-o", folder])
-    os.environ.pop("PYTHONPATH", None)  # It could put this veilfit in the peer's place.
     theirs = measured(peer)
     header("", "seconds", "peak MB of the largest process")
     row("`compare`", *(f"{figure:.0f}" for figure in ours))
@@ -73,8 +78,7 @@ def figures(entry: dict) -> list[object]:
 
 def on_adult(folder: Path) -> None:
     adult()[0].to_csv(table := folder / "adult.csv", index=False)
-    peer = [baseline_python(), "-m", "veilfit", "compare", table, "--label", "income", "--seed", "0"]
-    report = timed_compare(table, [*peer, "-o", folder / "peer"], "df52c56")
+    report = timed_compare(table, [sys.executable, "-c", LIGHTGBM, table], "one LightGBM fit")
     header("release", "AUC", "95% interval", "runs", "accuracy", "attributes", "label", "membership")
     row("original rows", *figures(report["baseline"]), "", "", "")
     for entry in report["methods"]:
@@ -83,6 +87,8 @@ def on_adult(folder: Path) -> None:
             *figures(entry),
             *entry["verdicts"].values(),
         )
+    model = report["private_model"]
+    row(f"a model alone, epsilon {model['epsilon']:g}", *figures(model), "", "", "")
 
 
 def recommendation(table: pd.DataFrame, seed: int) -> dict | None:
@@ -148,29 +154,40 @@ def coverage(_: Path) -> None:
         row(auc, cases, each, n_runs, *cells)
 
 
-def scale(folder: Path) -> None:
-    """Resample Adult to two million rows, with fresh weights so that the rows do not repeat."""
-    rng, n_rows = np.random.default_rng(0), 2_000_000
-    train, table = adult()[0], folder / f"{n_rows}.csv"
-    for part in range(20):
-        rows = train.sample(n_rows // 20, replace=True, random_state=part)
-        rows["fnlwgt"] += rng.integers(0, 10_000, len(rows))
-        rows.to_csv(table, index=False, header=part == 0, mode="a")
-    timed_compare(table, [sys.executable, "-c", LIGHTGBM, table], "one LightGBM fit")
-
-
-def demo(folder: Path) -> None:
-    os.environ["NUMBA_CACHE_DIR"] = str(folder / "cache")
-    header("`veilfit demo`", "seconds", "peak MB")
-    for name in ("first run", "later runs"):
-        row(name, *(f"{figure:.0f}" for figure in measured([*VEILFIT, "demo", "-o", folder / name])))
+def marks(_: Path) -> None:
+    """Check a second real sample as if it were a release, for which any mark is a false alarm."""
+    header("table", "rows on each side", "odds ratios", "an effect is marked", "a risk is marked")
+    tables = {
+        name: pd.read_csv(data_path(f"clinical/{name}.csv.gz")) for name in ("nafld", "nhanes", "visits")
+    }
+    for name, table in (tables | {"adult": adult()[0][:15_000]}).items():
+        dataset = training_rows(open_source(table, person="id" if "id" in table else None), table.columns[-1])
+        rows, persons, effects, risks = dataset.collect(), dataset.people(), [], []
+        for seed in runs(100):
+            lots = np.random.default_rng(seed).integers(5, size=persons.max() + 1)[persons] // 2
+            members, second, control = (
+                Side.of(rows[lots == lot].reset_index(drop=True), persons[lots == lot], None)
+                for lot in range(3)
+            )
+            real = RealRows(Schema((*dataset.schema, dataset.target)), members, control, None)
+            found = EffectCheck(real).effects(second.rows)
+            effects.append(any(effect.misstated for effect in found))
+            if seed % 4 == 0:  # Training takes most of the time.
+                model = train_on_rows(dataset.schema, dataset.target, second.rows, seed)
+                score = Holdout(dataset.schema, dataset.target, rows, persons).scorer(model, None, None)
+                risks.append(bool(check_risks(real, score, len(second.rows)).misstated))
+        row(
+            name,
+            f"{round(0.4 * len(rows), -2):,.0f}",
+            len(found),
+            *(f"{sum(m)} of {len(m)}" for m in (effects, risks)),
+        )
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = {
-        part.__name__.removeprefix("on_"): part
-        for part in (on_adult, nhanes, shuffled, coverage, scale, demo)
+        part.__name__.removeprefix("on_"): part for part in (on_adult, nhanes, shuffled, marks, coverage)
     }
     with tempfile.TemporaryDirectory() as scratch:
         parts[sys.argv[1] if sys.argv[1:] else "adult"](Path(scratch))

@@ -70,3 +70,22 @@ def test_values_of_one_person_are_found_in_the_file():
         str(audited(replace(model, schema=schema), *tables)).split()
     )
     assert "only one member" not in " ".join(str(audited(model, *tables)).split())
+
+
+def test_a_private_models_claim_is_only_ever_a_claim(tmp_path):
+    original, control = people(1500, 5), people(1500, 6)
+    private = train(original, label="ill", epsilon=0.5)
+    private.save(tmp_path / "private")
+    report = audited(tmp_path / "private", original, control)
+    entry = report.to_dict()["methods"][0]
+    assert (entry["guarantee"], entry["options"]["epsilon"]) == ("differential privacy", 0.5)
+    assert len(entry["attacks"]) > 5
+    assert "is a claim in the model's file" in " ".join(entry["notes"])
+    assert "exposed" not in entry["verdicts"].values()
+
+    leaky = train(ORIGINAL, label="ill", classifier="svm", seed=0)
+    forged = replace(leaky, claim=private.claim, guarantee=private.guarantee, statement=private.statement)
+    forged.save(tmp_path / "forged")
+    entry = found(tmp_path / "forged")
+    assert set(entry["verdicts"].values()) == {"exposed"}
+    assert "The model gives away more than its stated guarantee" in " ".join(entry["notes"])

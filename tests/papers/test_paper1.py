@@ -49,6 +49,8 @@ def test_a_quick_run_writes_results_tables_and_figures(data_dir, tmp_path, exper
         results, dataset=experiment, method=method.replace("pca", "private_pca"), metric="accuracy"
     )
     assert any("pca --epsilon 1 |" in row and f"| {private} |" in row for row in page.splitlines())
+    alone = find(results, dataset=experiment, method="private_model", metric="accuracy")
+    assert any("train --epsilon 1 |" in row and f"| {alone} |" in row for row in page.splitlines())
     assert page.count(".png)") == sum(f"({image.name})" in page for image in tmp_path.glob("*.png")) > 0
     if experiment == "kdd99":
         assert find(results, dataset="kdd99", method="wavelet", metric="recall_u2r").paper == 45

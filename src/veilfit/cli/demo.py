@@ -57,7 +57,16 @@ def run_demo(app: typer.Typer, folder: Path | None, force: bool) -> None:
         run(
             "The noise is never seeded, so these figures vary.", "evaluate", model, new_patients, "--key", key
         )
-    say(f"\nNow open {folder / 'report' / 'report.html'}")
+
+    model, card = folder / "private-model.veilfit", folder / "private-model.html"
+    run(
+        "Often the recipient needs only a model. This one has the guarantee itself, and no rows leave.",
+        *("train", patients, "--label", "diagnosis", "--schema", schema, "--epsilon", "1"),
+        output=model,
+    )
+    run("It needs no key.", "evaluate", model, new_patients)
+    run("Its card is made from the model alone, so it may go with it.", "explain", model, output=card)
+    say(f"\nNow open {folder / 'report' / 'report.html'} and {card}")
 
 
 def write_inputs(folder: Path, force: bool = False) -> tuple[Path, Path, Path]:

@@ -60,4 +60,4 @@ class RatioAxis:
 
     @staticmethod
     def name(tick: float) -> str:
-        return f"{tick:.2g}" if tick < 10 else f"{tick:.0f}"
+        return f"{tick:.2g}" if tick < 1 else f"{tick:g}"

@@ -11,7 +11,7 @@ import pandas as pd
 from veilfit import CorrelationPCA, progress
 from veilfit.papers.datasets import load_adult
 from veilfit.papers.results import Result, figure, find, markdown_table, write_page
-from veilfit.papers.scoring import PRIVATE_PCA, Draw, Metrics, summarise
+from veilfit.papers.scoring import PRIVATE_MODEL, PRIVATE_PCA, Draw, Metrics, summarise
 
 CLASSIFIERS = {"c45": "C4.5", "svm": "SVM", "bp": "Network"}
 THRESHOLD = 0.85
@@ -74,6 +74,8 @@ def run(folder: Path, *, data: Path | None, quick: bool, seed: int) -> list[Resu
             accuracies = [metrics["accuracy"] for metrics in scores[name, threshold][: plan.sweep_draws]]
             method = f"{name}_raw" if threshold is None else f"{name}_pca"
             results.append(Result.of("adult", "adult", method, _sweep_metric(threshold), accuracies))
+    alone = [draw.score_private(None) for draw in progress.track(draws, "Adult, a private model")]
+    results += summarise("adult", "adult", "private_model", alone)
     for method, recover in (("guess", guessed), ("pca", recovered)):
         results += summarise("adult", "adult", method, (recover(draw.training) for draw in draws))
     _write_tables(results, plan, folder / "adult.md")
@@ -142,6 +144,8 @@ def _write_tables(results: Sequence[Result], plan: Plan, path: Path) -> None:
         for name, title in CLASSIFIERS.items()
         for form, shown in _FORMS.items()
     ]
+    alone = [find(results, method="private_model", metric=metric) for metric in (*_RATES, "accuracy")]
+    rates.append(["Private model", PRIVATE_MODEL, *alone, ""])
     sweep = [
         [title, *(f"{result.value:.1f}" for result in _sweep(results, name, plan.thresholds))]
         for name, title in CLASSIFIERS.items()
@@ -155,7 +159,8 @@ def _write_tables(results: Sequence[Result], plan: Plan, path: Path) -> None:
         "# Adult: raw against CPPPCA",
         f"Percentages, as mean ± standard deviation. Draws: {plan.draws}, each of {plan.training_rows:,} "
         f"training and {plan.test_rows:,} test rows. Threshold: {THRESHOLD}. The paper prints no values. "
-        f"{PRIVATE_PCA} is not the paper's: it is differentially private, and no seed fixes its noise.",
+        f"{PRIVATE_PCA} and {PRIVATE_MODEL} are not the paper's: they are differentially private, and no seed "
+        "fixes their noise.",
         markdown_table(["Classifier", "Data", *_RATES.values(), "Accuracy", "Change in accuracy"], rates),
         "![Precision and recall](adult_rates.png)",
         f"## Accuracy against the threshold\n\nDraws: {plan.sweep_draws}.",

@@ -12,7 +12,7 @@ from sklearn.preprocessing import MinMaxScaler
 from veilfit import progress
 from veilfit.papers.datasets import load_kdd99
 from veilfit.papers.results import Result, figure, find, markdown_table, write_page
-from veilfit.papers.scoring import PRIVATE_PCA, Draw, Metrics, summarise
+from veilfit.papers.scoring import PRIVATE_MODEL, PRIVATE_PCA, Draw, Metrics, summarise
 
 Sizes = Mapping[str, tuple[int, int]]
 
@@ -37,6 +37,7 @@ TABLE_4 = {
 METHODS = {
     "pca": "CPPPCA",
     "private_pca": PRIVATE_PCA,
+    "private_model": PRIVATE_MODEL,
     "wavelet": "WT",
     "noise": "ASN",
     "noise_standardized": "ASN, standardised",
@@ -103,8 +104,8 @@ def _numbered(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _score(draw: Draw, method: str) -> Metrics:
-    if method == "private_pca":
-        return draw.score_private("svm")
+    if method.startswith("private"):
+        return draw.score_private("svm" if method == "private_pca" else None)
     if method == "noise":
         attributes = draw.training.drop(columns="label")
         noisy = attributes + np.random.default_rng(draw.seed).standard_normal(attributes.shape)
@@ -138,8 +139,8 @@ def _write_tables(results: Sequence[Result], sizes: Sizes, n_draws: int, path: P
         "# KDD Cup 99: CPPPCA, WT and ASN",
         f"Precision (P) and recall (R) in percent, as mean ± standard deviation. "
         f"Draws: {n_draws}, and for ASN {min(n_draws, _NOISY_DRAWS)}. "
-        f"{PRIVATE_PCA} is not the paper's: it is differentially private in the scaled rows, and no seed "
-        "fixes its noise.",
+        f"{PRIVATE_PCA} and {PRIVATE_MODEL} are not the paper's: they are differentially private in the scaled "
+        "rows, and no seed fixes their noise.",
         "## Table 3: rows in each draw",
         markdown_table(["Class", "Training", "Test"], [[name, *counts] for name, counts in sizes.items()]),
         *blocks,
@@ -164,5 +165,5 @@ def _draw_rates(results: Sequence[Result], path: Path) -> None:
             places, [f"{t}\n{rate}" for t in _ATTACKS.values() for rate in ("precision", "recall")]
         )
         drawing.legend(
-            *panels[-1].get_legend_handles_labels(), loc="outside lower center", ncols=len(METHODS)
+            *panels[-1].get_legend_handles_labels(), loc="outside lower center", ncols=(len(METHODS) + 1) // 2
         )
