@@ -135,6 +135,7 @@ def test_the_command_prints_odds_ratios_and_writes_the_card(table, tmp_path, mon
         return CliRunner().invoke(app, ["explain", "m", *words])
 
     assert re.search(r"\d\.\d\d +\d\.\d\d to \d\.\d\d  ward: west against north", run().stdout)
+    assert "age: per 10" in run().stdout
     found = json.loads(run("--json", "-o", "card.html").stdout)
     assert set(found["odds_ratios"][0]) == {"column", "level", "reference", "odds_ratio", "interval"}
     assert Path("card.html").read_text(encoding="utf-8").startswith("<!doctype html>")

@@ -1,14 +1,12 @@
 """An explanation as one page: the model's card."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from veilfit.models.explaining.explanation import Explanation, Point
-from veilfit.models.odds import OddsRatio, ratio, readable_step
 from veilfit.pages.charts import RatioAxis
 from veilfit.pages.rendering import environment
 
@@ -20,8 +18,6 @@ _LEAST_REACH = 2.0
 """A picture's axis reaches this ratio at least, so that a small effect looks small."""
 _CLEAR = 25.0
 """The room that a value's name needs under a curve, in hundredths of its width."""
-_UNDETERMINED = 1e12
-"""An interval whose ends differ by this factor says nothing, so the axis need not reach its ratio."""
 
 
 @dataclass(frozen=True)
@@ -36,23 +32,9 @@ class _Picture:
     axis: RatioAxis
 
 
-@dataclass(frozen=True)
-class _Row:
-    """A line of the forest plot."""
-
-    column: str
-    term: str
-    ratio: float
-    interval: tuple[float, float] | None
-
-    @property
-    def is_determined(self) -> bool:
-        return self.interval is None or self.interval[1] / _UNDETERMINED < self.interval[0]
-
-
 def to_card(explanation: Explanation) -> str:
     pictures = {name: _picture(points) for name, points in islice(explanation.effects.items(), _DRAWN)}
-    rows = [row for each in explanation.odds_ratios or () for row in _rows(each, explanation)]
+    rows = list(explanation.lines())
     reach = [
         end for row in rows if row.is_determined for end in (row.ratio, *np.clip(row.interval or (), 0.1, 10))
     ]
@@ -90,16 +72,3 @@ def _picture(points: Sequence[Point]) -> _Picture:
     drawn = [point for _, point in curve] or levels
     axis = RatioAxis.around([1 / _LEAST_REACH, _LEAST_REACH, *(point.odds_ratio for point in drawn)])
     return _Picture(curve, named, levels, len(points) - len(levels), axis)
-
-
-def _rows(found: OddsRatio, explanation: Explanation) -> Iterator[_Row]:
-    """A number's ratio for one unit may be too near 1 or too far from it to read, so add that of a round step."""
-    if found.level is not None:
-        yield _Row(found.column, f"{found.level} against {found.reference}", found.odds_ratio, found.interval)
-        return
-    yield _Row(found.column, "per unit", found.odds_ratio, found.interval)
-    numbers = [p.number for p in explanation.effects.get(found.column, ()) if p.number is not None]
-    if len(numbers) > 1 and (step := readable_step(numbers[-1] - numbers[0])) > 1:
-        low, high = (ratio(step * math.log(end)) for end in found.interval or (1, 1))
-        stepped = ratio(step * math.log(found.odds_ratio))
-        yield _Row(found.column, f"per {step:,.0f}", stepped, found.interval and (low, high))

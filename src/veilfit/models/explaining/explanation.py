@@ -1,15 +1,18 @@
 """What `explain` returns."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from veilfit.models.odds import OddsRatio
+from veilfit.models.odds import OddsRatio, ratio, readable_step
 from veilfit.pages.charts import interval_text, ratio_text
 from veilfit.storage.atomic import PathName
 from veilfit.storage.outputs import Output, write_text
 
 _PRINTED_COLUMNS = 20
+_UNDETERMINED = 1e12
+"""An interval whose ends differ by this factor says nothing."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,20 @@ class Point:
     """Of the training rows."""
     odds_ratio: float
     """The odds of the class at this value, over their geometric mean across the column's values."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """An odds ratio as it is printed and drawn."""
+
+    column: str
+    term: str
+    ratio: float
+    interval: tuple[float, float] | None
+
+    @property
+    def is_determined(self) -> bool:
+        return self.interval is None or self.interval[1] / _UNDETERMINED < self.interval[0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +72,19 @@ class Explanation:
     """The model's card: its privacy, its training and its outcome, as sentences under their headings."""
     columns: Mapping[str, str]
     """What each column must hold."""
+
+    def lines(self) -> Iterator[Line]:
+        """Yield the odds ratios. A number's for one unit may be hard to read, so that of a round step follows it."""
+        for each in self.odds_ratios or ():
+            term = "per unit" if each.level is None else f"{each.level} against {each.reference}"
+            yield Line(each.column, term, each.odds_ratio, each.interval)
+            numbers = [p.number for p in self.effects.get(each.column, ()) if p.number is not None]
+            step = readable_step(numbers[-1] - numbers[0]) if each.level is None and numbers else 1
+            if step != 1 and all(1e-250 < end < 1e250 for end in each.interval or [each.odds_ratio]):
+                stepped, *ends = (
+                    ratio(step * math.log(r)) for r in (each.odds_ratio, *(each.interval or ()))
+                )
+                yield Line(each.column, f"per {step:,.10g}", stepped, (ends[0], ends[1]) if ends else None)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``veilfit explain --json`` prints."""
@@ -103,12 +133,10 @@ class Explanation:
         if self.odds_ratios is not None:
             lines += ["", f'The odds of "{self.positive}" against "{self.against}":']
             lines.append(f"odds ratio  {'95% interval':>22}  term")
-            for each in self.odds_ratios:
+            for each in self.lines():
                 interval = interval_text(each.interval) if each.interval else "none"
-                term = "per unit" if each.level is None else f"{each.level} against {each.reference}"
-                lines.append(
-                    f"{ratio_text(each.odds_ratio, each.interval):>10}  {interval:>22}  {each.column}: {term}"
-                )
+                shown = ratio_text(each.ratio, each.interval)
+                lines.append(f"{shown:>10}  {interval:>22}  {each.column}: {each.term}")
             lines.append(self.caveat)
         # A name must not start a line of its own.
         return "\n".join(" ".join(line.splitlines()) for line in [*lines, "", self.facts["Privacy"]])
