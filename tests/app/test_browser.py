@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from hashlib import sha256
 
 import numpy as np
 import pandas as pd
@@ -152,6 +153,29 @@ def step(page, name):
     page.get_by_role("navigation", name="Steps").get_by_role("link", name=name).click()
 
 
+def test_comparing_shows_progress_can_be_cancelled_and_leads_to_its_release(opened, owner):
+    page = opened
+    step(page, "Compare")
+    page.get_by_role("button", name="Compare the methods").click()
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    page.reload()
+    expect(page.get_by_role("button", name="Compare the methods")).to_be_disabled()
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_role("alert")).to_contain_text("Cancelled")
+    assert not (owner.root / "stays.csv.work/report").exists()
+
+    page.get_by_text("Methods and sensitive columns").click()
+    for control in page.locator("[name=method]:not([value=labels]), [name=hide]:not([value=label])").all():
+        control.uncheck()
+    page.get_by_label("Largest ε").fill("1")
+    page.get_by_label("Largest ε").blur()
+    expect(page.locator(".command code")).to_contain_text("--hide label --method labels --max-epsilon 1")
+    page.get_by_role("button", name="Compare the methods").click()
+    expect(page.frame_locator("iframe").locator(".origin").first).to_contain_text("veilfit compare")
+    expect(page.locator("iframe")).not_to_have_attribute("height", "760")
+    assert veilfit.budget(owner.root / "stays.budget").releases == ()
+
+
 def test_refusals_stand_beside_their_controls_and_a_double_click_spends_once(opened, owner):
     page = opened
     train = owner.root / "stays.csv.work/train.csv"
@@ -180,6 +204,23 @@ def test_refusals_stand_beside_their_controls_and_a_double_click_spends_once(ope
     page.get_by_role("button", name="Train a model").click()
     arrive(page, "model-1.veilfit")
 
+    step(page, "Budget")
+    page.get_by_text("Use another budget").click()
+    page.get_by_role("button", name="Start the budget").click()
+    expect(page.get_by_text("release-1 is not counted here")).to_be_visible()
+    step(page, "Release")
+    page.get_by_text("Make another").click()
+    page.get_by_role("link", name="Private model").click()
+    page.get_by_label("Privacy loss").fill("3")
+    page.get_by_role("button", name="Train the private model").click()
+    arrive(page, "Private model: model-2.veilfit")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the model").click()
+    assert "one person's rows" in veilfit.load(download.value.path()).statement
+    page.get_by_role("link", name="Record to sign").click()
+    expect(page.locator(".record")).to_contain_text("stays-1.budget had spent ε = 3")
+    expect(page.locator(".record")).to_contain_text(sha256(download.value.path().read_bytes()).hexdigest())
+
     address = page.url
     page.context.clear_cookies()
     assert page.goto(address).status == 403
@@ -205,8 +246,9 @@ def test_a_workbook_of_300_columns(page, start_app, tmp_path):
     expect(page.locator("#roles tbody tr")).to_have_count(299)
     type_in(page, "Find a column", "question 298")
     expect(page.locator("#roles tbody tr:visible")).to_have_count(1)
-    type_in(page, "What to do with answer to question 298", "Leave")
+    press(page, "Leave out all shown")
     expect(page.get_by_role("button", name="Save and continue")).to_be_in_viewport()
     page.get_by_role("button", name="Save and continue").click()
     expect(page.locator(".field:has(#label)").get_by_role("alert")).to_be_visible()
     expect(page.get_by_label("What to do with answer to question 298")).to_have_value("out")
+    expect(page.get_by_label("What to do with answer to question 297")).to_have_value("use")

@@ -19,8 +19,9 @@ import veilfit
 from tests.app.conftest import TABLE, Owner
 from veilfit.app.folder import plain_name
 from veilfit.app.steps.facts import _as_form
-from veilfit.app.wording import with_controls
+from veilfit.app.wording import LABELS, OFFERS, with_controls
 from veilfit.app.work import column_key as key
+from veilfit.releases.registry import METHODS
 from veilfit.tables.draft.text import schema_text
 from veilfit.tables.schema_file import read_schema
 
@@ -100,6 +101,24 @@ def test_the_record_and_the_download_match_and_hold_no_more(owner, cli):
     with (owner.root / f"{TABLE}.work/release-1/data.csv").open("a") as file:
         file.write("\n")
     assert "has been changed" in words(owner.get("made/release-1/download"))
+
+
+def test_every_method_has_a_form_whose_command_the_command_line_takes(owner):
+    import typer
+
+    from veilfit.cli.main import app
+
+    assert set(OFFERS) == {*METHODS, "model"}
+    assert {option.name for entry in METHODS.values() for option in entry.options} - {"hierarchy"} <= set(
+        LABELS
+    )
+    commands = typer.main.get_command(app).commands
+    for page in ("columns", "facts", "budget", "compare", *(f"release?method={name}" for name in OFFERS)):
+        shown = re.findall("<code>(veilfit .*?)</code>", owner.get(page).text)
+        assert shown
+        for command in shown:
+            _, verb, *rest = shlex.split(html.unescape(command))
+            commands[verb].make_context(verb, rest)
 
 
 @pytest.mark.parametrize(
@@ -185,6 +204,15 @@ def test_a_codebook_states_facts_and_identifiers_that_survive_the_form(owner):
     for name in ("age", "sex", "ward", "days"):
         owner.post(f"facts/{key(name)}", _as_form(owner.work, before[name]))
     assert read_schema({"columns": stated(owner)}) == read_schema({"columns": before})
+
+
+def test_an_outcome_of_numbers_leads_to_its_cuts(owner):
+    owner.work.choosing(label="systolic").save()
+    refused = owner.run("release?method=synthetic", "release", epsilon="3")
+    assert f'facts/{key("systolic")}">State facts of' in refused.text
+    assert charges(owner) == []
+    owner.post(f"facts/{key('systolic')}", {"type": "integer", "cuts": "140"})
+    assert 'role="alert"' not in owner.get("release?method=synthetic").text
 
 
 def test_a_table_is_never_replaced_by_an_upload(owner):

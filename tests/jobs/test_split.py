@@ -41,7 +41,7 @@ def test_everyone_is_as_likely_to_be_set_aside():
 def test_people_stay_whole_and_a_rare_class_in_proportion(cli):
     rng = np.random.default_rng(0)
     ids = rng.permutation(np.repeat(np.arange(400), rng.integers(1, 6, 400)))
-    spelled = [f"p{n}" if place % 2 else f"P{n} " for place, n in enumerate(ids)]
+    spelled = [f"p{n}" if place % 2 else f"P-{n:04} " for place, n in enumerate(ids)]
     table = pd.DataFrame({"who": spelled, "row": range(len(ids)), "ill": rng.random(len(ids)) < 0.05})
     table.to_csv("t.csv", index=False)
     said = cli("split", "t.csv", "-o", "out", "--label", "ill", "--person", "who", "--seed", 1).stdout
@@ -141,6 +141,13 @@ def test_refusals_write_nothing(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         veilfit.split({"site": ["a"] * 4, "y": list("abab")}, tmp_path / "out", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_rows_with_no_id_stay_together(tmp_path):
+    with pytest.warns(VeilfitWarning, match="empty in 9 rows"):
+        made = veilfit.split({"who": [None] * 9 + list("abcdefg"), "x": range(16)}, tmp_path, person="who")
+    assert made.people == (6, 2)
+    assert sorted(pd.read_csv(side)["who"].isna().sum() for side in (made.train, made.test)) == [0, 9]
 
 
 def test_the_table_itself_is_never_replaced(tmp_path, people):

@@ -155,7 +155,7 @@ class Job:
         started = self.folder.read(f"{self.name}/process.json").get("started", time.time())
         minutes, seconds = divmod(int(time.time() - started), 60)
         found = self.folder.read(f"{self.name}/progress.json")
-        return {"task": "Starting", "share": None, **found, "clock": f"{minutes}:{seconds:02}"}
+        return {"task": "", "share": None, **found, "clock": f"{minutes}:{seconds:02}"}
 
     @property
     def spends(self) -> bool:

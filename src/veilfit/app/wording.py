@@ -125,6 +125,11 @@ def options_named(message: str) -> list[str]:
     return [found[3].replace("-", "_") for found in _PIECE.finditer(message) if found[3]]
 
 
+def quoted(message: str) -> list[str]:
+    """List what a message quotes, once each."""
+    return list(dict.fromkeys(found[1] for found in _PIECE.finditer(message) if found[1] is not None))
+
+
 def with_controls(message: str, base: str, columns: Collection[str], fields: Collection[str] = ()) -> Markup:
     """Put a link to its control in place of each flag. `base` is the table's address, and `fields` are on this page.
 
@@ -156,6 +161,23 @@ def with_controls(message: str, base: str, columns: Collection[str], fields: Col
     return Markup().join([*pieces, message[end:]])
 
 
+def without_flags(report: str) -> str:
+    """Name the app's controls in a report's advice, where it marks a flag. Its commands stay as they are."""
+    flags = r'<span class="whole">--([a-z]+)</span>(?!-)'
+    return re.sub(
+        flags, lambda found: f"<b>{LABELS[found[1]]}</b>" if found[1] in LABELS else found[0], report
+    )
+
+
+def hint(help: str) -> str:
+    """Turn an option's help, which ends with its default in brackets, into a field's.
+
+    >>> hint("The fewest rows in a group (32).")
+    'The fewest rows in a group. Default: 32.'
+    """
+    return re.sub(r" \(([^()]*)\)\.$", r". Default: \1.", help)
+
+
 def in_words(keys: Keys, most: int = 8) -> str:
     """Describe a column's section of a schema, with up to `most` of its categories.
 
@@ -166,7 +188,8 @@ def in_words(keys: Keys, most: int = 8) -> str:
     def few(values: Any, joint: str = ", ") -> str:
         values = values if isinstance(values, list) else [values]
         rest = f" and {len(values) - most:,} more" if len(values) > most else ""
-        return joint.join(map(typed_as_text, values[:most])) + rest
+        texts = list(map(typed_as_text, values[:most]))
+        return joint.join(f"“{text}”" if joint in text else text for text in texts) + rest
 
     def conditions(rule: Mapping[str, Any]) -> str:
         return " and ".join(f"{name} is {few(values, ' or ')}" for name, values in rule.items())

@@ -19,9 +19,11 @@ from veilfit.app.folder import Folder
 from veilfit.app.running import Job
 from veilfit.errors import InputError, VeilfitWarning
 
-_NICENESS = 10
+_NICENESS = 3
 """Pages then answer promptly while a job has every core."""
 _REPORT_SECONDS = 0.4
+_MOST_STEPS = 99
+"""A longer task counts rows, and shows only its bar."""
 
 
 class _Progress:
@@ -48,9 +50,11 @@ class _Progress:
         written = None
         while True:
             time.sleep(_REPORT_SECONDS)
-            tasks = [*self._tasks, ["Working", None, 0]]
+            tasks = [*self._tasks, [self._job.request.title, None, 0]]
             description, total, done = next((task for task in tasks if task[1]), tasks[0])
-            now = {"task": description, "share": min(done / total, 1) if total else None}
+            words = [] if description == self._job.request.title else [description]
+            words += [f"step {min(done + 1, total)} of {total}"] if 1 < (total or 0) <= _MOST_STEPS else []
+            now = {"task": ", ".join(words), "share": min(done / total, 1) if done and total else None}
             if now != written:
                 with suppress(OSError):
                     self._job.folder.write(f"{self._job.name}/progress.json", written := now)

@@ -8,18 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from veilfit import progress
 from veilfit.errors import InputError, check_seed, counted, listing, warn
 from veilfit.storage.atomic import PathName
 from veilfit.storage.outputs import Output, check, writing
-from veilfit.tables.dataset import Dataset
 from veilfit.tables.formats.copying import copying, has_line_break, is_parquet, untyped_batches
 from veilfit.tables.formats.writing import check_format
 from veilfit.tables.identifiers.gate import warn_of_repeated_ids
+from veilfit.tables.people import person_ids
 from veilfit.tables.reading import infer
-from veilfit.tables.schema import Declared, Schema
+from veilfit.tables.schema import Declared
 from veilfit.tables.schema_file import SchemaLike
 from veilfit.tables.source import Source, open_labelled
 from veilfit.tables.spelling import find_name
@@ -125,13 +127,18 @@ def split(
     check(*files)
     warn_of_repeated_ids(source)
 
-    people, classes = _people_and_classes(source, label)
+    if not len(people := _people(source)):
+        raise InputError(f"{source.origin} has no rows.")
+    classes = np.zeros_like(people) if label is None else _classes(source, label)
     if not people.any():
         held = "one row" if source.person is None else f'one value in --person "{source.person}"'
         raise InputError(f"{source.origin} has only {held}, so no one can be set aside.")
     chosen = set_aside(people, classes, float(test), np.random.default_rng(seed))
     aside = chosen[people]
-    if label is not None and np.setxor1d(classes[aside], classes[~aside]).max(initial=-1) >= 0:
+    if (
+        label is not None
+        and np.setxor1d(pd.unique(classes[aside]), pd.unique(classes[~aside])).max(initial=-1) >= 0
+    ):
         warn(f'A class of "{label}" has so few people that it is in only one of the two files.')
     with writing(*files) as drafts:
         _copy(source, names, format, drafts, aside)
@@ -143,13 +150,23 @@ def split(
     )
 
 
-def _people_and_classes(source: Source, label: str | None) -> tuple[Integers, Integers]:
-    """Number each row's person and class. No label is the class -1. Other columns are not typed, so none is refused."""
-    if label is None:
-        n_rows = sum(len(cells.lines) for part in source.parts for cells in part.batches())
-        if not n_rows:
-            raise InputError(f"{source.origin} has no rows.")
-        return Dataset(source, Schema(()), None, n_rows).people(), np.zeros(n_rows, np.int64)
+def _people(source: Source) -> Integers:
+    """Number each row's person from 0. The spellings of an id are one person, and so are the rows with none."""
+    name = source.person
+    if name is None:
+        return np.arange(sum(source.runner(lambda cells: len(cells.lines), source.parts)))
+    missing = source.declared.get(name, Declared()).missing
+    batches = source.threaded().runner(lambda cells: person_ids(cells.column(name), missing), source.parts)
+    ids = pa.chunked_array(progress.track(batches, "Finding the people"), pa.string())
+    if ids.null_count:
+        warn(
+            f'Column "{name}" is empty in {counted(ids.null_count, "row")}. Such rows stay together, as one person.'
+        )
+    return pd.factorize(pd.arrays.ArrowExtensionArray(ids), use_na_sentinel=False)[0].astype(np.int64)
+
+
+def _classes(source: Source, label: str) -> Integers:
+    """Number each row's class, with -1 for no label. Other columns are not typed, so none is refused."""
     known = replace(source.declared.get(label, Declared()), at_least=None, only_if=())
     dataset = infer(replace(source, names=[label], declared={label: known}), lenient=True)
     column = dataset.schema[label]
@@ -161,7 +178,7 @@ def _people_and_classes(source: Source, label: str | None) -> tuple[Integers, In
         values = np.digitize(values, known.cuts)
     classes = np.full(len(values), -1)
     classes[present] = np.unique(values[present], return_inverse=True)[1]
-    return dataset.people(), classes
+    return classes
 
 
 def set_aside(

@@ -113,6 +113,13 @@ document.addEventListener("submit", (event) => {
 
 document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-print]")) print();
+  if (target.dataset.to) {
+    // A column that looks like an identifier has no plain "use", so it is only ever let in by itself.
+    const { from, to } = target.dataset;
+    for (const role of all("#roles tr:not([hidden]) select")) {
+      if (role.value === from && role.querySelector(`[value=${to}]`)) role.value = to;
+    }
+  }
 });
 
 all("[data-job]").forEach(watch);

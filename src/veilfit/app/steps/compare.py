@@ -37,7 +37,7 @@ def _compare(work: Work, form: Form) -> Command:
         sensitive=form.columns("sensitive", work),
         positive=form.text("positive"),
         max_epsilon=form.number("max_epsilon"),
-        budget=work.choices.budget,
+        budget=work.choices.budget if form.text("affordable") else None,
         output=work.file("report"),
         force=work.folder.has(work.file("report")),
     )
@@ -62,7 +62,7 @@ def _classes(work: Work) -> list[Any]:
 
 @table_page("compare")
 def compare(work: Work) -> str:
-    form = COMPARE.form(work, {"hide": list(_SECRETS), "method": _RECOMMENDABLE})
+    form = COMPARE.form(work, {"hide": list(_SECRETS), "method": _RECOMMENDABLE, "affordable": "true"})
     done = work.done("compare") if work.folder.has(work.file("report/report.html")) else None
     return render(
         "compare.html",

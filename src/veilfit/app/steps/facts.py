@@ -59,6 +59,8 @@ def suggestions(work: Work, name: str) -> dict[str, Keys]:
     """Return what the rows suggest for a column and the owner has not stated: its values, and each rule."""
     facts, stated = work.columns[name], work.schema.get(name, {})
     values = facts.notation | facts.values
+    if "missing" in stated:
+        values.pop("bounds", None)  # They take in the codes.
     if name == work.choices.label and facts.codes:
         values = {"type": "category", "categories": facts.codes}
     agrees = stated.get("type", values.get("type")) == values.get("type")

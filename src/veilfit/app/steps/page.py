@@ -32,6 +32,7 @@ def _templates() -> jinja2.Environment:
         "key": column_key,
         "choices": lambda names: [(column_key(name), name) for name in names],
         "twice": lambda values: [(value, value) for value in values],
+        "hint": wording.hint,
         "in_words": wording.in_words,
         "plain": wording.typed_as_text,
         "short": wording.rounded_up,
@@ -39,6 +40,7 @@ def _templates() -> jinja2.Environment:
     }
     templates.globals.update(
         best_guess=best_guess,
+        quoted=wording.quoted,
         LABELS=wording.LABELS,
         KINDS=wording.KINDS,
         OFFERS=wording.OFFERS,
@@ -107,7 +109,9 @@ def report_page(work: Work, name: str) -> Response:
     """Send a page that a job wrote."""
     if not work.folder.has(work.file(name)):
         abort(404)
-    page = work.folder.path(work.file(name)).read_bytes()
+    page = wording.without_flags(
+        work.folder.path(work.file(name)).read_text(encoding="utf-8", errors="replace")
+    )
     return Response(page, mimetype="text/html", headers={"Content-Security-Policy": REPORT_POLICY})
 
 

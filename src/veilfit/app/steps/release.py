@@ -86,7 +86,9 @@ def release(work: Work) -> str:
     compared, last = work.done("compare"), work.last("release")
     advice = (compared.result["recommended"] if compared and work.is_current(compared) else None) or {}
     offers = {k: v for k, v in OFFERS.items() if work.choices.label is not None or k in _NEEDS_NO_OUTCOME}
-    method = request.args.get("method") or advice.get("method") or "synthetic"
+    method = request.args.get("method") or (
+        advice["method"] if advice.get("method") in offers else "synthetic"
+    )
     if method not in offers:
         abort(404)
     step, options = _step(method), _options(method)
@@ -102,6 +104,7 @@ def release(work: Work) -> str:
         work,
         form=form,
         method=method,
+        asked="method" in request.args,
         offers=offers,
         advice=advice,
         account=account,
