@@ -13,10 +13,9 @@ from scipy import sparse
 
 from veilfit import privacy
 from veilfit.privacy.accountant import Noisy
-from veilfit.privacy.axes import Additive, Grid, Intervals, Levels, Marginal, Quantity
+from veilfit.privacy.axes import Grid, Intervals, Levels, Marginal, Quantity
 from veilfit.privacy.gradients import Curvature, FactorSums, Gradient, Vectors
 from veilfit.privacy.guarantee import Guarantee
-from veilfit.privacy.label_model import BestModel, Losses, Residuals
 from veilfit.privacy.queries import (
     BestPredictor,
     Choice,
@@ -36,7 +35,6 @@ U, V, Y = Column("u", "number"), Column("v", "number"), Column("y", "category")
 GRID = Grid(tuple(Intervals(Quantity(column), np.array([0.5])) for column in (U, V)), Levels(Y, ("a", "b")))
 EACH = tuple(Marginal.of([3, 3, 2], place) for place in range(2))
 WITH_CLASS = [Marginal.of([3, 3, 2], place, 2) for place in range(2)]
-SURE = [Additive(EACH, np.tile([sign * 50.0, 0], (6, 1))) for sign in (1, -1)]
 
 
 def long_vectors(codes):
@@ -59,8 +57,6 @@ QUESTIONS = [
     Counts("", GRID, WITH_CLASS[0]),
     *(BestPredictor(TABLES, [2, 0], 0, share) for share in (0.1, 9, -9)),
     WorstMarginal(TABLES, [np.zeros((3, 2)), np.full((3, 2), 99.0)], np.zeros(2)),
-    BestModel(Losses(GRID, SURE), np.zeros(2)),
-    Residuals(GRID, SURE[0], EACH, [np.eye(3) * 9, np.ones((3, 2)) * 9]),
     *(kind("", DENSE, np.ones((3, 1)), large_factors) for kind in (Gradient, FactorSums, Curvature)),
     Gradient("", SPARSE, np.ones((3, 1)), large_factors),
     VectorSums("", GRID, long_vectors, 2),

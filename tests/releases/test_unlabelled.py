@@ -7,7 +7,7 @@ import pytest
 import veilfit
 from veilfit import InputError, VeilfitWarning
 
-OPTIONS = {"anonymize": {"quasi": ["age", "town"]}}
+OPTIONS = {"anonymize": {"quasi": ["age", "town"]}, "synthetic": {"epsilon": 5}}
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,6 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse, special
 
 from veilfit.tables.schema import SECONDS_A_DAY, Column
 from veilfit.tables.spelling import fold
@@ -223,36 +222,3 @@ def count(marginals: Sequence[Marginal], codes: Codes, weights: Integers | None 
             cells = cells * size + looked_up[key]
         tables.append(np.bincount(cells, weights, marginal.size).astype(np.int64).reshape(marginal.shape))
     return tables
-
-
-def indicators(marginals: Sequence[Marginal], codes: NDArray[Any]) -> sparse.csr_array:
-    """Return a matrix with a row for each row, which has one 1 among the columns of each table."""
-    starts = np.cumsum([0, *(marginal.size for marginal in marginals)])
-    cells = np.array(
-        [start + own.cells(codes) for start, own in zip(starts, marginals, strict=False)], np.int32
-    ).T
-    ones, ends = (
-        np.ones(cells.size, dtype=np.int8),
-        np.arange(len(codes) + 1, dtype=np.int32) * len(marginals),
-    )
-    return sparse.csr_array((ones, cells.ravel(), ends), shape=(len(codes), starts[-1]))
-
-
-@dataclass(frozen=True, eq=False)
-class Additive:
-    """A logistic model of the label: each table's cell adds to each class's logit."""
-
-    marginals: tuple[Marginal, ...]
-    weights: Floats
-    """A row for each column of `indicators`, and a column for each class."""
-
-    def logits(self, codes: NDArray[Any]) -> Floats:
-        return indicators(self.marginals, codes) @ self.weights
-
-    def probabilities(self, codes: NDArray[Any]) -> Floats:
-        return special.softmax(self.logits(codes), axis=1)
-
-
-def longest_residual(probabilities: Floats) -> Floats:
-    """Return the greatest length that a row's class indicator less its probabilities has, over all classes."""
-    return np.sqrt((probabilities**2).sum(axis=1) + 1 - 2 * probabilities.min(axis=1))

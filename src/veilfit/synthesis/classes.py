@@ -12,11 +12,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from veilfit.errors import InputError
 from veilfit.privacy.accountant import Noisy
-from veilfit.privacy.axes import Floats, Grid, Levels, Quantity
+from veilfit.privacy.axes import Floats, Grid, Integers, Levels, Quantity
 from veilfit.privacy.labels import PrivateLabels
 from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis import tuning
@@ -68,6 +69,15 @@ _MOST_LOST = 0.01
 """The share of the units that a label of numbers may leave in no class."""
 
 
+class _OneClass(Levels):
+    def cells(self, frame: pd.DataFrame) -> Integers:
+        return np.zeros(len(frame), dtype=np.int64)
+
+
+ONE_CLASS = _OneClass(Column("", "category"), ("",))
+"""Where there is no label, all the rows are of one class."""
+
+
 @dataclass(frozen=True, eq=False)
 class Classes:
     levels: Levels
@@ -89,7 +99,7 @@ class Classes:
     @property
     def is_lopsided(self) -> bool:
         """Whether every class but the largest is rare."""
-        return bool(np.sort(self.counts)[-2] < tuning.RARE * self.counts.max())
+        return bool(np.sort(self.counts)[-2:][0] < tuning.RARE * self.counts.max())
 
     @property
     def shares(self) -> Floats:
@@ -98,9 +108,10 @@ class Classes:
 
 def find_classes(table: PrivateTable) -> Classes:
     """Count the declared classes, or else those that enough units have."""
-    assert table.label is not None
-    label, table = table.label, table.select([])
     rho, n_units = table.left, max(table.size.values[0], table.size.deviation)
+    if table.label is None:
+        return Classes(ONE_CLASS, np.array([n_units]), table.size.deviation)
+    label, table = table.label, table.select([])
     counting, counted = tuning.CLASS_COUNTS.cost(n_units, rho), dict[tuple[str, ...], Noisy]()
 
     def count(names: tuple[str, ...], cost: float) -> Noisy:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
-from veilfit.privacy.axes import Axis, Codes, Floats, Intervals, Marginal, indicators
+from veilfit.privacy.axes import Axis, Codes, Floats, Intervals
 from veilfit.synthesis import tuning
 from veilfit.synthesis.domain.cells import Domain
 
@@ -45,8 +45,10 @@ class Embedding:
 
 
 def embed(axes: Sequence[Axis], table: Floats, codes: Codes) -> Floats:
-    sizes = [axis.size for axis in axes]
-    return indicators([Marginal.of(sizes, place) for place in range(len(sizes))], codes) @ table
+    """Sum each row's cells' rows of `table`."""
+    cells = codes[:, : len(axes)] + np.cumsum([0, *(axis.size for axis in axes[:-1])])
+    ends = np.arange(len(codes) + 1) * len(axes)
+    return sparse.csr_array((np.ones(cells.size), cells.ravel(), ends), (len(codes), len(table))) @ table
 
 
 def _indicators(shares: Floats, among: Sequence[int]) -> tuple[Floats, Floats]:

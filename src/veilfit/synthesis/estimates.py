@@ -9,10 +9,12 @@ from scipy import linalg, special
 from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Floats
 
-_LIFTS = np.append(0, 2.0 ** np.arange(-6, 9.5, 0.5))
+_LIFTS = np.array([0, 1, *2.0 ** np.arange(-6, 9.5, 0.5)])
 """The ratios of a count to its guess that `denoised` tries."""
 _LIFT_PRIOR = np.append(0.3, 1 / (1 + np.log2(_LIFTS[1:]) ** 2))
-_LIFT_WIDTH, _PRIOR_CELLS = 0.18, 4
+_LIFT_WIDTHS = np.array([0, 0.02, *[0.18] * (len(_LIFTS) - 2)])
+"""How far a count may lie from each, as a part of it. The second stands for a guess that is right."""
+_PRIOR_CELLS = 4
 
 
 def combined(first: Any, first_variance: Any, second: Any, second_variance: Any) -> tuple[Any, Any]:
@@ -25,12 +27,6 @@ def pooled(first: Noisy, second: Noisy) -> Noisy:
     """Join two answers to one question."""
     values, variance = combined(first.values, first.deviation**2, second.values, second.deviation**2)
     return replace(second, values=values, deviation=float(np.sqrt(variance)))
-
-
-def log_odds_of_rows(noisy: Any, deviation: Any, typical: Any) -> Any:
-    """Return the log Bayes factor for a cell holding rows, exponential with mean `typical`, against none."""
-    lead = noisy / deviation - deviation / typical
-    return np.log(deviation / typical) + special.log_ndtr(lead) + lead**2 / 2 + np.log(2 * np.pi) / 2
 
 
 def with_total(counts: Floats, variances: Any, total: float) -> Floats:
@@ -48,7 +44,7 @@ def denoised(noisy: Floats, deviation: float, guess: Floats) -> Floats:
     table that agrees with the guess stays near it, and one with many empty cells gets them empty.
     """
     means = (guess.ravel()[:, None] + 0.02 * deviation) * _LIFTS
-    spreads = (_LIFT_WIDTH * means) ** 2 + means
+    spreads = (_LIFT_WIDTHS * means) ** 2 + means
     gaps, variances = noisy.ravel()[:, None] - means, spreads + deviation**2
     likelihoods = special.softmax(-(gaps**2) / (2 * variances) - np.log(variances) / 2, axis=1)
     weights = prior = _LIFT_PRIOR / _LIFT_PRIOR.sum()
@@ -57,6 +53,14 @@ def denoised(noisy: Floats, deviation: float, guess: Floats) -> Floats:
         posterior /= posterior.sum(axis=1, keepdims=True)
         weights = posterior.sum(axis=0) + _PRIOR_CELLS * prior
     return (posterior * (means + gaps * spreads / variances).clip(0)).sum(axis=1).reshape(noisy.shape)
+
+
+def low_rank(noisy: Floats, deviation: float) -> Floats:
+    """Shrink a matrix's singular values to undo white noise (Gavish and Donoho's rule for squared error)."""
+    left, values, right = np.linalg.svd(noisy, full_matrices=False)
+    unit, ratio = deviation * np.sqrt(max(noisy.shape)), min(noisy.shape) / max(noisy.shape)
+    seen = np.maximum(values / unit, 1 + np.sqrt(ratio))
+    return left * (unit * np.sqrt(((seen**2 - ratio - 1) ** 2 - 4 * ratio).clip(0)) / seen) @ right
 
 
 def raked(table: Floats, *margins: Floats, sweeps: int = 10) -> Floats:

@@ -5,11 +5,12 @@ marginals together by iterative proportional fitting.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from string import ascii_letters as letters
 
 import numpy as np
+from numpy.typing import NDArray
 
 from veilfit.privacy.axes import Codes, Floats, Integers, Marginal
 
@@ -25,10 +26,12 @@ class Factor:
     target: Floats
     """Probabilities."""
     weights: Floats
+    empty: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, dtype=bool))
+    """Of a link, the cells that no row should fall in."""
 
     @classmethod
-    def of(cls, marginal: Marginal, counts: Floats) -> "Factor":
-        return cls(marginal, counts / counts.sum(), np.ones(marginal.shape))
+    def of(cls, marginal: Marginal, counts: Floats, empty: NDArray[np.bool_]) -> "Factor":
+        return cls(marginal, counts / counts.sum(), np.ones(marginal.shape), empty)
 
 
 def cliques(sizes: Sequence[int], links: Iterable[Sequence[int]]) -> dict[int, tuple[int, ...]]:

@@ -1,4 +1,4 @@
-"""Choosing and measuring the links between columns.
+"""Choosing and measuring the links between columns. The label counts as one more column.
 
 Like AIM (McKenna, Mullins, Sheldon and Miklau, 2022), it repeatedly measures a marginal that the network gets
 badly wrong, and refits the network to all its measurements.
@@ -9,172 +9,298 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from veilfit import progress
 from veilfit.privacy.accountant import Noisy
-from veilfit.privacy.axes import Floats, Grid, Marginal, Pooled, count
+from veilfit.privacy.axes import Floats, Grid, Marginal, count
 from veilfit.privacy.mechanisms import deviation
 from veilfit.privacy.queries import Counts, Tables, WorstMarginal
 from veilfit.privacy.table import PrivateTable
-from veilfit.synthesis import tuning
-from veilfit.synthesis.estimates import combined, denoised, raked
-from veilfit.synthesis.graph import Factor, model_cells
-from veilfit.synthesis.network import Network, grouped, summed
+from veilfit.synthesis.classes import Classes
+from veilfit.synthesis.domain.cells import Domain
+from veilfit.synthesis.empties import empty_cells
+from veilfit.synthesis.estimates import denoised, low_rank, pooled, raked
+from veilfit.synthesis.graph import Factor
+from veilfit.synthesis.grouping import Grouping, profiles, split_at_jumps, spread
+from veilfit.synthesis.network import Network
+from veilfit.synthesis.plan import Links
 from veilfit.synthesis.sampling import apportion, spread_evenly
 
-_SWEEPS_A_ROUND, _LAST_SWEEPS = 2, 10
-_LEAST_DRAWN, _MOST_DRAWN, _MOST_WORK = 4_096, 16_384, 2e7
-"""Of the rows that are drawn to see what the network expects; and of those rows times the candidates."""
-_NEARLY_EMPTY = 0.2
-_PATIENCE = 3
-"""The search ends after so many links in a row that show nothing but noise."""
+
+@dataclass(frozen=True)
+class _Tuning:
+    """Chosen on Adult, magic, nhanes and the census table. Margins are in standard deviations of the noise."""
+
+    choice: float = 0.15
+    """The part of a link's cost that pays for choosing it."""
+    levels: tuple[float, ...] = (8.0, 2.5, 0.6)
+    """The mean count of a cell, at each of the levels at which a pair is offered."""
+    by_class: float = 2.0
+    """The same for the tables by class that are measured unasked."""
+    noise_penalty: float = 0.5
+    """How much of the noise that a table would get is taken off its error when links are chosen."""
+    sharpening: float = 0.5
+    """What a closer look at a link costs, beside the link."""
+    rounds: int = 8
+    regrouping: tuple[int, ...] = (0, 1, 3)
+    """The rounds before which cells are grouped anew, by the links so far."""
+    patience: int = 3
+    """The search ends after so many links in a row that show nothing but noise."""
+    clear: float = 2.0
+    sweeps: tuple[int, int] = (2, 10)
+    """Of proportional fitting, after each round and at the end."""
+    drawn: tuple[int, int] = (4_096, 16_384)
+    work: float = 2e7
+    """The least and most rows that are drawn to see what the network expects, and their most times the candidates."""
+    unseen: float = 0.05
+    """What a cell counts as that none of them fell in."""
+    reconciling: int = 5
+    """The sweeps in which the columns' shares are made to agree with the empty cells."""
+    least_kept: float = 0.2
+    """The part of its share that a cell keeps when a link revises it."""
+
+
+_TUNING = _Tuning()
+_TRACE = 1e-7
+"""What an empty cell keeps of its guess, so that contradictory tables can still be fitted."""
 
 
 @dataclass(eq=False)
 class _Link:
-    index: int
     marginal: Marginal
     noisy: Noisy
     expected: Floats
     """By the network as it was when the link was chosen."""
+    unseen: float
+    """The most that is expected of a cell that the network holds to be empty."""
 
     @property
     def is_clear(self) -> bool:
-        """Whether the counts differ from those expected by more than noise and chance (a chi-squared test)."""
-        squares = (self.noisy.values - self.expected) ** 2 / (self.noisy.deviation**2 + self.expected)
-        return bool(squares.sum() > squares.size + 2 * np.sqrt(2 * squares.size))
+        """Whether the counts differ from those expected by more than noise (a chi-squared test)."""
+        squares = np.square((self.noisy.values - self.expected) / self.noisy.deviation)
+        return bool(squares.sum() > squares.size + _TUNING.clear * np.sqrt(2 * squares.size))
 
-    def factor(self, network: Network) -> Factor:
-        """Estimate the table, with the margins that are known better already."""
-        margins = []
-        for axis in (0, 1):
-            margin = summed(network.grouped_margin(self.marginal.places[axis]), self.marginal.lookups[axis])
-            margin = margin if self.expected.ndim == 3 else margin.sum(axis=1)
-            margins.append(np.expand_dims(margin * network.classes.n_rows, 1 - axis))
-        guess = raked(self.expected, *margins)
-        estimate = denoised(self.noisy.values, self.noisy.deviation, guess)
-        # A cell that is far below its guess, and might be empty, is more often impossible than rare.
-        empty = (estimate < _NEARLY_EMPTY * guess) & (self.noisy.values < 2.5 * self.noisy.deviation)
-        estimate = np.where(empty, 0, estimate) + 1e-7 * guess
-        return Factor.of(self.marginal, raked(estimate, *margins))
+    def estimate(self, n_ordered: Sequence[int]) -> tuple[Floats, NDArray[np.bool_]]:
+        """Return the likeliest counts, and which cells are empty."""
+        guess = self.expected + low_rank(self.noisy.values - self.expected, self.noisy.deviation)
+        counts = denoised(
+            self.noisy.values, self.noisy.deviation, np.maximum(guess, _TUNING.least_kept * self.expected)
+        )
+        lookups = zip(self.marginal.places, self.marginal.lookups, strict=True)
+        groups = [len(np.unique(lookup[: n_ordered[place]])) for place, lookup in lookups]
+        empty = empty_cells(self.noisy, counts, self.expected, self.unseen, groups)
+        return np.where(empty, 0, counts) + _TRACE * (self.expected + 1), empty
 
 
-def link_count(n_rows: float, n_columns: int, rho: float) -> int:
-    """Return how many links a budget can tell from noise."""
-    most = min(tuning.LINKS_PER_COLUMN * n_columns, n_columns * (n_columns - 1) / 2)
-    return int(min(n_rows**2 * rho / tuning.LINK_STRENGTH**2, most))
+def _grouped_margins(marginal: Marginal, margins: Sequence[Floats]) -> tuple[NDArray, NDArray]:
+    rows, columns = (
+        np.bincount(lookup, margins[p]) for p, lookup in zip(marginal.places, marginal.lookups, strict=True)
+    )
+    return rows[:, None], columns[None]
 
 
-def with_links(
-    queries: PrivateTable,
-    network: Network,
-    places: Sequence[int],
-    first: Sequence[int],
-    rho: float,
-    rng: np.random.Generator,
-) -> Network:
-    """Add links among some columns, as many as `rho` can tell. Those among `first` come first."""
-    places = sorted(places, key=lambda place: (place not in first, -_information(network.margins[place])))
-    places, n_rows = sorted(places[: tuning.MOST_LINKED]), network.classes.n_rows
-    if not (n_links := link_count(n_rows, len(places), rho)):
-        return network
-    marginals = _candidates(network, places, n_rows / deviation((1 - tuning.LINK_CHOICE) * rho / n_links))
-    grid = Grid(tuple(map(Pooled, (d.axis for d in network.domains), network.groups)), network.classes.levels)
-    candidates, floor = Tables(grid, marginals), queries.left - rho
-    links = _chosen(queries, candidates, marginals, network, first, n_links, rho / n_links, rng)
-    # What the search did not need makes the clear links sharper.
-    clear = [link for link in links if link.is_clear]
-    if clear and (spare := queries.left - max(floor, 0)) > rho / n_links:
-        for link in clear:
-            again = queries.ask(
-                Counts("counts of pairs", grid, link.marginal), min(spare / len(clear), queries.left)
+def _factor(
+    marginal: Marginal, counts: Floats, empty: NDArray[np.bool_], margins: Sequence[Floats]
+) -> Factor:
+    return Factor.of(marginal, raked(counts, *_grouped_margins(marginal, margins)), empty)
+
+
+def _reconcile(marginal: Marginal, counts: Floats, margins: list[Floats]) -> None:
+    """Move two columns' shares toward a pair that a table with empty cells can have. The classes' stay."""
+    for axis, (place, lookup) in enumerate(zip(marginal.places, marginal.lookups, strict=True)):
+        if place + 1 < len(margins):
+            both = _grouped_margins(marginal, margins)
+            reached = raked(counts, both[axis], both[1 - axis]).sum(axis=1 - axis)
+            margins[place] = margins[place] * (1 + reached / both[axis].ravel())[lookup] / 2
+
+
+class Linker:
+    """Spends a plan's budget for links on some columns."""
+
+    def __init__(self, table: PrivateTable, domains: Sequence[Domain], classes: Classes, plan: Links) -> None:
+        self._table, self._domains, self._classes, self._plan = table, domains, classes, plan
+        self._grid = Grid(tuple(domain.axis for domain in domains), classes.levels)
+        self._network = Network.of([*(domain.shares for domain in domains), classes.shares])
+        self._n_ordered = [*(domain.n_ordered for domain in domains), 0]
+        self._links: list[_Link] = []
+        self._groupings = self._grouped()
+
+    def count_by_class(self, rho: float) -> None:
+        """Link every column to the label. Those whose domains were found by class need no further count."""
+        label, n_rows, sizes = len(self._domains), self._classes.n_rows, self._network.model.sizes
+        for place, domain in enumerate(self._domains):
+            if domain.by_class is not None:
+                counts = (
+                    raked(domain.by_class + _TRACE, domain.shares[:, None], self._classes.shares[None])
+                    * n_rows
+                )
+                self._links.append(
+                    _Link(Marginal.of(sizes, place, label), Noisy(counts, domain.noise), counts, 0)
+                )
+        rest = [place for place, domain in enumerate(self._domains) if domain.by_class is None]
+        each = rho / max(len(rest), 1)
+        marginals = [self._pair(place, label, deviation(each) * _TUNING.by_class) for place in rest]
+        answers = self._table.ask_all([Counts("counts by class", self._grid, m) for m in marginals], each)
+        for marginal, answer in zip(marginals, answers, strict=True):
+            rows, columns = _grouped_margins(marginal, self._network.margins)
+            self._links.append(_Link(marginal, answer, rows * columns * self._classes.n_rows, 0))
+        self._network = self._fitted(_TUNING.sweeps[0])
+
+    def search(self, rho: float, rng: np.random.Generator) -> None:
+        """Choose and measure links, in a few rounds. What the search does not need makes the clear ones sharper."""
+        if not self._plan.count or len(self._domains) + (len(self._classes.counts) > 1) < 2:
+            return
+        floor, each, earlier = max(self._table.left - rho, 0), rho / self._plan.count, len(self._links)
+        for number in progress.track(range(_TUNING.rounds), "Linking the columns"):
+            if not (affordable := int((self._table.left - floor) / each + 1e-3)):
+                break
+            if number in _TUNING.regrouping:
+                self._groupings = self._grouped()
+                candidates = self._candidates(deviation((1 - _TUNING.choice) * each))
+            new = self._round(candidates, -(-affordable // (_TUNING.rounds - number)), each, rng)
+            self._links += new
+            latest = self._links[earlier:][-_TUNING.patience :]
+            if not new or (len(latest) == _TUNING.patience and not any(link.is_clear for link in latest)):
+                break
+            self._add(new)
+            self._sharpen(self._network.links[-len(new) :], affordable - len(new), _TUNING.sharpening * each)
+        clear = [link for link in self._links if link.is_clear] or self._links
+        if clear and (spare := self._table.left - floor) > each:
+            again = self._measured([link.marginal for link in clear], spare / len(clear))
+            for link, answer in zip(clear, again, strict=True):
+                link.noisy = pooled(link.noisy, answer)
+
+    def _add(self, links: Sequence[_Link]) -> None:
+        factors = [
+            _factor(link.marginal, *link.estimate(self._n_ordered), self._network.margins) for link in links
+        ]
+        self._network = self._network.with_links(factors, self._plan.model_cells, _TUNING.sweeps[0])
+
+    def _sharpen(self, links: Sequence[Factor], most: int, rho: float) -> None:
+        """Where the other column changes abruptly between two groups of an ordered one, count their cells apart."""
+        margins, n_rows = self._network.margins, self._classes.n_rows
+        split = ((link, split_at_jumps(link, self._n_ordered, deviation(rho) / n_rows)) for link in links)
+        finer = [(link, marginal) for link, marginal in split if marginal.size > link.marginal.size][:most]
+        answers = self._measured([marginal for _, marginal in finer], rho)
+        new = [
+            _Link(marginal, answer, n_rows * spread(link, marginal, margins), _TUNING.unseen)
+            for (link, marginal), answer in zip(finer, answers, strict=True)
+        ]
+        if new:
+            self._links += new
+            self._add(new)
+
+    def network(self) -> Network:
+        return self._fitted(_TUNING.sweeps[1])
+
+    def _fitted(self, sweeps: int) -> Network:
+        """Fit a network afresh. A pair's last link stands for its earlier ones, from which it was guessed."""
+        estimates = [link.estimate(self._n_ordered) for link in self._links]
+        margins = self._margins([empty for _, empty in estimates])
+        latest = {
+            link.marginal.places: (link.marginal, *each)
+            for link, each in zip(self._links, estimates, strict=True)
+        }
+        for _ in range(_TUNING.reconciling):
+            for marginal, counts, empty in latest.values():
+                if empty.any():
+                    _reconcile(marginal, counts, margins)
+        factors = [_factor(*each, margins) for each in latest.values()]
+        return Network.of(margins).with_links(factors, self._plan.model_cells, sweeps)
+
+    def _margins(self, empties: Sequence[NDArray[np.bool_]]) -> list[Floats]:
+        """Revise each column's shares by the totals of its links, each weighed by its precision."""
+        n_rows = self._classes.n_rows
+        counts = [domain.shares * n_rows for domain in self._domains]
+        variances = [
+            np.minimum(d.noise, own) ** 2 + own for d, own in zip(self._domains, counts, strict=True)
+        ]
+        for link, empty in zip(self._links, empties, strict=True):
+            for axis, (place, lookup) in enumerate(
+                zip(link.marginal.places, link.marginal.lookups, strict=True)
+            ):
+                if place < len(counts):
+                    noise = (~empty).sum(axis=1 - axis) * link.noisy.deviation**2
+                    gains = variances[place] / (np.bincount(lookup, variances[place]) + noise)[lookup]
+                    gaps = (link.noisy.values * ~empty).sum(axis=1 - axis) - np.bincount(
+                        lookup, counts[place]
+                    )
+                    counts[place] = (counts[place] + gains * gaps[lookup]).clip(
+                        _TUNING.least_kept * counts[place]
+                    )
+                    variances[place] *= 1 - gains
+        return [*(own / own.sum() for own in counts), self._classes.shares]
+
+    def _grouped(self) -> list[Grouping]:
+        margins, links = self._network.margins, self._network.links
+        return [
+            Grouping(
+                margins[place], domain.n_ordered, domain.cuts_at, profiles(place, len(domain.shares), links)
             )
-            values, variance = combined(
-                link.noisy.values, link.noisy.deviation**2, again.values, again.deviation**2
-            )
-            link.noisy = Noisy(values, float(np.sqrt(variance)))
-    return network.with_factors([link.factor(network) for link in links], _LAST_SWEEPS)
+            for place, domain in enumerate(self._domains)
+        ]
 
+    def _pair(self, first: int, second: int, cell_rows: float) -> Marginal:
+        """Return a table with about so many rows in a cell. A column with few cells leaves the other more."""
+        sizes, cells = (
+            self._network.model.sizes,
+            min(self._classes.n_rows / cell_rows, self._plan.table_cells),
+        )
 
-def _chosen(
-    queries: PrivateTable,
-    candidates: Tables,
-    marginals: Sequence[Marginal],
-    network: Network,
-    first: Sequence[int],
-    n_links: int,
-    rho: float,
-    rng: np.random.Generator,
-) -> list[_Link]:
-    """Choose and measure up to so many links, at `rho` each, in a few rounds."""
-    sizes, n_rows, links = network.model.sizes, network.classes.n_rows, list[_Link]()
-    ends, unasked = np.array([own.places[:2] for own in marginals]), np.ones(len(marginals), dtype=bool)
-    favoured = np.isin(ends, first).all(axis=1)
-    n_favoured = 0 if favoured.all() else int(min(n_links / 2, tuning.FAVOURED_LINKS * (len(first) - 1)))
-    n_drawn = int(np.clip(n_rows, _LEAST_DRAWN, min(_MOST_DRAWN, _MOST_WORK / len(marginals))))
-    noise = deviation(measuring := (1 - tuning.LINK_CHOICE) * rho)
-    rounds = np.array_split(np.arange(n_links), min(n_links, tuning.MOST_LINK_ROUNDS))
-    for turns in progress.track(rounds, "Linking the columns"):
-        classes = apportion(network.classes.shares, n_drawn)
-        drawn = network.model.sample(classes, spread_evenly(n_drawn, len(sizes), rng))
-        expected = [(table + 0.05) * (n_rows / n_drawn) for table in count(marginals, drawn)]
+        def lookup(place: int, other: int) -> np.ndarray:
+            if place == len(self._domains):
+                return np.arange(sizes[place])
+            beside = sizes[other] if other == len(self._domains) else min(sizes[other], np.sqrt(cells))
+            return self._groupings[place].lookup(max(round(cells / beside), 2))
+
+        return Marginal((first, second), (lookup(first, second), lookup(second, first)))
+
+    def _candidates(self, noise: float) -> Tables:
+        places = [*range(min(len(self._domains), self._plan.columns))]
+        places += [len(self._domains)] * (len(self._classes.counts) > 1)
+        offered = (
+            self._pair(*pair, level * noise) for pair in combinations(places, 2) for level in _TUNING.levels
+        )
+        return Tables(self._grid, list({(each.places, each.shape): each for each in offered}.values()))
+
+    def _round(self, candidates: Tables, n_links: int, rho: float, rng: np.random.Generator) -> list[_Link]:
+        marginals, n_rows, network = candidates.marginals, self._classes.n_rows, self._network
+        least, most = _TUNING.drawn
+        n_drawn = int(np.clip(min(n_rows, _TUNING.work / len(marginals)), least, most))
+        classes, uniforms = (
+            apportion(self._classes.shares, n_drawn),
+            spread_evenly(n_drawn, len(network.margins), rng),
+        )
+        drawn = (
+            network.model.sample(classes, uniforms)
+            if network.is_whole
+            else network.sample(classes, uniforms, rng)
+        )
+        scale = n_rows / n_drawn
+        expected = [(table + _TUNING.unseen) * scale for table in count(marginals, drawn)]
+        noise = deviation(measuring := (1 - _TUNING.choice) * rho)
         # What the noise, or chance alone, would leave wrong is no reason to measure a table.
         floors = [
-            (tuning.NOISE_PENALTY * np.minimum(own, noise) + 0.8 * np.sqrt(own)).sum() for own in expected
+            np.sqrt(np.square(_TUNING.noise_penalty * np.minimum(table, noise)) + 2 / np.pi * table).sum()
+            for table in expected
         ]
-        choose, factors, tree = (
-            WorstMarginal(candidates, expected, -np.array(floors)),
-            list[Factor](),
-            np.arange(len(sizes)),
-        )
-        for turn in turns:
+        worst, chosen = WorstMarginal(candidates, expected, -np.array(floors)), list[int]()
+        ends, component = np.array([each.places for each in marginals]), np.arange(len(network.margins))
+        finest = {link.marginal.places: link.marginal.size for link in self._links}
+        unasked = np.array([each.size > finest.get(each.places, 0) for each in marginals])
+        while len(chosen) < n_links and unasked.any():
             # The network does not know this round's links yet, so it would misjudge a pair that they connect.
-            free = unasked & (tree[ends[:, 0]] != tree[ends[:, 1]])
-            if turn < n_favoured and (free & favoured).any():
-                free &= favoured
-            if not free.any():
-                break
-            own = marginals[index := queries.choose(choose, tuning.LINK_CHOICE * rho, np.flatnonzero(free))]
-            taken = [factor.marginal.places for factor in (*network.model.factors, *factors)]
-            fits = model_cells(sizes, [*taken, own.places]) <= tuning.MOST_MODEL_CELLS
-            for other in np.flatnonzero((ends == ends[index]).all(axis=1)).tolist():
-                unasked[other] &= fits and (
-                    marginals[other].places != own.places or marginals[other].size > own.size
-                )
-            if fits:
-                links.append(
-                    _Link(
-                        index,
-                        own,
-                        queries.ask(Counts("counts of pairs", candidates.encoding, own), measuring),
-                        expected[index],
-                    )
-                )
-                factors.append(links[-1].factor(network))
-                tree[tree == tree[own.places[0]]] = tree[own.places[1]]
-        if len(links) >= n_favoured + _PATIENCE and not any(link.is_clear for link in links[-_PATIENCE:]):
-            break
-        network = network.with_factors(factors, _SWEEPS_A_ROUND)
-    return links
+            apart = unasked & (component[ends[:, 0]] != component[ends[:, 1]])
+            among = np.flatnonzero(apart if apart.any() else unasked)
+            chosen.append(index := self._table.choose(worst, _TUNING.choice * rho, among))
+            unasked &= (ends != ends[index]).any(axis=1)
+            component[component == component[ends[index, 0]]] = component[ends[index, 1]]
+        answers = self._measured([marginals[index] for index in chosen], measuring)
+        return [
+            _Link(marginals[index], answer, expected[index], _TUNING.unseen * scale)
+            for index, answer in zip(chosen, answers, strict=True)
+        ]
 
-
-def _candidates(network: Network, places: Sequence[int], clearness: float) -> list[Marginal]:
-    """List each pair at a coarse and a fine level, and by class if it was counted so.
-
-    `clearness` is the rows over the noise that a table would get.
-    """
-    found, label, classes = {}, len(network.domains), np.arange(len(network.classes.counts))
-    shares = {place: network.grouped_margin(place).sum(axis=1) for place in places}
-    levels = (tuning.COARSE_LINK, False), (tuning.FINE_LINK, False), (tuning.COARSE_LINK * len(classes), True)
-    for cell_rows, by_class in levels:
-        side = max(round(np.sqrt(clearness / cell_rows)), 2)
-        lookups = {p: grouped(shares[p], network.domains[p], side, network.groups[p]) for p in places}
-        for a, b in combinations([p for p in places if not by_class or network.margins[p].shape[1] > 1], 2):
-            own = Marginal((a, b, label)[: 2 + by_class], (lookups[a], lookups[b], classes)[: 2 + by_class])
-            found[own.places, own.shape] = own
-    return list(found.values())
-
-
-def _information(margin: Floats) -> float:
-    """Return what a column says about the class, in nats."""
-    return float((margin * np.log(margin / np.outer(margin.sum(axis=1), margin.sum(axis=0)))).sum())
+    def _measured(self, marginals: Sequence[Marginal], rho: float) -> Sequence[Noisy]:
+        return self._table.ask_all([Counts("counts of pairs", self._grid, each) for each in marginals], rho)

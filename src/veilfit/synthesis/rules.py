@@ -20,8 +20,8 @@ _EXACT, _DECIMALS = 1e9, 6
 """Below this size, a sum of two decimals is rounded to so many places, which removes the float's error."""
 
 
-def check_possible(schema: Schema, label: Column, declared: Mapping[str, Declared]) -> None:
-    if label.name in declared and declared[label.name].depends_on:
+def check_possible(schema: Schema, label: Column | None, declared: Mapping[str, Declared]) -> None:
+    if label and label.name in declared and declared[label.name].depends_on:
         raise InputError(
             f'The label "{label.name}" cannot have a rule, since every released row has a class.'
         )

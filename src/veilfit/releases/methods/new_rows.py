@@ -69,12 +69,12 @@ class NewRows(Method):
             kept = listing(domain.column.name for domain in modelled)
             warn(
                 f"A table of {size} is too small or too wide for epsilon {self.epsilon:g}, so the release keeps how "
-                f"the label depends on {kept} only. {expect}"
+                f"{'the label depends on' if table.label else 'columns go together for'} {kept} only. {expect}"
             )
         elif classes.n_rows * np.sqrt(table.rho / n_attributes / len(classes.counts)) < _THIN:
             warn(f"A table of {size} is small for epsilon {self.epsilon:g}, so values are coarse. {expect}")
-        label = classes.column.name
-        if rough := int((classes.noise > _ROUGH_COUNT * classes.counts).sum()):
+        if table.label and (rough := int((classes.noise > _ROUGH_COUNT * classes.counts).sum())):
+            label = table.label.name
             warn(
                 f'Too few rows have {rough} of the classes of "{label}" for epsilon {self.epsilon:g}. Their number in '
                 "the release is rough, and a model will learn little about them. A larger --epsilon would help."

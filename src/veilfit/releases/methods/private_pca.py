@@ -16,7 +16,8 @@ from veilfit.releases.methods.new_rows import NewRows
 from veilfit.storage.state import State, Stored
 from veilfit.synthesis import tuning
 from veilfit.synthesis.classes import find_classes
-from veilfit.synthesis.domain.search import find_domains, modelled_columns
+from veilfit.synthesis.columns import modelled_columns
+from veilfit.synthesis.domain.search import find_domains
 from veilfit.synthesis.embedding import embed
 from veilfit.synthesis.mixture import Mixture, fit_mixture
 from veilfit.synthesis.sampling import class_batches

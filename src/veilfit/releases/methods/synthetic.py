@@ -10,9 +10,9 @@ from veilfit.privacy.table import PrivateTable
 from veilfit.releases import forms
 from veilfit.releases.method import Protected
 from veilfit.releases.methods.new_rows import NewRows
-from veilfit.synthesis import tuning
 from veilfit.synthesis.classes import find_classes
 from veilfit.synthesis.domain.cells import Domain
+from veilfit.synthesis.domain.tuning import MOST_CATEGORIES
 from veilfit.synthesis.fitting import fit
 from veilfit.synthesis.rules import check_possible
 from veilfit.tables.schema import Schema
@@ -26,23 +26,23 @@ _MANY_OTHERS = 0.05
 class Synthetic(NewRows):
     name = "synthetic"
     form = forms.NEW_ROWS
+    needs_label = False
     most_attributes = 1_000
     terms = "These rows are new, and stand for no one."
 
     def protect(self, table: PrivateTable, rng: np.random.Generator) -> Protected:
-        assert table.label is not None
         check_possible(table.schema, table.label, table.declared)
         classes = find_classes(table)
-        generator = fit(table, table.schema, table.declared, classes, rng)
-        domains, sizes, order = generator.network.domains, self.class_sizes(classes), table.names
+        generator = fit(table, classes, rng)
+        domains, sizes, order = generator.domains, self.class_sizes(classes), table.names
         self.warn_of_size(table, classes, [domains[place] for place in generator.modelled])
         lost = [d for d in domains if not d.n_values or (d.is_constant and not d.quantity.bases)]
         empty = {c.name: replace(c, categories=None) for c in generator.columns if c.categories == ()}
         return Protected(
             rows=(frame[order] for frame in generator.batches(sizes, rng)),
             n_rows=int(sizes.sum()),
-            schema=generator.columns.without(table.label.name),
-            label=classes.column,
+            schema=generator.columns.without(table.label.name) if table.label else generator.columns,
+            label=table.label and classes.column,
             guarantee=table.guarantee,
             key_schema=Schema(tuple(empty.get(column.name, column) for column in table.schema)),
             details=table.details()
@@ -72,9 +72,9 @@ def _warn_of_columns(domains: Sequence[Domain], lost: Sequence[Domain], n_rows: 
             f"The range of these columns is only roughly known, so some values may lie well outside it: "
             f"{named(rough)}. To rule that out, declare their bounds in --schema."
         )
-    if many := [d for d in kept if len(d.quantity.column.categories or ()) > tuning.MOST_CATEGORIES]:
+    if many := [d for d in kept if len(d.quantity.column.categories or ()) > MOST_CATEGORIES]:
         warn(
-            f'Of {named(many)}, only the {tuning.MOST_CATEGORIES:,} commonest categories stay. The rest become "other".'
+            f'Of {named(many)}, only the {MOST_CATEGORIES:,} commonest categories stay. The rest become "other".'
         )
     if many := [domain for domain in kept if domain.other > _MANY_OTHERS and domain not in many]:
         warn(

@@ -17,7 +17,8 @@ from veilfit.privacy.axes import Quantity
 from veilfit.privacy.gradients import Gradient, Vectors
 from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis.classes import Classes, find_classes
-from veilfit.synthesis.domain.search import find_domains, modelled_columns
+from veilfit.synthesis.columns import modelled_columns
+from veilfit.synthesis.domain.search import find_domains
 from veilfit.synthesis.learner.attributes import Attribute
 from veilfit.synthesis.learner.descent import constant
 from veilfit.synthesis.learner.features import FourierBasis
