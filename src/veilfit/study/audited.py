@@ -130,7 +130,10 @@ def release_columns(release: Release, key: Key | None) -> Schema | None:
         return None
     kinds = manifest.details.get("quasi_identifiers", {})
     return Schema(
-        tuple(Column(column.name, kinds.get(column.name, column.kind)) for column in manifest.schema)
+        tuple(
+            replace(column, kind=kinds.get(column.name, column.kind), categories=None)
+            for column in manifest.schema
+        )
     )
 
 

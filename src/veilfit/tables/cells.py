@@ -76,6 +76,22 @@ def is_text(values: Any) -> bool:
     )
 
 
+def text_bytes(text: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+    """Return the bytes of a string array's cells, end to end, and the offsets of their edges."""
+    _, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    return np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]], ends - ends[0] if ends[0] else ends
+
+
+def starts_with(text: pa.Array, character: str) -> bool:
+    """Tell quickly whether any cell of a string array starts with an ASCII character."""
+    data, offsets = text_bytes(text) if len(text) else (np.empty(0), np.empty(0))
+    # An empty cell stands for the next, which does no harm.
+    return bool(
+        (data == ord(character)).any() and (data.take(offsets[:-1], mode="clip") == ord(character)).any()
+    )
+
+
 def compact(text: pa.Array) -> pa.Array:
     """Hold text as its distinct cells, in order of appearance, and a small unsigned index for each row."""
     encoded = text.dictionary_encode(null_encoding="encode")

@@ -50,14 +50,14 @@ class _Typing:
             column.name: _read(cells.column(self.names_in_source.get(column.name, column.name)), column)
             for column in self.columns
         }
-        frame = pd.DataFrame(values, index=pd.RangeIndex(len(cells.lines)))
+        frame = pd.DataFrame(values, index=pd.RangeIndex(len(cells.lines)), copy=False)
         if self.required is not None and (absent := frame[self.required].isna()).any():
             frame = frame[~absent].reset_index(drop=True)
         if self.hidden:
             frame = frame.drop(columns=self.required)
         # Encoding widens a batch, so cut it to the size that its encoded form should have.
         step = batch_rows(sum(len(c.categories or "1") for c in self.columns if not c.sparse))
-        if len(frame) > step and not any(column.sparse for column in self.columns):
+        if len(frame) > step and function is not _whole and not any(column.sparse for column in self.columns):
             pieces = [
                 frame.iloc[start : start + step].reset_index(drop=True)
                 for start in range(0, len(frame), step)
@@ -129,7 +129,7 @@ class Dataset:
         width = sum(not column.sparse for column in self.columns)
         remedy = "This step needs the whole table in memory; use a sample of the rows."
         limits.check(self.n_rows * width, limits.CELLS_IN_MEMORY, self.source.origin, "cells", remedy)
-        return concatenate(self.map(_unchanged)) if self.n_rows else self._empty()
+        return concatenate(self.map(_whole)) if self.n_rows else self._empty()
 
     def take(self, wanted: NDArray[np.bool_], description: str) -> pd.DataFrame:
         """Return the marked rows, in order."""
@@ -170,10 +170,12 @@ class Dataset:
 
 
 def _read(values: Any, column: Column) -> Any:
+    if column.verbatim:
+        return pd.arrays.ArrowExtensionArray(as_written(values, column))
+    read = typed(values, column)
+    # These may be the caller's own cells, or those that a later pass will read.
     return (
-        pd.arrays.ArrowExtensionArray(as_written(values, column))
-        if column.verbatim
-        else typed(values, column)
+        read.copy() if read is values or (isinstance(read, np.ndarray) and not read.flags.owndata) else read
     )
 
 
@@ -181,6 +183,11 @@ def _ids(name: str, frame: pd.DataFrame) -> pa.Array:
     ids = frame[name].array
     spelled = person_ids(pa.array([*ids.categories, ""], pa.string())).fill_null("")
     return spelled.take(ids.codes.astype(np.int64) % len(spelled))
+
+
+def _whole(frame: pd.DataFrame) -> Any:
+    """Do as `_unchanged`, for a batch that will be joined to the others and so need not be cut."""
+    return frame
 
 
 def _unchanged(frame: pd.DataFrame) -> Any:

@@ -1,6 +1,6 @@
 """Typing a source: for the first time, or by the columns stored at training."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import add
@@ -27,6 +27,7 @@ from veilfit.tables.spelling import (
     name_positions,
     nearest_names,
 )
+from veilfit.tables.spool import Spool
 from veilfit.tables.types.inference import (
     category_counts,
     conform_column,
@@ -35,7 +36,7 @@ from veilfit.tables.types.inference import (
     with_categories,
 )
 from veilfit.tables.types.notation import Habits
-from veilfit.tables.types.survey import BOOLEAN, Survey, survey
+from veilfit.tables.types.survey import BOOLEAN, Survey, may_be_plain, survey
 
 _SELDOM_A_CLASS = MISSING_UNLESS_CATEGORY - {"none", "nil"}
 
@@ -86,21 +87,30 @@ def read_table(
     source = open_source(
         path, drop=drop, columns=columns, schema=schema, sheet=sheet, hidden=hidden, encoding=encoding
     )
-    return infer(source).collect()
+    return infer(source.spooled(roomy=True)).collect()
 
 
 def survey_table(
-    source: Source, declared: Mapping[str, Declared], label: str | None = None
+    source: Source, declared: Mapping[str, Declared], counted: Collection[str] = ()
 ) -> tuple[dict[str, Survey], int]:
-    """Survey the columns in `declared` over all the batches, and count the rows."""
+    """Survey the columns in `declared` over all the batches, and count the rows.
+
+    The texts of those in `counted` are counted even if they are numbers.
+    """
     if not declared:
         raise InputError(f"{source.origin} has no columns left to read.")
-    of_batch = partial(survey, declared=declared, counted=frozenset([label] if label else []))
+    if isinstance(source.runner, Spool):
+        source.runner.restart(
+            [name for name, known in declared.items() if name not in counted and may_be_plain(known)]
+        )
+    of_batch = partial(survey, declared=declared, counted=frozenset(counted))
     total: dict[str, Survey] = {}
     for found in progress.track(source.threaded().runner(of_batch, source.parts), "Checking the table"):
         total = {name: total[name].merge(found[name]) for name in found} if total else found
     if not total:
         raise InputError(f"{source.origin} has no rows.")
+    if doubtful := [name for name, found in total.items() if found.needs_second_look]:
+        return survey_table(source, declared, {*counted, *doubtful})
     return total, next(iter(total.values())).rows
 
 
@@ -118,7 +128,7 @@ def _infer(source: Source, label: str | None, lenient: bool = False) -> tuple[Da
     if label is not None and (known := declared[label]).cuts:
         # Its cells may name their classes already, as those of a release do. They are no stray words then.
         declared[label] = replace(known, bounds=None, missing=(*known.missing, *classes_between(known.cuts)))
-    surveys, n_rows = survey_table(source, declared, label)
+    surveys, n_rows = survey_table(source, declared, declared if lenient else [label or ""])
     habits = Habits.of(surveys.values(), source.separator)
 
     def column(name: str) -> Column:

@@ -76,10 +76,12 @@ class Source:
         """Return the table with a few batches worked on at once, for functions that are safe in threads."""
         return replace(self, runner=_run_in_threads) if self.runner is run_here else self
 
-    def spooled(self) -> "Source":
+    def spooled(self, *, roomy: bool = False) -> "Source":
         """Do as `threaded`, and parse a text file only on the first pass."""
         if self.runner is run_here and all(isinstance(_file_of(part), DelimitedPart) for part in self.parts):
-            return replace(self, runner=Spool([*self.names, *([self.person] if self.person else [])]))
+            return replace(
+                self, runner=Spool([*self.names, *([self.person] if self.person else [])], roomy=roomy)
+            )
         return self.threaded()
 
     def with_blank_rows(self) -> "Source":

@@ -54,7 +54,7 @@ def for_typed_format(dataset: Dataset, names: Collection[str]) -> Iterator[pa.Ta
     The passed-through columns `names` get their type, unless that would lose digits or zones, or merge two texts.
     """
     declared = {name: dataset.source.declared[name] for name in names}
-    total, _ = survey_table(dataset.source, declared)
+    total, _ = survey_table(dataset.source, declared, declared)
     columns = {
         name: dataset.schema[name] for name in names if not _is_lossy(dataset.schema[name], total[name])
     }

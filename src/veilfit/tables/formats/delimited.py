@@ -17,7 +17,7 @@ import pyarrow.csv
 
 from veilfit.errors import InputError, counted, warn
 from veilfit.tables import limits
-from veilfit.tables.cells import Cells
+from veilfit.tables.cells import Cells, starts_with
 from veilfit.tables.formats.grid import HEAD_RECORDS, Header, find_header, is_note, names_label, warn_of_notes
 from veilfit.tables.formats.options import ReadOptions
 from veilfit.tables.formats.text import Lines, TextFile
@@ -113,6 +113,16 @@ def _likely_dialect(head: str, n_columns: int) -> Dialect:
     return Dialect(best)
 
 
+def _has_space_before_quote(data: pa.Buffer, separator: str) -> bool:
+    """Tell whether a cell starts with spaces and then a quote, which Arrow would not take for an opening one."""
+    codes = np.frombuffer(data, np.uint8)
+    if not ((codes[1:] == ord('"')) & (codes[:-1] == ord(" "))).any():
+        return False
+    return (
+        re.search(rb'(^|%s) +"' % re.escape(separator.encode()), data.to_pybytes(), re.MULTILINE) is not None
+    )
+
+
 @dataclass(frozen=True)
 class DelimitedPart:
     file: TextFile
@@ -170,16 +180,17 @@ class DelimitedPart:
                     arrays, numbers = self._parse_irregular(text, before, lines)
                 if " " in text:
                     # Only one of the two parsers skips these spaces, and a line must read alike in both.
-                    arrays = [pc.ascii_ltrim(values, " ") for values in arrays]
+                    arrays = [pc.ascii_ltrim(v, " ") if starts_with(v, " ") else v for v in arrays]
                 if "'" in text:
-                    arrays = [unescape(values) for values in arrays]
+                    arrays = [unescape(v) if starts_with(v, "'") else v for v in arrays]
                 yield self.header.cells(arrays, numbers, self._place)
                 before = lines.count
 
     def _parse_regular(self, text: str, n_lines: int) -> list[pa.Array] | None:
         """Parse with Arrow, many times faster than `csv`, if the block has one whole record on each line."""
         separator = self.dialect.separator
-        if '"' in text and re.search(f'(^|{re.escape(separator)}) +"', text, re.MULTILINE):
+        data = pa.py_buffer(text.encode())
+        if '"' in text and _has_space_before_quote(data, separator):
             return None
         first_line = text[: text.index("\n")]
         first, _ = self.dialect.head(first_line)
@@ -191,7 +202,7 @@ class DelimitedPart:
         block_size = min(max(2**19, 2000 * len(first_line)), 2**30)
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(text.encode()),
+                pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=block_size),
                 pyarrow.csv.ParseOptions(
                     delimiter=separator,

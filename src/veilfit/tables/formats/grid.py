@@ -25,7 +25,9 @@ HEAD_RECORDS = 200
 
 _NUMERIC = re.compile(r"[-+(]?\W?\d[\d.,' ]*(e[+-]?\d+)?\W{0,2}")
 _TOTAL = re.compile(r"((grand|overall) )?(totals?|sum)( ?\(.*\))? ?:?|合计|总计|gesamt|summe")
-_NOTE = re.compile(r"(-{3,}|[*©†]|copyright\b|(data )?sources?\b|(foot)?notes?\b).*|.*:( .*)?|(\S+ ){4,}\S+")
+_NOTE = re.compile(
+    r"(-{3,}|[*©†]+ ?\w|copyright\b|(data )?sources?\b|(foot)?notes?\b).*|.*:( .*)?|(\S+ ){4,}\S+"
+)
 
 
 class EmptyFileError(InputError):

@@ -16,7 +16,8 @@ from veilfit.tables.cells import is_stored_category, is_text, mask
 from veilfit.tables.schema import WIDER, Column, Kind, classes_between
 from veilfit.tables.spelling import ALWAYS_MISSING, MISSING_UNLESS_CATEGORY, category_positions, fold, spell
 from veilfit.tables.types.dates import parse_dates, parse_times
-from veilfit.tables.types.numbers import EXACT, parse_numbers, parse_plain
+from veilfit.tables.types.numbers import EXACT, parse_numbers
+from veilfit.tables.types.plain import plain_numbers
 
 _STORED_AS: dict[Kind, tuple[Kind, ...]] = {
     **dict.fromkeys(("number", "integer", "boolean"), ("number", "boolean")),
@@ -153,25 +154,20 @@ def typed(values: Any, column: Column) -> Any:
         column = replace(column, decimal=".")
     if column.is_category:
         return _categories(Spellings.of(values), column)
+    if column.kind in ("number", "integer") and column.decimal != "," and (read := plain_numbers(values)):
+        values = pa.array(read.numbers)
     if stored_kind(values) in _STORED_AS[column.kind]:
         numbers = _fitting(_without_codes(native_numbers(values), column), column.kind)
-    elif (distinct := _plain_numbers(values, column)) is not None:
-        return column.from_numbers(_fitting(distinct, column.kind)).take(values.indices.to_numpy())
+        rows = None
     else:
         spellings = Spellings.of(values)
-        numbers = _parse(spellings, column)[spellings.of_row]
+        numbers, rows = _parse(spellings, column), spellings.of_row
     if column.bounds is not None:
         low, high = column.bounds
         numbers = numbers.clip(*((np.ceil(low), np.floor(high)) if column.is_whole else (low, high)))
-    return pd.arrays.SparseArray(numbers, fill_value=0.0) if column.sparse else column.from_numbers(numbers)
-
-
-def _plain_numbers(values: Any, column: Column) -> NDArray[np.float64] | None:
-    """Read the distinct cells of `compact` text in one step, if no rule but that for plain numbers applies."""
-    if column.kind not in ("number", "integer") or column.decimal == "," or column.missing or column.bounds:
-        return None
-    is_compact = isinstance(values, pa.DictionaryArray) and not is_stored_category(values)
-    return parse_plain(values.dictionary) if is_compact and not column.sparse else None
+    if column.sparse:
+        return pd.arrays.SparseArray(numbers if rows is None else numbers[rows], fill_value=0.0)
+    return column.from_numbers(numbers) if rows is None else column.from_numbers(numbers).take(rows)
 
 
 def as_written(values: Any, column: Column) -> pa.Array:
@@ -278,8 +274,10 @@ def _categories(spellings: Spellings, column: Column) -> pd.Categorical:
     names = category_names(spellings, column)
     present = [name for name in names if name is not None]
     categories = sorted(set(present)) if column.categories is None else list(column.categories)
-    codes = np.full(len(names), -1)
+    codes = np.full(len(names), -1, np.min_scalar_type(-len(categories) - 1))
     codes[[name is not None for name in names]] = category_positions(
         present, categories, by_value=spellings.from_floats
     )
-    return pd.Categorical.from_codes(codes[spellings.of_row], categories, ordered=column.ordered)
+    return pd.Categorical.from_codes(
+        codes.take(spellings.of_row), categories, ordered=column.ordered, validate=False
+    )

@@ -30,6 +30,8 @@ _UNAMBIGUOUS = (
 )
 _BY_ORDER = {True: rf"{_DAY}[-/]{_MONTH}[-/]{_YEAR}", False: rf"{_MONTH}[-/]{_DAY}[-/]{_YEAR}"}
 
+IN_EITHER_ORDER = r"^\d\d?[-/]\d\d?[-/]\d{4}"
+"""The dates whose reading depends on the order of day and month."""
 SHORT_YEAR = rf"(?i)^(\d\d?/\d\d?/|\d\d\.\d\d\.|\d\d?[- ][a-z]{{3}}[- ])\d\d{_TIME}$"
 """A date whose century cannot be told."""
 ZONE = r"(?i):\d\d(\.\d+)? ?([ap]m)? ?(z|utc|gmt|(utc|gmt)?[+-][\d:]+)$"

@@ -240,7 +240,7 @@ def warn_of_doubtful_categories(columns: Iterable[Column], surveys: Mapping[str,
     if not any(words for _, words in doubtful):
         return
     gappy = (surveys[column.name] for column, _ in listed if column.has_missing and not column.is_category)
-    used = {fold(text) for found in gappy for text in found.spellings or ()}
+    used = {text for found in gappy for text in found.gaps}
     for column, words in doubtful:
         if words & used:
             warn(

@@ -15,14 +15,25 @@ from veilfit.errors import InputError
 from veilfit.tables import limits
 from veilfit.tables.cells import Cells, is_text, mask
 from veilfit.tables.schema import Declared
+from veilfit.tables.spelling import fold
 from veilfit.tables.types.conversion import Spellings, is_sparse, native_numbers, parse_booleans, stored_kind
-from veilfit.tables.types.dates import SHORT_YEAR, ZONE, is_compact_date, parse_dates, parse_times
+from veilfit.tables.types.dates import (
+    IN_EITHER_ORDER,
+    SHORT_YEAR,
+    ZONE,
+    is_compact_date,
+    parse_dates,
+    parse_times,
+)
 from veilfit.tables.types.numbers import CODE, PADDED, UNIT, is_rounded, parse_numbers, parse_plain
+from veilfit.tables.types.plain import PlainNumbers, plain_numbers
 
 NUMBERS, DATES, BOOLEAN = (".", ","), ("day first", "month first"), "boolean"
 """The ways to read a cell: a number under either decimal mark, a date in either order, or a boolean."""
 ANY_NUMBER, ANY_DATE, TIME = "number", "date", "time"
 _WAYS = (*NUMBERS, ANY_NUMBER, *DATES, ANY_DATE, BOOLEAN, TIME)
+_EARLY = 4_096
+"""Most texts first occur within so many rows."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,15 @@ class Survey:
     """How often each text occurs, or None if they were not counted or are too many."""
     zone: str | None = None
     """The zone of the times: the one that the format stores, or UTC for text that gives its own offsets."""
+    gaps: frozenset[str] = frozenset()
+    """The texts that stand for a missing value, in lower case."""
+    hasty: bool = False
+    """Whether some cells were taken for `PlainNumbers`, so that their texts were not counted."""
+
+    @property
+    def needs_second_look(self) -> bool:
+        """Whether other cells show that such a column is not one of plain numbers after all."""
+        return self.hasty and (self.reading(".").misfit is not None or "code" in self.signs)
 
     def reading(self, way: str) -> Reading:
         return self.readings.get(way, Reading())
@@ -77,6 +97,8 @@ class Survey:
             {**other.signs, **self.signs},
             spellings if spellings is None or len(spellings) <= limits.CATEGORIES else None,
             self.zone or other.zone,
+            self.gaps | other.gaps,
+            self.hasty or other.hasty,
         )
 
 
@@ -85,7 +107,11 @@ def survey(cells: Cells, declared: Mapping[str, Declared], counted: frozenset[st
     surveys = {}
     for name, known in declared.items():
         values = cells.column(name)
-        if (
+        if name not in counted and may_be_plain(known):
+            values = plain_numbers(values) or values
+        if isinstance(values, PlainNumbers):
+            surveys[name] = _of_plain(cells, values)
+        elif (
             is_text(values)
             or known.missing
             or known.kind == "category"
@@ -96,6 +122,25 @@ def survey(cells: Cells, declared: Mapping[str, Declared], counted: frozenset[st
         else:
             surveys[name] = _of_native(cells, values)
     return surveys
+
+
+def may_be_plain(known: Declared) -> bool:
+    """Whether what is declared of a column leaves its cells to be read as plain numbers."""
+    is_numeric = (known.kind or known.implied) in (None, "number", "integer")
+    return is_numeric and known.decimal != "," and not known.missing
+
+
+def _of_plain(cells: Cells, plain: PlainNumbers) -> Survey:
+    present = len(plain.numbers) - (int(np.isnan(plain.numbers).sum()) if plain.gaps else 0)
+    point, failing = _reading(plain.numbers, present), Reading(misfit=cells.place)
+    comma = (
+        Reading(present - plain.n_points + len(plain.either), misfit=cells.place) if plain.n_points else point
+    )
+    readings = dict.fromkeys(_WAYS, failing) | {".": point, ANY_NUMBER: point, ",": comma}
+    signs = {"no percent sign": cells.place} | ({"point": cells.place} if plain.n_points else {})
+    if len(plain.either):
+        signs |= dict.fromkeys(("either mark", "either ."), cells.where(plain.either[0]))
+    return Survey(len(plain.numbers), present, readings, signs, None, gaps=plain.gaps, hasty=True)
 
 
 def _may_be_code(values: Any, known: Declared) -> bool:
@@ -112,9 +157,10 @@ def _is_dated(known: Declared) -> bool:
 
 
 def _reading(numbers: NDArray[np.float64], fits: int, misfit: str | None = None) -> Reading:
-    valid = numbers[~np.isnan(numbers)]
-    whole = bool((valid == np.floor(valid)).all())
-    return Reading(fits, whole, float(valid.min(initial=np.inf)), float(valid.max(initial=-np.inf)), misfit)
+    # The first few cells nearly always settle it.
+    whole = not any((np.floor(some) < some).any() for some in (numbers[:64], numbers))
+    low, high = np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
+    return Reading(fits, whole, float(low), float(high), misfit)
 
 
 def _of_native(cells: Cells, values: Any) -> Survey:
@@ -146,12 +192,14 @@ def _stored_zone(values: Any) -> str | None:
 def _of_text(cells: Cells, name: str, values: Any, known: Declared) -> Survey:
     spellings = Spellings.of(values)
     counts = np.bincount(spellings.of_row, minlength=len(spellings.text))
-    kept = np.flatnonzero(~spellings.missing(known.missing, category=False))
+    absent = spellings.missing(known.missing, category=False)
+    kept = np.flatnonzero(~absent)
     text, weights = spellings.normal().take(kept), counts[kept]
 
     @cache
     def first_place(spelling: int) -> str:
-        return cells.where(int((spellings.of_row == spelling).argmax()))
+        early = spellings.of_row[:_EARLY] == spelling
+        return cells.where(int((early if early.any() else spellings.of_row == spelling).argmax()))
 
     def where(flags: NDArray[np.bool_]) -> str | None:
         # Arrow numbers the distinct texts in order of first appearance.
@@ -172,7 +220,9 @@ def _of_text(cells: Cells, name: str, values: Any, known: Declared) -> Survey:
     compact = np.full(len(text), True) if _is_dated(known) else is_compact_date(text)
     if plain is None or compact.any():
         dates = pc.if_else(compact | ~matching(r"^\d{8}"), text, "")
-        parsed.update({order: parse_dates(dates, order == DATES[0], compact=True) for order in DATES})
+        parsed[DATES[0]] = parsed[DATES[1]] = parse_dates(dates, True, compact=True)
+        if matching(IN_EITHER_ORDER).any():
+            parsed[DATES[1]] = parse_dates(dates, False, compact=True)
     if plain is None:
         parsed.update({mark: parse_numbers(text, mark) for mark in NUMBERS})
         parsed[BOOLEAN], parsed[TIME] = parse_booleans(text), parse_times(text)
@@ -218,4 +268,5 @@ def _of_text(cells: Cells, name: str, values: Any, known: Declared) -> Survey:
         signs,
         seen,
         "UTC" if "zone" in signs else _stored_zone(values),
+        frozenset(map(fold, spellings.text.filter(absent).to_pylist())),
     )
