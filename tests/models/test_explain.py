@@ -141,3 +141,10 @@ def test_the_command_prints_odds_ratios_and_writes_the_card(table, tmp_path, mon
     assert Path("card.html").read_text(encoding="utf-8").startswith("<!doctype html>")
     assert [run("-o", name).exit_code for name in ("card.html", "card.json")] == [2, 2]
     assert run("-o", "card.html", "--force").exit_code == 0
+
+
+def test_a_private_models_card_states_its_guarantee(table):
+    model = veilfit.train(table, label="ill", epsilon=8)
+    assert_true_effects(explanation := model.explain())
+    assert explanation.to_dict()["statement"] == model.statement
+    assert "differential privacy, ε = 8" in explanation.to_html()

@@ -60,7 +60,7 @@ def _picture(points: Sequence[Point]) -> _Picture:
         curve, points = list(zip(places, points, strict=False)), points[len(numbers) :]
         named = [curve[0]]
         for place, point in curve[1:-1]:
-            room = max(_CLEAR, 4.0 * len(point.name))
+            room = max(_CLEAR, 4.0 * max(len(each.name) for each in (point, curve[0][1], curve[-1][1])))
             if named[-1][0] + room <= place <= 100 - room:
                 named.append((place, point))
         named.append(curve[-1])

@@ -20,6 +20,7 @@ from veilfit.tables.schema import Column
 if TYPE_CHECKING:
     from veilfit.models.model import Model
 
+_FEW_VALUES, _TAIL = 10, 0.005
 _ROUNDING = 1e-9
 """A smaller movement in the log odds is no effect."""
 
@@ -28,6 +29,10 @@ def explain(model: "Model", positive: Any = None) -> Explanation:
     schema, classes = plain_columns(model), model.label.categories or ()
     named = None if positive is None else find_class(classes, positive)
     marginals = model.profile.marginals if model.profile else guessed_marginals(model)
+    marginals = [
+        each if column.is_category else _without_tails(each)
+        for column, each in zip(schema, marginals, strict=True)
+    ]
     effects = column_effects(
         partial(score_values, model), marginals, len(classes), is_sparse=schema.is_sparse
     )
@@ -60,12 +65,23 @@ def explain(model: "Model", positive: Any = None) -> Explanation:
         odds_ratios=ratios,
         caveat=caveat,
         guarantee=model.guarantee,
+        epsilon=model.claim.epsilon if model.claim else None,
         facts=card_facts(model),
         columns={
             column.name: contents(column, marginal)
             for column, marginal in zip(schema, marginals, strict=True)
         },
     )
+
+
+def _without_tails(marginal: Marginal) -> Marginal:
+    """A private model's outer knots may lie far beyond nearly everyone, and would squeeze the rest of a picture."""
+    if len(marginal.values) <= _FEW_VALUES:
+        return marginal
+    shares = np.where(np.isnan(marginal.values), 0, marginal.shares)
+    from_nearer_end = np.minimum(shares.cumsum(), shares[::-1].cumsum()[::-1])
+    kept = (from_nearer_end >= _TAIL * shares.sum()) | np.isnan(marginal.values)
+    return Marginal.of(marginal.values[kept], marginal.shares[kept])
 
 
 def _points(column: Column, effect: ColumnEffect, positive: int) -> list[Point]:

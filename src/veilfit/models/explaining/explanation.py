@@ -68,6 +68,7 @@ class Explanation:
     caveat: str
     """What the intervals allow for, or why there are none."""
     guarantee: str
+    epsilon: float | None
     facts: Mapping[str, str]
     """The model's card: its privacy, its training and its outcome, as sentences under their headings."""
     columns: Mapping[str, str]

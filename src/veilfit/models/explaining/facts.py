@@ -84,7 +84,7 @@ def value_name(column: Column, value: float) -> str:
     if column.kind == "boolean":
         return "true" if value else "false"
     if column.kind in ("number", "integer"):
-        return f"{value + 0:,.0f}" if 1000 <= abs(value) < 1e12 and value % 1 == 0 else f"{value + 0:.6g}"
+        return f"{value + 0:,.0f}" if 1000 <= abs(value) < 1e12 and value % 1 == 0 else f"{value + 0:.5g}"
     if column.kind == "time":
         return "{:02.0f}:{:02.0f}".format(*divmod(value // 60, 60))
     minutes = np.datetime64(int(np.clip(value, -1e9, 1e9) * 24 * 60), "m")
@@ -98,6 +98,6 @@ def contents(column: Column, marginal: Marginal) -> str:
     if not column.is_category and column.kind != "boolean" and len(present) > 1:
         low, high = value_name(column, present[0]), value_name(column, present[-1])
         text += f", mostly {low} {'or' if len(present) == 2 else 'to'} {high}"
-    if missing := marginal.shares[len(present) :].sum():
-        text += f"{'; ' * bool(text)}missing in {f'{missing:.0%}' if missing >= 0.01 else 'under 1%'}"
+    if len(present) and (missing := marginal.shares[len(present) :].sum()):
+        text += f"; missing in {f'{missing:.0%}' if missing >= 0.01 else 'under 1%'}"
     return text
