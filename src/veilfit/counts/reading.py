@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from os import PathLike
 from typing import Any
 
@@ -122,9 +123,9 @@ def _holds_counts(text: pd.DataFrame, name: str) -> bool:
     stem, is_code = _CODE.subn("", fold(name))
     if is_code and (not stem or any(fold(other).startswith(stem) for other in text if other != name)):
         return False
-    cells = [fold(cell) for cell in text[name].cat.categories]
-    return any(map(_NUMBER.fullmatch, cells)) or all(
-        _SYMBOL.fullmatch(cell) or _FLAGGED_NUMBER.fullmatch(cell) for cell in cells
+    cells = text[name].cat.categories
+    return any(_NUMBER.fullmatch(fold(cell)) for cell in cells) or all(
+        _SYMBOL.fullmatch(cell) or _FLAGGED_NUMBER.fullmatch(cell) for cell in map(fold, cells)
     )
 
 
@@ -133,8 +134,11 @@ def _roles(
 ) -> tuple[str | None, list[str]]:
     """Return the column that names the class, if the table is in long form, and the columns of counts."""
 
+    codes = pd.DataFrame({name: column.cat.codes for name, column in text.items()})
+
+    @cache
     def distinct(*names: str) -> int:
-        return len(text) - int(text.duplicated(list(names)).sum())
+        return len(text) - int(codes[list(dict.fromkeys(names))].duplicated().sum())
 
     def are_twins(one: str, other: str) -> bool:
         """Whether one is the other's code or label, as far as repeated values show."""
@@ -142,7 +146,9 @@ def _roles(
 
     others = [name for name in others if not any(distinct(key) > 1 and are_twins(key, name) for key in keys)]
     numbers = [name for name in others if _holds_counts(text, name)]
-    varying = [name for name in others if distinct(*keys, name) > distinct(*keys)]
+    varying = [
+        name for name in others if distinct(*keys) < len(text) and distinct(*keys, name) > distinct(*keys)
+    ]
     named = [
         name
         for name in others

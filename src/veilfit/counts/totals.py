@@ -30,6 +30,7 @@ NAMES_NO_COUNT = re.compile(
 _OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true", "1": "0", "0": "1"}
 _NEAR = 0.05
 """A column that is this close to the sum of the others, in a typical cell, is hardly a class."""
+_SPECIMEN = 400
 _ODDS = 1000
 """A subtotal is believed at these odds against chance."""
 
@@ -47,13 +48,14 @@ def settle_classes(table: Table, out_of: str | None, noise: float, known: Sequen
         return table
     places = category_positions(table.classes, known)
     unsure = [name for name, place in zip(table.classes, places, strict=True) if place < 0 and name != total]
-    adds_up = any(_is_sum(table, name, noise) for name in ([total] if total else unsure))
-    doubtful = [] if adds_up or table.class_column else _doubtful(table, unsure, total, noise)
-    parts = table if adds_up else _without_subtotals(_without(table, *doubtful), unsure, total)
-    unsure = [name for name in unsure if name in parts.classes]
+    shown = _specimen(table)
+    adds_up = any(_is_sum(shown, name, noise) for name in ([total] if total else unsure))
+    doubtful = [] if adds_up or table.class_column else _doubtful(shown, unsure, total, noise)
+    shown = shown if adds_up else _without_subtotals(_without(shown, *doubtful), unsure, total)
+    parts, unsure = table.with_classes(shown.classes), [name for name in unsure if name in shown.classes]
     if total is None:
-        total = next((name for name in unsure if _is_total(parts, name, noise)), None)
-        denominator = None if total else _denominator(parts, unsure, noise, is_allowed=bool(known))
+        total = next((name for name in unsure if _is_total(shown, name, noise)), None)
+        denominator = None if total else _denominator(shown, unsure, noise, is_allowed=bool(known))
         is_proven = total is not None or (denominator is None and _is_complete(parts, noise))
         total = total or denominator
     else:
@@ -75,6 +77,13 @@ def settle_classes(table: Table, out_of: str | None, noise: float, known: Sequen
     # Beside all its exact counts a total says nothing more, and it may have been rounded apart from them.
     is_useful = column.is_given[:, 0] & (~parts.is_given.all(axis=1) | bool(noise))
     return replace(parts, totals=np.where(is_useful, column.low[:, 0], np.nan))
+
+
+def _specimen(table: Table) -> Table:
+    """Return enough cells to judge the columns by, preferring those that have rows and no hidden count."""
+    order = np.random.default_rng(0).permutation(len(table.low))
+    flaws = 2 * ~table.is_given.all(axis=1) + (table.n_rows == 0)
+    return table.take(order[np.argsort(flaws[order], kind="stable")[:_SPECIMEN]])
 
 
 def _without(table: Table, *names: str) -> Table:
