@@ -1,18 +1,17 @@
 """EnclosingBall against scikit-learn's OneClassSVM (LIBSVM), which solves the same problem.
 
-    python benchmarks/ball.py [adult|shuttle]
+    python benchmarks/ball.py [adult|shuttle] [hard]
 
 Both get standardised rows and gamma = 1 / columns. LIBSVM has a 2 GB cache, and only ever one thread.
 """
 
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import adult, data_path, timed
+from harness import adult, cpu_timed, data_path, timed
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 from sklearn.svm import OneClassSVM
@@ -31,16 +30,6 @@ def objective(support: Any, weights: Any, gamma: float) -> float:
     """Return αᵀKα, by neither side's code."""
     weights = weights / weights.sum()
     return float(weights @ rbf_kernel(support, gamma=gamma) @ weights)
-
-
-def cpu_timed(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
-    """Return the least processor time of some runs, which other programs disturb less than the clock's."""
-    seconds = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = work()
-        seconds.append(time.process_time() - start)
-    return min(seconds), result
 
 
 def race(task: str, ours: Callable[[], Any], theirs: Callable[[], Any], repeats: int) -> tuple[Any, Any]:
@@ -75,10 +64,11 @@ def compare(name: str, X: Any, nu: float | None) -> None:
 def main() -> None:
     print("| data | task | LIBSVM, s | one thread, s | ratio | two threads, s | ratio | difference |")
     print("| --- " * 8 + "|")
-    for name in sys.argv[1:] or TABLES:
+    names = [name for name in TABLES if name in sys.argv] or TABLES
+    for name in names:
         X = np.ascontiguousarray(scale(TABLES[name]().to_numpy(float)))
         EnclosingBall().fit(X[:500])  # Compile.
-        for nu in (0.1, 0.02, None):
+        for nu in [None] if "hard" in sys.argv else (0.1, 0.02, None):
             compare(f"{name}, {X.shape[0]:,} × {X.shape[1]}", X, nu)
 
 

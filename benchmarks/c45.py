@@ -1,6 +1,5 @@
-"""C45Classifier against Weka's J48 on Adult: agreement and build time. Needs Debian's `weka` package."""
+"""C45Classifier against Weka's J48 on Adult: agreement, and processor time. Needs Debian's `weka` and a JDK."""
 
-import re
 import subprocess
 import sys
 import tempfile
@@ -8,11 +7,28 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import adult, timed
+from harness import adult, cpu_timed
 
 from veilfit import C45Classifier
 
 WEKA = Path("/usr/share/java/weka.jar")
+# The least of four builds in one warm JVM, in the building thread alone: no compiler or garbage collector.
+TIMER = """
+public class Timer {
+    public static void main(String[] words) throws Exception {
+        var rows = new weka.core.Instances(new java.io.FileReader("train.arff"));
+        rows.setClassIndex(rows.numAttributes() - 1);
+        var clock = java.lang.management.ManagementFactory.getThreadMXBean();
+        long least = Long.MAX_VALUE;
+        for (int turn = 0; turn < 4; turn++) {
+            long start = clock.getCurrentThreadCpuTime();
+            new weka.classifiers.trees.J48().buildClassifier(rows);
+            least = Math.min(least, clock.getCurrentThreadCpuTime() - start);
+        }
+        System.out.println(least / 1e9);
+    }
+}
+"""
 
 
 def arff(table: pd.DataFrame, train: pd.DataFrame) -> str:
@@ -37,12 +53,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "train.arff").write_text(arff(train, train))
         Path(folder, "test.arff").write_text(arff(test, train))
-        theirs = min(float(re.findall(r"build model: ([\d.]+)", j48(folder))[0]) for _ in range(3))
+        Path(folder, "Timer.java").write_text(TIMER)
+        theirs = float(subprocess.check_output(["java", "-cp", WEKA, "Timer.java"], cwd=folder))
         lines = [line.split() for line in j48(folder, "-p", "0").splitlines() if ":" in line]
     expected = np.array([cells[2].partition(":")[2] for cells in lines])
 
     X, y = train.drop(columns="income"), train["income"]
-    ours, model = timed(lambda: C45Classifier().fit(X, y), repeats=4)  # The first may compile.
+    ours, model = cpu_timed(lambda: C45Classifier().fit(X, y), repeats=4)  # The first may compile.
     predicted = model.predict(test.drop(columns="income"))
     print(f"| Adult | Build, s | Ratio | Accuracy | Same prediction as J48, of {len(test):,} |")
     print("| --- | --- | --- | --- | --- |")

@@ -51,6 +51,16 @@ def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
     return min(seconds), result
 
 
+def cpu_timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
+    """Return the least processor time of some runs, which other programs disturb less than the clock's."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.process_time()
+        result = work()
+        seconds.append(time.process_time() - start)
+    return min(seconds), result
+
+
 def measured(command: Sequence[str | Path]) -> tuple[float, float]:
     """Run a command, and return its seconds and its peak resident megabytes (Linux)."""
     # A child's peak starts at its parent's size, so a small process in between does the measuring.

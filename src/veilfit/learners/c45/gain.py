@@ -8,11 +8,11 @@ sparse and one-hot columns cost only what they hold.
 import math
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from scipy import sparse
 
 from veilfit.learners.c45.tree import Floats, Integers
+from veilfit.learners.compiling import compiled
 from veilfit.learners.kernel.kernels import as_rows
 
 SLACK = 1e-6
@@ -41,20 +41,25 @@ class SortedCells(NamedTuple):
         few_values = cardinalities < 0.3 * X.shape[0]
         return cls(values, rows, starts, cardinalities > 0, few_values | (not few_values.any()))
 
-    def value_below(self, feature: int, cut: float, n_rows: int) -> float:
-        """Return the column's largest value that does not exceed `cut`, which C4.5 takes as the threshold."""
-        values = self.values[self.starts[feature] : self.starts[feature + 1]]
-        place = np.searchsorted(values, cut, side="right")
-        below = float(values[place - 1]) if place else -math.inf
-        return max(below, 0.0) if cut >= 0 and len(values) < n_rows else below
+
+@compiled()
+def value_below(table: SortedCells, feature: int, cut: float, n_rows: int) -> float:
+    """Return the column's largest value that does not exceed `cut`, which C4.5 takes as the threshold."""
+    start, stop = table.starts[feature], table.starts[feature + 1]
+    low, high = start, stop
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if table.values[middle] <= cut else (low, middle)
+    below = table.values[low - 1] if low > start else -math.inf
+    return max(below, 0.0) if cut >= 0 and stop - start < n_rows else below
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _information(weight: float) -> float:
     return weight * math.log2(weight) if weight > SLACK else 0.0
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def best_test(
     table: SortedCells, places: Integers, labels: Integers, weight: Floats, counts: Floats, min_leaf: float
 ) -> tuple[int, float]:
@@ -94,7 +99,7 @@ def best_test(
     return best, best_cut
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _score(
     table: SortedCells,
     categorical: bool,

@@ -1,19 +1,17 @@
 """Growing and pruning a C4.5 tree (Quinlan, *C4.5: Programs for Machine Learning*, 1993)."""
 
-from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor, wait
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from veilfit import progress
-from veilfit.learners.c45.gain import SLACK, SortedCells, best_test
+from veilfit.learners.c45.gain import SLACK, SortedCells, best_test, value_below
 from veilfit.learners.c45.tree import MISSING, Cells, Floats, Integers, Nodes, Tree, child_for, outcome_of
+from veilfit.learners.compiling import compiled
 
-Recursion = Generator["Recursion", float, float]
-"""A recursive call that yields its own calls, since trees can be deeper than Python's stack."""
-
+_LOOK_SECONDS = 0.1
 _SIMPLER_TREE_MARGIN = 0.1  # The estimated errors that C4.5 gives up for a simpler tree.
 
 
@@ -27,6 +25,26 @@ class _Sample(NamedTuple):
 class _Confidence(NamedTuple):
     level: float
     deviate: float
+
+
+class _Job(NamedTuple):
+    cells: Cells
+    labels: Integers
+    n_classes: int
+    settled: Floats
+    """One number, which the compiled code raises: the weight that has reached a leaf."""
+    stop: Any
+    """One flag, which the compiled code heeds."""
+
+
+class _Draft(NamedTuple):
+    """A tree under construction, with room to spare. Nodes that pruning cuts off stay in the arrays."""
+
+    nodes: Nodes
+    counts: Floats
+    errors: Floats
+    """Of each node's subtree: in training while the tree grows, and as estimated while it is pruned."""
+    n_nodes: int
 
 
 def build_tree(
@@ -43,147 +61,211 @@ def build_tree(
     dose > 3: high (3)
     """
     table = SortedCells.of(X, cardinalities)
+    job = _Job(Cells.of(X), labels.astype(np.int64), int(n_classes), np.zeros(1), np.zeros(1, np.bool_))
     everyone = _Sample(np.arange(len(labels)), np.ones(len(labels)))
-    with progress.task("Growing the tree", len(labels)) as advance:
-        builder = _Builder(Cells.of(X), table, labels, n_classes, float(min_leaf), advance)
-        _run(builder.grow(0, everyone, np.arange(len(table.values))))
-        _run(builder.prune(0, everyone, _Confidence(confidence, NormalDist().inv_cdf(1 - confidence))))
-    return builder.tree()
+    level = _Confidence(float(confidence), NormalDist().inv_cdf(1 - confidence))
 
+    def build() -> _Draft:
+        draft = _grow(job, table, everyone, float(min_leaf))
+        return _prune(job, draft, everyone, level, not np.isnan(table.values).any())
 
-def _run(call: Recursion) -> None:
-    stack: list[Recursion] = [call]
-    result: Any = None
-    while stack:
+    # The compiled code runs in a thread, so that this one can show progress and heed Ctrl-C.
+    with progress.task("Growing the tree", len(labels)) as advance, ThreadPoolExecutor(1) as pool:
+        building, shown, is_done = pool.submit(build), 0, False
         try:
-            stack.append(stack[-1].send(result))
-            result = None
-        except StopIteration as finished:
-            stack.pop()
-            result = finished.value
+            while not is_done:
+                is_done = bool(wait([building], _LOOK_SECONDS).done)
+                advance(-shown + (shown := round(job.settled[0])))
+        finally:
+            job.stop[0] = True
+    return _finished(building.result())
 
 
-class _Builder:
-    """A tree under construction. Nodes that pruning cuts off stay in the arrays until `tree` is called."""
+def _finished(draft: _Draft) -> Tree:
+    nodes, order = draft.nodes, [0]
+    for node in order:
+        order.extend(range(nodes.first_child[node], nodes.first_child[node] + nodes.n_children[node]))
+    is_test = nodes.n_children[order] > 0
+    return Tree(
+        feature=np.where(is_test, nodes.feature[order], 0),
+        threshold=np.where(is_test, nodes.threshold[order], 0.0),
+        n_children=nodes.n_children[order],
+        outcome=nodes.outcome[order],
+        counts=draft.counts[order],
+    )
 
-    def __init__(
-        self,
-        cells: Cells,
-        table: SortedCells,
-        labels: Integers,
-        n_classes: int,
-        min_leaf: float,
-        advance: progress.Advance,
-    ) -> None:
-        self.cells, self.table, self.labels = cells, table, labels.astype(np.int64)
-        self.n_classes, self.min_leaf, self.advance = n_classes, min_leaf, advance
-        root = np.zeros(1, dtype=np.int64)
-        self.nodes = Nodes(root.copy(), np.zeros(1), root.copy(), root.copy(), root.copy())
-        self.n_nodes = 1
-        self.counts = np.zeros((1, n_classes))
-        self.is_complete = not np.isnan(table.values).any()
-        self.weight_of_row = np.zeros(len(labels))
-        self.in_branch = np.zeros(len(labels), dtype=np.bool_)
-        self.settled = 0.0
 
-    def grow(self, node: int, sample: _Sample, places: Integers) -> Recursion:
-        """Grow below a node, whose cells include `places`, and return the subtree's training errors."""
-        counts = self._count(sample)
-        size = counts.sum()
-        errors, feature = size - counts.max(), -1
-        if errors > SLACK and size > 2 * self.min_leaf - SLACK:
-            self.weight_of_row[sample.rows] = sample.weights
-            places = _cells_of(sample.rows, places, self.table.rows, self.in_branch)
-            feature, cut = best_test(
-                self.table, places, self.labels, self.weight_of_row, counts, self.min_leaf
-            )
+@compiled()
+def _grow(job: _Job, table: SortedCells, everyone: _Sample, min_leaf: float) -> _Draft:
+    """Split nodes for as long as a test is worth making, and then undo the tests that save no training error."""
+    draft, n_rows = _blank(1, job.n_classes, 1), len(job.labels)
+    weight_of_row, in_branch = np.zeros(n_rows), np.zeros(n_rows, dtype=np.bool_)
+    # Each node comes with places in `table` that include its own cells.
+    pending = [(0, everyone, np.arange(len(table.values)))]
+    while pending and not job.stop[0]:
+        node, sample, places = pending.pop()
+        size, draft.errors[node] = _count(job, sample, draft.counts[node])
+        feature, cut = -1, np.nan
+        if draft.errors[node] > SLACK and size > 2 * min_leaf - SLACK:
+            for item in range(len(sample.rows)):
+                weight_of_row[sample.rows[item]] = sample.weights[item]
+            places = _cells_of(sample.rows, places, table.rows, in_branch)
+            feature, cut = best_test(table, places, job.labels, weight_of_row, draft.counts[node], min_leaf)
         if feature < 0:
-            self.advance(round(self.settled + size) - round(self.settled))
-            self.settled += size
-            return errors
-        self.nodes.feature[node] = feature
-        self.nodes.threshold[node] = (
-            cut if np.isnan(cut) else self.table.value_below(feature, cut, len(self.labels))
-        )
-        branches = sorted(self._branch(node, sample), key=lambda branch: -len(branch[1].rows))
-        del sample
-        subtree_errors = 0.0
-        while branches:
-            # The largest branch goes last and takes the cells with it, so a deep tree holds few at once.
-            call = self.grow(*branches.pop(), places)
-            places = places if branches else places[:0].copy()
-            subtree_errors += yield call
-        if subtree_errors > errors - 1e-3:
-            self.nodes.n_children[node] = 0
-        return subtree_errors
+            job.settled[0] += size
+            continue
+        draft.nodes.feature[node] = feature
+        draft.nodes.threshold[node] = cut if np.isnan(cut) else value_below(table, feature, cut, n_rows)
+        draft, starts, parts = _branch(job.cells, draft, node, sample)
+        # The largest branch goes last, so that a deep tree holds the cells of few nodes at once.
+        n_parts, largest = len(starts) - 1, 0
+        for part in range(n_parts):
+            if starts[part + 1] - starts[part] > starts[largest + 1] - starts[largest]:
+                largest = part
+        for step in range(n_parts):
+            part = (largest + step) % n_parts
+            child = draft.nodes.first_child[node] + part
+            pending.append((child, _span(parts, starts[part], starts[part + 1]), places))
+    for node in range(draft.n_nodes - 1, -1, -1):
+        if draft.nodes.n_children[node]:
+            as_leaf, draft.errors[node] = draft.errors[node], _errors_below(draft, node)
+            if draft.errors[node] > as_leaf - 1e-3:
+                draft.nodes.n_children[node] = 0
+    return draft
 
-    def prune(self, node: int, sample: _Sample, confidence: _Confidence) -> Recursion:
-        """Make a node a leaf, raise its largest branch, or keep it; and return its estimated errors."""
-        self.counts[node] = counts = self._count(sample)
-        as_leaf = estimated_errors(counts, confidence)
-        if not self.nodes.n_children[node]:
-            return as_leaf
-        parts, errors = dict(self._branch(node, sample)), {}
-        for child, part in parts.items():
-            errors[child] = yield self.prune(child, part, confidence)
-        sizes = {child: self.counts[child].sum() for child in parts}
-        most = max(sizes.values())
-        largest = max(child for child, size in sizes.items() if size > most - SLACK)
-        as_is, raised, arrivals, settled = sum(errors.values()), 0.0, sample, self.counts[:0]
-        if self.is_complete:
+
+@compiled()
+def _prune(job: _Job, draft: _Draft, everyone: _Sample, level: _Confidence, is_complete: bool) -> _Draft:
+    """From the leaves up, make each node a leaf, raise its largest branch, or keep it."""
+    undivided = np.empty(0, dtype=np.int64)
+    # A node is met twice: first to divide its sample, and then, with those parts, once its children are pruned.
+    pending = [(0, everyone, undivided, everyone)]
+    while pending and not job.stop[0]:
+        node, sample, starts, parts = pending.pop()
+        if not len(starts):
+            _count(job, sample, draft.counts[node])
+            draft.errors[node] = estimated_errors(draft.counts[node], level)
+            if draft.nodes.n_children[node]:
+                draft, starts, parts = _branch(job.cells, draft, node, sample)
+                pending.append((node, sample, starts, parts))
+                for part in range(len(starts) - 1):
+                    own = _span(parts, starts[part], starts[part + 1])
+                    pending.append((draft.nodes.first_child[node] + part, own, undivided, own))
+            continue
+        largest = _largest_child(draft, node)
+        raised, arrivals, settled = 0.0, sample, draft.counts[:0]
+        if is_complete:
             # With no fractions to revise, the largest branch's own rows stay where they are.
-            del parts[largest]
-            arrivals = _Sample._make(map(np.concatenate, zip(*parts.values(), strict=True)))
-            raised, settled = errors[largest], self.counts
-        raised += _added_errors(self.cells, self.nodes, largest, arrivals, self.labels, settled, confidence)
-        if as_leaf < min(as_is, raised) + _SIMPLER_TREE_MARGIN + SLACK:
-            self.nodes.n_children[node] = 0
-            return as_leaf
-        if raised < as_is + _SIMPLER_TREE_MARGIN + SLACK:
-            self._copy_test(largest, node)
-            return (yield self.prune(node, sample, confidence))
-        return as_is
-
-    def tree(self) -> Tree:
-        nodes, order = self.nodes, [0]
-        for node in order:
-            order.extend(range(nodes.first_child[node], nodes.first_child[node] + nodes.n_children[node]))
-        is_test = nodes.n_children[order] > 0
-        return Tree(
-            feature=np.where(is_test, nodes.feature[order], 0),
-            threshold=np.where(is_test, nodes.threshold[order], 0.0),
-            n_children=nodes.n_children[order],
-            outcome=nodes.outcome[order],
-            counts=self.counts[order],
-        )
-
-    def _count(self, sample: _Sample) -> Floats:
-        return np.bincount(self.labels[sample.rows], sample.weights, self.n_classes).astype(float, copy=False)
-
-    def _copy_test(self, source: int, target: int) -> None:
-        nodes = self.nodes
-        for column in (nodes.feature, nodes.threshold, nodes.first_child, nodes.n_children):
-            column[target] = column[source]
-
-    def _branch(self, node: int, sample: _Sample) -> list[tuple[int, _Sample]]:
-        """Divide a sample by a node's test, and give the node a child for each outcome that occurs."""
-        outcomes, starts, rows, weights = _divide(self.cells, self.nodes, node, sample)
-        if len(outcomes) != self.nodes.n_children[node]:  # A new node, or a raised one that meets more rows.
-            first, self.n_nodes = self.n_nodes, self.n_nodes + len(outcomes)
-            if self.n_nodes > len(self.nodes.feature):
-                self.nodes = Nodes._make(np.pad(column, (0, self.n_nodes)) for column in self.nodes)
-                self.counts = np.pad(self.counts, ((0, self.n_nodes), (0, 0)))
-            self.nodes.outcome[first : self.n_nodes] = outcomes
-            old_first = self.nodes.first_child[node]
-            for old in range(old_first, old_first + self.nodes.n_children[node]):
-                self._copy_test(old, first + int(np.searchsorted(outcomes, self.nodes.outcome[old])))
-            self.nodes.first_child[node], self.nodes.n_children[node] = first, len(outcomes)
-        first = int(self.nodes.first_child[node])
-        spans = map(slice, starts[:-1].tolist(), starts[1:].tolist())
-        return [(child, _Sample(rows[span], weights[span])) for child, span in enumerate(spans, first)]
+            part = largest - draft.nodes.first_child[node]
+            raised, settled = draft.errors[largest], draft.counts
+            arrivals = _without(parts, starts[part], starts[part + 1])
+        raised += _added_errors(job.cells, draft.nodes, largest, arrivals, job.labels, settled, level)
+        as_is = _errors_below(draft, node)
+        if draft.errors[node] < min(as_is, raised) + _SIMPLER_TREE_MARGIN + SLACK:
+            draft.nodes.n_children[node] = 0
+        elif raised < as_is + _SIMPLER_TREE_MARGIN + SLACK:
+            _copy_test(draft.nodes, largest, draft.nodes, node)
+            pending.append((node, sample, undivided, sample))
+        else:
+            draft.errors[node] = as_is
+    return draft
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
+def _blank(room: int, n_classes: int, n_nodes: int) -> _Draft:
+    whole = np.zeros((4, room), dtype=np.int64)
+    nodes = Nodes(whole[0], np.zeros(room), whole[1], whole[2], whole[3])
+    return _Draft(nodes, np.zeros((room, n_classes)), np.zeros(room), n_nodes)
+
+
+@compiled()
+def _branch(cells: Cells, draft: _Draft, node: int, sample: _Sample) -> tuple[_Draft, Integers, _Sample]:
+    """Divide a sample by a node's test, and give the node a child for each outcome that occurs.
+
+    Also return where each child's part starts, and the parts end to end.
+    """
+    outcomes, starts, rows, weights = _divide(cells, draft.nodes, node, sample)
+    if len(outcomes) == draft.nodes.n_children[node]:
+        return draft, starts, _Sample(rows, weights)
+    # This is a new node, or a raised one that meets more rows.
+    first, longer = draft.n_nodes, _lengthened(draft, draft.n_nodes + len(outcomes))
+    nodes = longer.nodes
+    for part in range(len(outcomes)):
+        nodes.outcome[first + part] = outcomes[part]
+        old = child_for(nodes, node, outcomes[part])
+        if old >= 0:
+            _copy_test(nodes, old, nodes, first + part)
+    nodes.first_child[node], nodes.n_children[node] = first, len(outcomes)
+    return longer, starts, _Sample(rows, weights)
+
+
+@compiled()
+def _lengthened(draft: _Draft, n_nodes: int) -> _Draft:
+    if n_nodes <= len(draft.errors):
+        return _Draft(draft.nodes, draft.counts, draft.errors, n_nodes)
+    longer = _blank(2 * n_nodes, draft.counts.shape[1], n_nodes)
+    for node in range(draft.n_nodes):
+        _copy_test(draft.nodes, node, longer.nodes, node)
+        longer.nodes.outcome[node], longer.errors[node] = draft.nodes.outcome[node], draft.errors[node]
+        for label in range(draft.counts.shape[1]):
+            longer.counts[node, label] = draft.counts[node, label]
+    return longer
+
+
+@compiled()
+def _copy_test(nodes: Nodes, node: int, others: Nodes, other: int) -> None:
+    others.feature[other], others.threshold[other] = nodes.feature[node], nodes.threshold[node]
+    others.first_child[other], others.n_children[other] = nodes.first_child[node], nodes.n_children[node]
+
+
+@compiled()
+def _count(job: _Job, sample: _Sample, counts: Floats) -> tuple[float, float]:
+    """Fill in the weight of each class. Return their total, and what is not of the commonest."""
+    for label in range(len(counts)):
+        counts[label] = 0.0
+    for item in range(len(sample.rows)):
+        counts[job.labels[sample.rows[item]]] += sample.weights[item]
+    size = most = 0.0
+    for count in counts:
+        size, most = size + count, max(most, count)
+    return size, size - most
+
+
+@compiled()
+def _errors_below(draft: _Draft, node: int) -> float:
+    first = draft.nodes.first_child[node]
+    return draft.errors[first : first + draft.nodes.n_children[node]].sum()
+
+
+@compiled()
+def _largest_child(draft: _Draft, node: int) -> int:
+    """Of children that weigh the same, return the last."""
+    largest, most = 0, 0.0
+    for child in range(
+        draft.nodes.first_child[node], draft.nodes.first_child[node] + draft.nodes.n_children[node]
+    ):
+        size = draft.counts[child].sum()
+        if size > most - SLACK:
+            largest, most = child, max(most, size)
+    return largest
+
+
+@compiled()
+def _span(sample: _Sample, start: int, stop: int) -> _Sample:
+    return _Sample(sample.rows[start:stop], sample.weights[start:stop])
+
+
+@compiled()
+def _without(sample: _Sample, start: int, stop: int) -> _Sample:
+    size = len(sample.rows) - (stop - start)
+    rest = _Sample(np.empty(size, dtype=np.int64), np.empty(size))
+    for item in range(size):
+        source = item if item < start else item + stop - start
+        rest.rows[item], rest.weights[item] = sample.rows[source], sample.weights[source]
+    return rest
+
+
+@compiled()
 def _cells_of(rows: Integers, places: Integers, row_at: Integers, marked: Any) -> Integers:
     """Return the places whose row is among `rows`. `marked` is all false before and after."""
     for row in rows:
@@ -197,7 +279,7 @@ def _cells_of(rows: Integers, places: Integers, row_at: Integers, marked: Any) -
     return kept[:count]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _divide(
     cells: Cells, nodes: Nodes, node: int, sample: _Sample
 ) -> tuple[Integers, Integers, Integers, Floats]:
@@ -234,7 +316,7 @@ def _divide(
     return outcomes[:n_parts], starts[: n_parts + 1], rows, weights
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _added_errors(
     cells: Cells,
     nodes: Nodes,
@@ -267,7 +349,7 @@ def _added_errors(
     return errors
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def estimated_errors(counts: Floats, confidence: _Confidence) -> float:
     """Return a leaf's weight times the upper confidence limit of its error rate.
 

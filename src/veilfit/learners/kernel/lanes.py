@@ -2,7 +2,7 @@
 
 Numba calls the C library's exponential one value at a time, and will not keep an array in registers.
 These operations emit LLVM's portable vector instructions, which it maps to whatever the processor has.
-Nothing here checks bounds. Numba's cache does not notice an edit to this file: clear ``__pycache__``.
+Nothing here checks bounds.
 """
 
 import math

@@ -15,10 +15,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 
+from veilfit.learners.compiling import compiled
 from veilfit.learners.kernel.lanes import WIDTH, add, exp2, load, multiply, multiply_add, prefetch, store
 from veilfit.learners.threads import thread_count
 
@@ -118,7 +118,7 @@ def _share(work: Callable[[int, int], None], n_rows: int, n_centres: int) -> Non
         list(pool.map(work, starts, stops))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _sweep(
     form: _Form,
     rows: _Packed,
