@@ -3,6 +3,7 @@
 import hashlib
 import json
 import secrets
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,7 @@ from veilfit.storage.shuffle import ShuffledRows
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.formats.writing import to_arrow
 from veilfit.tables.label import public_label
-from veilfit.tables.schema import Column, Schema
+from veilfit.tables.schema import Column, Declared, Schema
 from veilfit.tables.source import Source
 
 
@@ -60,7 +61,7 @@ def make_release(source: Source, label_name: str | None, method: Method, seed: i
         statement=protected.guarantee.statement,
         release_id=release_id,
         n_rows=rows.n_rows,
-        schema=Schema(tuple(_published(column, as_read.get(column.name)) for column in protected.schema)),
+        schema=Schema(tuple(_published(c, as_read.get(c.name), source.declared) for c in protected.schema)),
         stated_label=label and public_label(label),
         group_column=None if protected.counts is None else protected.counts.index.name,
         details=protected.details,
@@ -91,13 +92,15 @@ def _public_options(method: Method) -> tuple[dict[str, Any], list[str]]:
     return options, files
 
 
-def _published(column: Column, as_read: Column | None) -> Column:
+def _published(column: Column, as_read: Column | None, declared: Mapping[str, Declared]) -> Column:
     """Keep of a column what is needed to read it, and to read new rows as the owner's were: `as_read`.
 
     Under differential privacy all of that was declared, or settled with noise.
     """
+    # Declared categories keep the order in which they were listed.
+    is_listed = column.ordered or column.categories == declared.get(column.name, Declared()).categories
     public = Column(
-        column.name, column.kind, column.categories if column.ordered else None, ordered=column.ordered
+        column.name, column.kind, column.categories if is_listed else None, ordered=column.ordered
     )
     if as_read is not None and as_read.is_category == column.is_category:
         public = replace(public, **{name: getattr(as_read, name) for name in READING_FIELDS})
