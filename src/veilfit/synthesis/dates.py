@@ -13,7 +13,7 @@ from veilfit.synthesis import tuning
 from veilfit.synthesis.classes import Classes
 from veilfit.synthesis.rules import chain
 from veilfit.tables.rules import SCALES
-from veilfit.tables.schema import Declared, Schema
+from veilfit.tables.schema import Column, Declared, Schema
 
 _MOST_DATES = 8
 _NEARLY_ALL, _MOST = 0.06, 0.25
@@ -64,8 +64,12 @@ def with_date_orders(
             )
     # A column with cuts needs bins of its own values, and not of a difference.
     alone = {name for name, known in rules.items() if known.cuts or {name, known.at_least} in far}
-    bases = {name: [] if name in alone else chain(rules, name)[1:] for name in rules}
-    return rules, [Quantity(c, tuple(schema[base] for base in bases[c.name])) for c in schema]
+
+    def bases(name: str) -> tuple[Column, ...]:
+        base = rules[name].at_least
+        return () if base is None or name in alone else (schema[base], *bases(base))
+
+    return rules, [Quantity(c, bases(c.name)) for c in schema]
 
 
 def _rests_on(rules: Mapping[str, Declared], name: str, other: str) -> bool:

@@ -16,9 +16,6 @@ from veilfit.synthesis.domain.scale import declared_step, limits
 from veilfit.tables.rules import SCALES, is_among, rule_order
 from veilfit.tables.schema import SECONDS_A_DAY, Column, Declared, Schema
 
-_EXACT, _DECIMALS = 1e9, 6
-"""Below this size, a sum of two decimals is rounded to so many places, which removes the float's error."""
-
 
 def check_possible(schema: Schema, label: Column | None, declared: Mapping[str, Declared]) -> None:
     if label and label.name in declared and declared[label.name].depends_on:
@@ -40,7 +37,7 @@ def _ceilings(schema: Schema, rules: Mapping[str, Declared]) -> dict[str, float]
         if name in schema.names and schema[name].kind in SCALES:
             column, known = schema[name], rules.get(name, Declared())
             step, ceiling = declared_step(column, known), min(ceilings.get(name, np.inf), limits(column)[1])
-            ceilings[name] = -float(step.values(step.indices(np.array(-ceiling))))
+            ceilings[name] = -float(step.above(np.array(-ceiling)))
             if known.at_least is not None:
                 above = ceilings[name] / unit_ratio(column, schema[known.at_least])
                 ceilings[known.at_least] = min(ceilings.get(known.at_least, np.inf), above)
@@ -86,12 +83,14 @@ def assemble(
 
     for name in (name for name in rule_order(rules) if name in by_name):
         known, column, own = rules[name], read[name], values[name].copy()
-        domain, lower = by_name[name], chain(rules, name)[1:]
-        base = first_present([values[other] * unit_ratio(column, read[other]) for other in lower] or [own])
+        domain, step = by_name[name], by_name[name].column_step or by_name[name].step
+        lower = [values[other] * unit_ratio(column, read[other]) for other in chain(rules, name)[1:]]
         if domain.quantity.bases:
             # The difference is missing where all its bases are, and the column itself need not be.
-            gaps = rng.permutation(np.flatnonzero(np.isnan(own)))
-            filled = gaps[np.argsort(np.isnan(base[gaps]), kind="stable")][round(domain.absent * len(own)) :]
+            base, gaps = first_present(lower[: len(domain.quantity.bases)]), np.flatnonzero(np.isnan(own))
+            filled = gaps[np.argsort(np.isnan(base[gaps]) + rng.random(len(gaps)))][
+                round(domain.absent * len(own)) :
+            ]
             own[filled] = domain.quantiles(rng.random(len(filled)))
         if known.only_if:
             allowed = np.all(
@@ -107,11 +106,8 @@ def assemble(
         if domain.quantity.bases:
             if (present := base[~np.isnan(base)]).size:
                 base = np.where(np.isnan(base), rng.choice(present, len(base)), base)
-            total, step = base + own, declared_step(column, known)
-            if domain.step.size and all(by_name[other].step.size for other in lower):
-                total = np.where(np.abs(total) < _EXACT, total.clip(-_EXACT, _EXACT).round(_DECIMALS), total)
-            own = step.values(step.indices(np.maximum(np.maximum(total, base), limits(column)[0])))
-        elif lower:
-            own = np.where(own < base, domain.step.values(domain.step.indices(base)), own)
+            own = np.maximum(step.values(step.nearest(base + own)), step.above(np.array(limits(column)[0])))
+        if lower:
+            own = np.where(own < (floor := first_present(lower)), step.above(floor), own)
         values[name] = np.minimum(own, ceilings.get(name, np.inf))
     return pd.concat([typed(name) for name in columns.names], axis=1)

@@ -53,6 +53,15 @@ class Step:
             nearest = np.rint((values - self.offset).clip(-most, most) / self.size)
         return np.where(np.isnan(values), np.nan, nearest + (self.values(nearest) < values))
 
+    def nearest(self, values: Floats) -> Floats:
+        """Return the index of the nearest step to each value."""
+        above = self.indices(values)
+        return above - (values < self.cuts(above))
+
+    def above(self, values: Floats) -> Floats:
+        """Round values up to the grid."""
+        return self.values(self.indices(values))
+
     def after(self, indices: Floats) -> Floats:
         return indices + 1 if self.size else np.nextafter(indices, np.inf)
 
@@ -66,12 +75,13 @@ class Step:
     def holds(self, values: Floats) -> NDArray[np.bool_]:
         """Tell which values are on the grid."""
         if self.day or not self.size:
-            return self.values(self.indices(values)) == values
+            return self.above(values) == values
         with np.errstate(over="ignore", invalid="ignore"):
             sizes = np.abs((values - self.offset) / self.size)
             slack = np.minimum(_SINGLE_PRECISION * sizes, _MOST_SLACK)
             return (np.abs(sizes - np.rint(sizes)) <= slack) & (sizes < _MOST_STEPS)
 
+    @cache  # noqa: B019 (there are few steps)
     def is_finer(self, other: "Step") -> bool:
         """Tell whether this grid holds all the values of another, or is the same."""
         return bool(self.holds(other.sample()).all())

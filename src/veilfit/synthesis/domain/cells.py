@@ -42,7 +42,8 @@ class Domain:
     other: float = 0.0
     """The share of the rows whose category is released as "other"."""
     absent: float = 0.0
-    """If the quantity is a difference, the share of the rows in which the column itself is missing."""
+    column_step: Step | None = None
+    """If the quantity is a difference: the share of the rows in which the column itself is missing, and its grid."""
 
     @classmethod
     def of_levels(cls, levels: Levels, counts: Floats, noise: float) -> "Domain":
@@ -117,6 +118,12 @@ class Domain:
     def is_constant(self) -> bool:
         """Whether at most one value can be drawn, beside missing."""
         return not self.n_values or bool(self.density.high[-1] <= self.step.after(self.density.low[0]))
+
+    @property
+    def mean_error(self) -> float:
+        """About the relative error that the noise in a long tail gives the mean. 0 if the tail is short."""
+        ratio = self.density.tail_ratio(self.noise) if self.n_values and not self.column.is_category else 0
+        return ratio * self.noise / self.density.total if ratio > SEARCH.long_tail else 0.0
 
     def quantiles(self, levels: Floats) -> Floats:
         """Return the values below which these shares of the values lie."""

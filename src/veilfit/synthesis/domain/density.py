@@ -64,6 +64,12 @@ class Density:
         parts = ((ranks - self.ranks[cells]) / self.counts[cells]).clip(0, 1)
         return self.low[cells] + parts * (self.high - self.low)[cells]
 
+    def tail_ratio(self, rows: float) -> float:
+        """Return the size of the values beyond which so many rows lie, over the mean size."""
+        ends = self.at(np.array([rows, self.total - rows]).clip(0, self.total))
+        mean = np.abs(self.low / 2 + self.high / 2) @ (self.counts / self.total)
+        return float(np.abs(ends).max() / max(mean, np.finfo(float).tiny))
+
 
 @dataclass(frozen=True, eq=False)
 class Measured(Density):
@@ -78,10 +84,10 @@ class Measured(Density):
 
 
 def fit_density(
-    seen: Measured, scale: Scale, earlier: Density | None, *, final: bool, like: Density | None = None
+    seen: Measured, scale: Scale, earlier: Density, *, final: bool, like: Density | None = None
 ) -> Density:
     """Estimate the density. An `earlier` one says where to try shapes, and `like` is one more to try."""
-    if earlier is None:
+    if not earlier.total:
         counts = special.softmax(special.log_expit(seen.evidence(scale))) * seen.counts[:-1].clip(1)
         earlier = Density.summed([Density(seen.low[:-1], seen.high[:-1], counts)])
     shaped = _shaped(seen, scale, earlier, like, final)
@@ -89,11 +95,17 @@ def fit_density(
     rest = replace(seen, counts=seen.counts - shaped.below(seen.high) + shaped.below(seen.low))
     clear = np.flatnonzero(rest.evidence(scale) > (2 * final + 1) * PRIOR.clear)
     parts = [shaped, Density(rest.low[clear], rest.high[clear], rest.counts[clear])]
-    return _roughened(Density.summed(parts, seen.low, seen.high, scale.marks), seen)
+    return _roughened(
+        Density.summed(parts, seen.low, seen.high, scale.marks), seen, PRIOR.tail * (not scale.is_bounded)
+    )
 
 
 def _shaped(seen: Measured, scale: Scale, earlier: Density, like: Density | None, final: bool) -> Density:
     """Return the posterior mean of the sum of shapes, on and around an earlier density."""
+    # A heap would draw all the anchors to itself.
+    is_single, rest = earlier.high <= scale.step.after(earlier.low), earlier.total - earlier.counts.max()
+    most = np.where(is_single & (rest > 0), PRIOR.bulk * rest, np.inf)
+    earlier = replace(earlier, counts=np.minimum(earlier.counts, most))
     marks, anchors = scale.marks, scale.within(earlier.at(_ANCHORS * earlier.total))
     near = np.searchsorted(marks, anchors[[0, 1, -2, -1]]) - np.arange(2)[:, None]
     anchors = np.union1d(anchors, marks.take(near, mode="clip"))
@@ -134,10 +146,10 @@ def _candidates(
     low, high = (anchors[ends] for ends in np.triu_indices(len(anchors), 1))
     odds = np.log(PRIOR.shape) + special.log_softmax(-scale.rarity(low, high))
     for family in range(len(_FAMILIES)):
-        # A shape with two ends is likely only if they are round numbers.
+        # A shape with two ends is likely only if they are round numbers. Log-normal ones are the commonest.
         own = odds + (_quantiles(family)[-1] <= 1) * (np.isin([low, high], scale.marks).sum(axis=0) - 2)
         valid = (family != _LOG) | ((low > scale.zero[1] / 2) & (high - low > PRIOR.reach * high))
-        parts.append((low[valid], high[valid], family, own[valid]))
+        parts.append((low[valid], high[valid], family, own[valid] + (family == _LOG)))
     table = np.vstack([np.column_stack(np.broadcast_arrays(*part)) for part in parts])
     # The further a shape reaches from the bulk of the rows, the less likely it is.
     first, last = earlier.at(np.array([PRIOR.bulk, 1 - PRIOR.bulk]) * earlier.total)
@@ -198,7 +210,7 @@ def _single_effects(design: Floats, counts: Floats, priors: Floats, needed: floa
     return effects[effects.any(axis=1)]
 
 
-def _roughened(base: Density, seen: Measured) -> Density:
+def _roughened(base: Density, seen: Measured, tail: float) -> Density:
     """Move the density toward the counts, as far as they show it to be wrong."""
     design = (base.low >= seen.low[:, None]) & (base.low < seen.high[:, None])
     rows, guess = design.any(axis=1), base.counts
@@ -217,5 +229,5 @@ def _roughened(base: Density, seen: Measured) -> Density:
         estimate = estimate * np.where(moves > 0, 1 + moves, np.exp(moves.clip(-2, 0)))
     is_empty = (design @ estimate < PRIOR.empty * expected) & (counts < 2 * errors)
     kept = estimate * ~design[is_empty].any(axis=0)
-    held = (kept > 0) & (np.minimum(kept.cumsum(), kept[::-1].cumsum()[::-1]) > PRIOR.tail * errors[-1])
+    held = (kept > 0) & (np.minimum(kept.cumsum(), kept[::-1].cumsum()[::-1]) > tail * errors[-1])
     return Density(base.low[held], base.high[held], kept[held]) if held.any() else base

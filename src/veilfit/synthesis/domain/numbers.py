@@ -7,6 +7,7 @@ a density to all the counts so far, and count the rows in that density's bins.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -23,7 +24,7 @@ from veilfit.synthesis.domain.scale import Scale, step_likelihoods, subdivided
 from veilfit.synthesis.domain.tuning import MOST_BINS, PRIOR, SEARCH
 from veilfit.synthesis.estimates import combined
 
-_MOST_ROUNDS = 6
+_MOST_ROUNDS, _NOTHING = 6, Density(*np.empty((3, 0)))
 _LONG_VALUES = 2_000_000
 """In a larger table only short numbers can be found frequent, since each distinct one takes memory."""
 
@@ -40,8 +41,7 @@ class NumberSearch:
     rounds: list[tuple[Floats, Noisy]] = field(default_factory=list)
     """The cuts of each count, and its answer by cell and class."""
     points: Floats = field(default_factory=lambda: np.empty(0))
-    density: Density | None = None
-    absent: float = 0.0
+    density: Density = _NOTHING
 
     def spend(self, rho: float) -> float:
         self.rho -= rho
@@ -79,7 +79,7 @@ class NumberSearch:
         scale, (gaps, noise), total = self.scale, self.gaps(), max(seen.counts[-1], 1)
         is_known = like or (scale.is_bounded and not gaps.any())
         if not is_known and final and (seen.counts < SEARCH.certain * np.sqrt(seen.variances)).all():
-            return Density(*np.empty((3, 0)))
+            return _NOTHING
         if not scale.is_listed:
             density = fit_density(seen, scale, like or self.density, final=final, like=like)
             # Where most values are missing, their own counts tell their number best.
@@ -91,10 +91,15 @@ class NumberSearch:
         guess = like.counts / like.total if like else 1 / len(counts)
         return Density(scale.marks[:-1], scale.marks[1:], listed_counts(counts, noise, total, guess))
 
+    def refit(self) -> None:
+        self.density = self.fit(self.seen(), final=False)
+
+    def tail_weight(self) -> float:
+        return self.density.tail_ratio(self.gaps()[1]) / SEARCH.long_tail
+
     def next_round(self, turn: int) -> tuple[Floats, float]:
         """Choose the edges and the cost of the next count. It is the last, unless the rows' shape is hidden."""
-        scale, last = self.scale, self.seen(first=-1)
-        density = self.density = self.fit(self.seen(), final=False)
+        scale, last, density = self.scale, self.seen(first=-1), self.density
         wide = np.where(last.high > scale.step.after(last.low), last.counts, 0)[:-1]
         top = wide.argmax(0, keepdims=True)
         least = max(SEARCH.crowded * last.counts[-1], SEARCH.certain * np.sqrt(last.variances[0]))
@@ -125,12 +130,11 @@ class NumberSearch:
     def domain(self) -> Domain:
         whole, (gaps, noise) = self.fit(self.seen(), final=True), self.gaps()
         if len(self.sizes) == 1 or not whole.total:
-            domain = Domain.of_densities(self.scale, [whole], gaps.sum(keepdims=True), noise)
-        else:
-            classes = [self.seen(slice(place, place + 1)) for place in range(len(self.sizes))]
-            parts = [self.fit(seen, final=True, like=whole) for seen in classes]
-            domain = Domain.of_densities(self.scale, parts, gaps, noise)
-        return replace(domain, absent=self.absent)
+            return Domain.of_densities(self.scale, [whole], gaps.sum(keepdims=True), noise)
+        classes = [self.seen(slice(place, place + 1)) for place in range(len(self.sizes))]
+        return Domain.of_densities(
+            self.scale, [self.fit(own, final=True, like=whole) for own in classes], gaps, noise
+        )
 
 
 def number_domains(
@@ -149,49 +153,64 @@ def number_domains(
             search.rounds.append((axis.cuts, noisy))
         return [search for search in plans if search.rho > 0]
 
-    _find_absent(table, [search for search in searches if search.scale.quantity.bases], classes)
     costs = [s.rho if s.scale.is_listed else SEARCH.magnitudes.cost(s.sizes.sum(), s.rho) for s in searches]
     active = count(
         "magnitudes", {s: (s.scale.marks, s.spend(rho)) for s, rho in zip(searches, costs, strict=True)}
     )
-    _find_steps(table, active, classes)
+    later = _find_steps(table, active, classes)
     _find_points(table, active, delta)
+    for search in active:
+        search.refit()
+    # A long tail holds much of a column's sum in few rows, so it takes budget from the other columns.
+    needs = np.array([search.tail_weight() for search in active]).clip(1, SEARCH.most_for_tail)
+    spare = np.array([search.rho for search in active])
+    for search, rho in zip(active, spare * needs * spare.sum() / (spare @ needs or 1), strict=True):
+        search.rho = rho
     for turn in range(_MOST_ROUNDS):
-        active = count("bins", {search: search.next_round(turn) for search in active})
-    return [search.domain() for search in searches]
+        for search in (active := count("bins", {search: search.next_round(turn) for search in active})):
+            search.refit()
+    return [replace(search.domain(), **later.get(search, {})) for search in searches]
 
 
-def _find_absent(table: PrivateTable, searches: Sequence[NumberSearch], classes: Levels | None) -> None:
-    """Count where the later column of each difference is itself missing, and not only its bases."""
-    grid = Grid(tuple(Intervals(Quantity(s.scale.quantity.column), np.empty(0)) for s in searches), classes)
-    answers = table.histograms("missing values", grid, [s.spend(SEARCH.aside * s.rho) for s in searches])
-    for search, noisy in zip(searches, answers, strict=True):
-        search.absent = (
-            noisy.values[-1] * (noisy.values[-1] > SEARCH.clear * noisy.deviation) / search.sizes.sum()
-        )
+def _find_steps(
+    table: PrivateTable, searches: Sequence[NumberSearch], classes: Levels | None
+) -> dict[NumberSearch, dict[str, Any]]:
+    """Give each quantity the coarsest grid that holds nearly all its values.
 
-
-def _find_steps(table: PrivateTable, searches: Sequence[NumberSearch], classes: Levels | None) -> None:
-    """Give each column the coarsest grid that holds nearly all its values."""
-    asked, axes, costs = [], [], []
+    Returns the grid and the gaps of each column that is modelled as a difference, which are counted too.
+    """
+    asked, later = [], {}
     for search in searches:
-        seen, scale = search.seen(), search.scale
+        seen, scale, n_rows = search.seen(), search.scale, search.sizes.sum()
         zeros = seen.counts[(seen.low == 0) & (seen.high == scale.zero[1])].clip(0).sum()
         rho = SEARCH.steps.cost(n_values := max(seen.counts[-1] - zeros, search.gaps()[1]), search.rho)
-        if len(steps := scale.steps(with_odd=deviation(rho) < SEARCH.visible * n_values)) > 1:
+        if len(steps := scale.steps(deviation(rho) / n_values)) > 1:
             # An interval that seems to hold rows speaks against each step that has no value in it.
             ends, held = (
                 scale.step.values(np.array([seen.low, seen.high])),
                 np.logaddexp(seen.evidence(scale), 0),
             )
-            against = [odds + held @ np.equal(*step.indices(ends[:, :-1])) for step, odds in steps.items()]
-            asked.append((search, n_values, against))
-            axes.append(Precision(scale.quantity, tuple(steps)))
-            costs.append(search.spend(rho))
-    answers = table.histograms("steps", Grid(tuple(axes), classes), costs)
-    for (search, n_values, against), axis, noisy in zip(asked, axes, answers, strict=True):
-        odds = step_likelihoods(axis.steps, noisy, n_values) - against
-        search.scale = replace(search.scale, step=axis.steps[odds.argmax()])
+            steps = {
+                step: odds + held @ np.equal(*step.indices(ends[:, :-1])) for step, odds in steps.items()
+            }
+            asked.append((search, scale.quantity, steps, n_values, search.spend(rho)))
+        if scale.quantity.bases:
+            own, rho = replace(scale, quantity=Quantity(scale.quantity.column)), SEARCH.aside * search.rho
+            asked.append(
+                (search, own.quantity, own.steps(deviation(rho) / n_rows), n_rows, search.spend(rho))
+            )
+    grid = Grid(tuple(Precision(quantity, tuple(steps)) for _, quantity, steps, _, _ in asked), classes)
+    answers = table.histograms("steps", grid, [rho for *_, rho in asked])
+    for (search, quantity, steps, n_values, _), noisy in zip(asked, answers, strict=True):
+        gaps = noisy.values[-1] * (noisy.values[-1] > SEARCH.clear * noisy.deviation)
+        if is_later := quantity is not search.scale.quantity:
+            n_values = max(n_values - gaps - noisy.values[-2], noisy.deviation)
+        step = [*steps][np.argmax(step_likelihoods(tuple(steps), noisy, n_values) - [*steps.values()])]
+        if is_later:
+            later[search] = {"column_step": step, "absent": gaps / search.sizes.sum()}
+        else:
+            search.scale = replace(search.scale, step=step)
+    return later
 
 
 def _find_points(table: PrivateTable, searches: Sequence[NumberSearch], delta: float) -> None:
@@ -206,6 +225,5 @@ def _find_points(table: PrivateTable, searches: Sequence[NumberSearch], delta: f
             "frequent numbers", [s.scale.quantity for s in asked], costs, delta, short=short
         )
         for search, counts in zip(asked, found, strict=True):
-            values = np.array([value for value, _ in Counter(counts).most_common(MOST_BINS)])
-            above = search.scale.step.indices(values)
-            search.points = above - (values < search.scale.step.cuts(above))
+            values = [value for value, _ in Counter(counts).most_common(MOST_BINS)]
+            search.points = search.scale.step.nearest(np.array(values))

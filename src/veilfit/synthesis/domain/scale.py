@@ -8,7 +8,7 @@ from scipy import special
 
 from veilfit.privacy.accountant import Noisy
 from veilfit.privacy.axes import Floats, Quantity
-from veilfit.synthesis.domain.tuning import PRIOR
+from veilfit.synthesis.domain.tuning import PRIOR, SEARCH
 from veilfit.tables.schema import SECONDS_A_DAY, Column, Declared
 from veilfit.tables.steps import Step, candidate_steps, first_step
 
@@ -122,14 +122,16 @@ class Scale:
         rarity = np.minimum(PRIOR.decade * np.abs(logs[0] - logs[1]), PRIOR.remote) + PRIOR.nonzero
         return (rarity + PRIOR.negative * (low < 0) * (not self.is_bounded)) * (sizes > np.nextafter(0, 1))
 
-    def steps(self, with_odd: bool) -> dict[Step, float]:
-        """List the grids that values may be on, the coarsest first, each with the log odds against it."""
+    def steps(self, noise: float) -> dict[Step, float]:
+        """List the grids that may show through noise of this part of the values, with the log odds against each."""
         if self.known.step or self.is_listed:
-            return {}
+            return {self.step: 0}
         every, plain = candidate_steps(self.quantity.column.kind, self.is_calendar)
         against = {step: PRIOR.finer_step * (step != plain[0]) for step in plain}
-        steps = [own for own in every if (with_odd or own in plain) and self.step.is_finer(own)]
-        return {step: against.get(step, PRIOR.odd_step) for step in steps}
+        low, high = self.step.values(self.ends)
+        steps = [own for own in every if self.step.is_finer(own) and own.above(low) < high]
+        steps = [own for own in steps if noise < SEARCH.visible or own in plain]
+        return {step: against.get(step, PRIOR.odd_step) for step in steps} or {self.step: 0}
 
 
 @cache

@@ -72,6 +72,9 @@ class Search:
     category: float = 0.75
     unmodelled: float = 0.25
     """What a column of categories gets beside one of numbers, and all unmodelled columns beside the others."""
+    long_tail: float = 8.0
+    most_for_tail: float = 4.0
+    """A column gets more budget, up to so many times, as its largest values exceed its mean by the first factor."""
     visible: float = 0.1
     """Frequent numbers and odd steps are looked for if this part of the values would show."""
     crowded: float = 0.45
