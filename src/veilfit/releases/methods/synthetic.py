@@ -19,7 +19,7 @@ from veilfit.tables.schema import Schema
 
 _ROUGH_RANGE = 0.008
 """The noise in a bin, as a part of a column's values, from which its ends are too rough to pass in silence."""
-_MANY_OTHERS = 0.05
+_MANY_OTHERS, _ROUGH_MEAN = 0.05, 0.07
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,11 @@ def _warn_of_columns(domains: Sequence[Domain], lost: Sequence[Domain], n_rows: 
         warn(
             f"The range of these columns is only roughly known, so some values may lie well outside it: "
             f"{named(rough)}. To rule that out, declare their bounds in --schema."
+        )
+    if tailed := [domain for domain in kept if domain.mean_error > _ROUGH_MEAN]:
+        warn(
+            f"A few large values make up much of the sum of these columns, so their mean in the release may be off "
+            f"by a tenth or more: {named(tailed)}. A larger --epsilon, or fewer columns, would help."
         )
     if many := [d for d in kept if len(d.quantity.column.categories or ()) > MOST_CATEGORIES]:
         warn(

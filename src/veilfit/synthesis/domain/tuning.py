@@ -13,13 +13,13 @@ from veilfit.synthesis.tuning import Wanted
 class Prior:
     """What a column of numbers is expected to be like."""
 
-    shape: float = 0.5
+    shape: float = 1.0
     interval: float = 0.3
-    heap: float = 0.005
+    heap: float = 0.01
     flag: float = 1.0
     like: float = 0.5
     """The odds that an effect is of a given family, an interval, a round number, 0 or 1 or both, or a given density."""
-    clear: float = 1.0
+    clear: float = 0.7
     """The log odds that an effect needs. While counts are still to come, it needs only the opposite."""
     usual_sizes: tuple[float, float] = (0.1, 300.0)
     decade: float = 1.2

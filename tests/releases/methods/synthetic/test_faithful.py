@@ -129,6 +129,41 @@ def test_rules_hold_in_every_row_and_leave_the_rest_free():
     assert list(rows["health"].cat.categories) == ["Poor", "Fair", "Good"]
 
 
+def test_a_rule_skips_a_missing_link_and_each_column_keeps_its_gaps_and_its_grid():
+    rng, table = patients(4_000)
+    admitted, start = days(rng, 4_000), rng.integers(0, 60, 4_000)
+    operated = admitted + pd.to_timedelta(rng.integers(0, 5, 4_000), "D")
+    months = pd.date_range("2015-01-01", periods=80, freq="MS")
+    table = table.assign(
+        admitted=admitted,
+        operated=operated.where(rng.random(4_000) < 0.4),
+        left=operated + pd.to_timedelta(rng.integers(1, 15, 4_000), "D"),
+        start=months[start].where(rng.random(4_000) < 0.5),
+        end=months[start + rng.integers(0, 12, 4_000)].where(rng.random(4_000) < 0.8),
+    )
+    rules = {
+        "operated": {"at_least": "admitted"},
+        "left": {"at_least": "operated"},
+        "end": {"at_least": "start"},
+    }
+    rows = released(table, rules, epsilon=5)
+    assert rows.isna().mean().to_dict() == pytest.approx(table.isna().mean().to_dict(), abs=0.04)
+    assert not ((rows["left"] < rows["admitted"]) | (rows["left"] < rows["operated"])).any()
+    assert (rows["left"] - rows["admitted"]).dt.days.mean() == pytest.approx(9.5, abs=1)
+    assert not (rows["end"] < rows["start"]).any()
+    assert rows["end"].dropna().dt.is_month_start.all()
+
+
+def test_declared_categories_keep_their_order_and_a_rough_mean_is_named():
+    (rng, table), order = patients(3_000), ["never", "seldom", "often", "always"]
+    cost = (rng.lognormal(5, 1.5, 3_000) * (rng.random(3_000) < 0.2)).round()
+    with pytest.warns(VeilfitWarning, match='their mean in the release may be off.*: "cost"\\.'):
+        rows = released(
+            table.assign(late=rng.choice(order, 3_000), cost=cost), {"late": {"categories": order}}
+        )
+    assert list(rows["late"].cat.categories) == order
+
+
 @pytest.mark.parametrize("against", [0.0, 0.15])
 def test_an_order_of_dates_is_kept_or_named(against, recwarn):
     rng, table = patients(4_000)
