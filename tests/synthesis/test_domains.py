@@ -106,7 +106,7 @@ def test_a_long_tail_keeps_its_mean_and_tells_how_rough_that_is():
         f"cost{i}": (rng.lognormal(5, 1.3, 4_000) * (rng.random(4_000) < 0.3)).round(2) for i in range(12)
     }
     domains = found(
-        costs | {"age": rng.integers(20, 80, 4_000)}, 10, dict.fromkeys(costs, {"bounds": [0, 50_000]})
+        costs | {"age": rng.integers(20, 80, 4_000)}, 10, {key: {"bounds": [0, 50000]} for key in costs}
     )
     ratios = [domains[name].quantiles(LEVELS).mean() / values.mean() for name, values in costs.items()]
     assert np.mean(ratios) == pytest.approx(1, abs=0.12)
@@ -125,7 +125,7 @@ def test_complete_columns_gain_no_gaps_beside_columns_that_have_them():
 
 def test_a_few_declared_integers_each_keep_a_cell_whatever_the_noise():
     flags = {f"flag{i}": np.arange(100) % 2 for i in range(8)}
-    domains = found(flags, 100, dict.fromkeys(flags, {"type": "integer", "bounds": [0, 1]})).values()
+    domains = found(flags, 100, {key: {"type": "integer", "bounds": [0, 1]} for key in flags}).values()
     assert all(domain.low.tolist() == [0, 1] for domain in domains)
     assert np.median([domain.shares.min() for domain in domains]) > 0.3
 
