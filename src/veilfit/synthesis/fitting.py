@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from veilfit.learners.fourier import FourierModel
 from veilfit.privacy.axes import Codes, Floats, Integers
 from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis.classes import ONE_CLASS, Classes
@@ -15,7 +14,7 @@ from veilfit.synthesis.columns import facts_of, find_columns, is_numeric
 from veilfit.synthesis.dates import with_date_orders
 from veilfit.synthesis.domain.cells import Domain
 from veilfit.synthesis.graph import draw
-from veilfit.synthesis.labelling import balanced_features, draw_labels, without_empty_cells
+from veilfit.synthesis.labelling import Labeller, balanced_features, draw_labels
 from veilfit.synthesis.learner.fitting import Allowance
 from veilfit.synthesis.learner.fitting import fit as fit_learner
 from veilfit.synthesis.links import Linker
@@ -24,7 +23,7 @@ from veilfit.synthesis.network import Network
 from veilfit.synthesis.plan import make_plan
 from veilfit.synthesis.rules import assemble, released_columns
 from veilfit.synthesis.sampling import class_batches, spread_evenly
-from veilfit.tables.schema import SECONDS_A_DAY, Declared, Schema
+from veilfit.tables.schema import Declared, Schema
 
 
 def fit(table: PrivateTable, classes: Classes, rng: np.random.Generator) -> "Generator":
@@ -57,18 +56,19 @@ def fit(table: PrivateTable, classes: Classes, rng: np.random.Generator) -> "Gen
     for place, margin in zip(linked, network.margins, strict=False):
         domains[place] = replace(domains[place], shares=margin)
 
-    learner = None
+    labeller = None
     if shares.learner:
         asked, correlations = columns.for_label, None
         if plan.control_weight:
             correlations = Allowance(rows.table, rows.classes.n_rows, shares.learner * unit)
-        rho = asked.table.left * (1 - 1e-6)
+        rho = (1 - plan.testing) * asked.table.left
         learner = fit_learner(
             asked.table, [domains[p] for p in predictors], asked.classes, rho, rng, correlations
         )
-    return Generator(
-        domains, classes, rules, columns.modelled, network, linked, mixture, mixed, learner, predictors
-    )
+        labeller = Labeller(domains, learner, predictors, network, linked, plan.trust)
+        if plan.testing:
+            labeller = labeller.tested(table, classes, table.left)
+    return Generator(domains, classes, rules, columns.modelled, network, linked, mixture, mixed, labeller)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,9 +83,8 @@ class Generator:
     linked: Sequence[int]
     mixture: Mixture | None
     mixed: Sequence[int]
-    learner: FourierModel | None
+    labeller: Labeller | None
     """Labels the rows anew. Without it they keep the class for which they were drawn."""
-    predictors: Sequence[int]
 
     @cached_property
     def columns(self) -> Schema:
@@ -100,15 +99,8 @@ class Generator:
             drawn = [
                 domain.draw(codes[:, place], uniforms[:, place]) for place, domain in enumerate(self.domains)
             ]
-            if self.learner is not None:
-                values = [
-                    drawn[p] / (SECONDS_A_DAY if self.domains[p].quantity.column.kind == "datetime" else 1)
-                    for p in self.predictors
-                ]
-                probabilities = self.learner.scores(np.column_stack(values))
-                probabilities = without_empty_cells(
-                    probabilities, codes[:, [*self.linked, -1]], self.network.links
-                )
+            if self.labeller is not None:
+                probabilities = self.labeller.probabilities(codes, uniforms)
                 features = balanced_features(self.domains, codes, self.modelled)
                 codes[:, -1] = draw_labels(probabilities, wanted, features, rng)
             drawn += [codes[:, -1].astype(float)] * (self.classes.levels is not ONE_CLASS)

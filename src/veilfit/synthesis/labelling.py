@@ -1,13 +1,23 @@
 """Giving new rows their classes, from the probabilities of the private learner."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
-from veilfit.privacy.axes import Codes, Floats, Integers
+from veilfit.learners.fourier import FourierModel
+from veilfit.privacy.axes import Codes, Floats, Grid, Integers
+from veilfit.privacy.queries import VectorSums
+from veilfit.privacy.table import PrivateTable
+from veilfit.synthesis.classes import Classes
 from veilfit.synthesis.domain.cells import Domain
-from veilfit.synthesis.graph import Factor, draw
+from veilfit.synthesis.graph import draw
+from veilfit.synthesis.network import Network
+from veilfit.tables.schema import SECONDS_A_DAY
 
+_TRUSTS, _CLEAR, _LOWEST_LOGIT = (0.0, 0.3, 0.6, 1.0), 2.5, -12.0
+"""The weights that are tried for the network, and the standard deviations of noise by which one must be better."""
 _RULED_OUT = 0.1
 """A cell that its count shows empty stays so if the learner too gives it less than this part of the class's share."""
 _LEAST_CHANCE, _SCALING_ROUNDS = 1e-12, 40
@@ -18,17 +28,58 @@ _PARTS, _SMALLEST_PART = 6, 1 / 200
 """Each part is one in so many of the rows that are left, and at least that share of all."""
 
 
-def without_empty_cells(probabilities: Floats, codes: Codes, links: Sequence[Factor]) -> Floats:
-    """Rule out the classes that never go with a row's cells. `codes` are the network's, with the class last."""
-    shares, allowed = probabilities.mean(axis=0), np.ones(probabilities.shape, dtype=bool)
-    for link in links:
-        if link.marginal.places[1] == codes.shape[1] - 1 and link.empty.any():
-            groups, n_groups = link.marginal.lookups[0][codes[:, link.marginal.places[0]]], len(link.empty)
-            expected = np.column_stack([np.bincount(groups, each, n_groups) for each in probabilities.T])
-            allowed &= ~(link.empty & (expected < _RULED_OUT * np.outer(expected.sum(axis=1), shares)))[
-                groups
-            ]
-    return probabilities * np.where(allowed, 1, _LEAST_CHANCE)
+@dataclass(frozen=True, eq=False)
+class Labeller:
+    """The learner's probabilities, with a say for the network. Codes are of all the domains, and last the class.
+
+    The learner's curves are smooth, so where a class begins at a sharp edge, the network's counts know better.
+    """
+
+    domains: Sequence[Domain]
+    learner: FourierModel
+    predictors: Sequence[int]
+    network: Network
+    linked: Sequence[int]
+    trust: float
+    """The network's weight in the logits."""
+
+    def tested(self, table: PrivateTable, classes: Classes, rho: float) -> "Labeller":
+        """Change `trust` if another gives the private rows a clearly lower Brier score."""
+        grid = Grid(tuple(domain.axis for domain in self.domains), classes.levels)
+        answer = table.ask(VectorSums("errors of the label's models", grid, self._gains, 1), rho)
+        best = int(answer.values[0].argmax())
+        return (
+            replace(self, trust=_TRUSTS[best]) if answer.values[0, best] > _CLEAR * answer.deviation else self
+        )
+
+    def probabilities(self, codes: Codes, uniforms: Floats) -> Floats:
+        """A class that the counts show never to go with one of a row's cells gets no chance."""
+        (probabilities,) = self._blended(codes, uniforms, [self.trust])
+        shares, allowed = probabilities.mean(axis=0), np.ones(probabilities.shape, dtype=bool)
+        for link in self.network.links:
+            if link.marginal.places[1] == len(self.linked) and link.empty.any():
+                groups = link.marginal.lookups[0][codes[:, self.linked[link.marginal.places[0]]]]
+                expected = np.column_stack([np.bincount(groups, p, len(link.empty)) for p in probabilities.T])
+                is_slight = expected < _RULED_OUT * np.outer(expected.sum(axis=1), shares)
+                allowed &= ~(link.empty & is_slight)[groups]
+        return probabilities * np.where(allowed, 1, _LEAST_CHANCE)
+
+    def _gains(self, codes: Codes) -> tuple[Integers, Floats]:
+        chances = self._blended(codes, np.full(codes.shape, 0.5), [self.trust, *_TRUSTS])
+        truth = codes[:, -1:] == np.arange(chances[0].shape[1])
+        now, *others = (np.square(truth - each).sum(axis=1) / 2 for each in chances)
+        return np.zeros(len(codes), dtype=np.int64), (now - np.array(others)).T / np.sqrt(len(others))
+
+    def _blended(self, codes: Codes, uniforms: Floats, trusts: Sequence[float]) -> list[Floats]:
+        values = np.column_stack([self.domains[p].draw(codes[:, p], uniforms[:, p]) for p in self.predictors])
+        values[:, [self.domains[p].quantity.column.kind == "datetime" for p in self.predictors]] /= (
+            SECONDS_A_DAY
+        )
+        learnt = np.log(self.learner.scores(values).clip(_LEAST_CHANCE))
+        counted = special.log_softmax(self.network.class_logits(codes[:, self.linked]), axis=1).clip(
+            _LOWEST_LOGIT
+        )
+        return [special.softmax((1 - trust) * learnt + trust * counted, axis=1) for trust in trusts]
 
 
 def draw_labels(

@@ -39,6 +39,16 @@ class Network:
         """Whether the junction tree holds every link."""
         return len(self.model.factors) == len(self.margins) + len(self.links)
 
+    def class_logits(self, codes: Codes) -> Floats:
+        """Return each class's log odds, up to a constant, given a row's cells."""
+        label = len(self.margins) - 1
+        logits = np.tile(np.log(self.model.factors[label].weights), (len(codes), 1))
+        for link in self.model.factors[label + 1 :]:
+            place, other = link.marginal.places
+            if other == label:
+                logits += np.log(link.weights)[link.marginal.lookups[0][codes[:, place]]]
+        return logits
+
     def sample(self, classes: Integers, uniforms: Floats, rng: np.random.Generator) -> Codes:
         """Draw each column's cell for each of some classes, which are put last."""
         codes = self.model.sample(classes, uniforms)

@@ -31,8 +31,8 @@ class Tuning:
     common: Shares = Shares(domains=0.17, by_class=0.0, joint=0.5, learner=0.33)
     small: Shares = Shares(domains=0.3, by_class=0.42, joint=0.0, learner=0.28)
     """Where few links can be afforded, the class is what ties the columns together."""
-    rare: Shares = Shares(domains=0.35, by_class=0.0, joint=0.1, learner=0.55)
-    few_cases: Shares = Shares(domains=0.6, by_class=0.0, joint=0.2, learner=0.2)
+    rare: Shares = Shares(domains=0.2, by_class=0.0, joint=0.27, learner=0.53)
+    few_cases: Shares = Shares(domains=0.75, by_class=0.0, joint=0.18, learner=0.07)
     """Of the largest class's budget. The learner also has all that of the cases."""
     mixed: Shares = Shares(domains=0.22, by_class=0.0, joint=0.45, learner=0.33)
     unlearnt: Shares = Shares(domains=0.25, by_class=0.45, joint=0.3, learner=0.0)
@@ -63,6 +63,12 @@ class Tuning:
     control_weight: Fraction = Fraction(1, 4)
     """What a row of the largest class weighs in questions about few cases. It pays the square."""
     most_learnt_classes: int = 30
+    most_beside_mixture: int = 3
+    """With more classes, the mixture tells them apart better than a learner that shares its budget."""
+    trust: float = 0.4
+    """Where every column is counted by class."""
+    testing: float = 0.05
+    testing_strength: float = 300.0
 
     mixture_columns: int = 12
     mixture_part: float = 0.8
@@ -134,6 +140,10 @@ class Plan:
     shares: Shares
     mixture: bool
     links: Links
+    trust: float
+    """The network's weight beside the learner in labelling rows, unless a test shows another to be better."""
+    testing: float
+    """The part of the learner's budget that pays for that test."""
 
 
 def make_plan(facts: Facts, tuning: Tuning = TUNING) -> Plan:
@@ -163,7 +173,7 @@ def make_plan(facts: Facts, tuning: Tuning = TUNING) -> Plan:
         and not (is_rare and is_faint)
         and facts.n_rows * sqrt(facts.rho / comb(n_modelled, 2)) < tuning.pair_strength
     )
-    if not is_learnt:
+    if not is_learnt or (mixture and n_classes > tuning.most_beside_mixture):
         shares = tuning.unlabelled if n_classes == 1 else tuning.unlearnt
     elif is_rare:
         shares = tuning.few_cases if has_few_cases else tuning.rare
@@ -176,8 +186,21 @@ def make_plan(facts: Facts, tuning: Tuning = TUNING) -> Plan:
         shares = tuning.small
     elif not (links.count or mixture):
         shares = replace(shares, domains=shares.domains + shares.joint, joint=0.0)
+    strength = second * sqrt(facts.rho)
     weight = tuning.control_weight if has_few_cases else None
-    return Plan(n_modelled, n_predictors * (n_classes > 1), choice, weight, shares, mixture, links)
+    trust = tuning.trust * (shares is tuning.small)
+    testing = tuning.testing * (not mixture and strength > tuning.testing_strength)
+    return Plan(
+        n_modelled,
+        n_predictors * (n_classes > 1),
+        choice,
+        weight,
+        shares,
+        mixture,
+        links,
+        trust,
+        testing * (not weight),
+    )
 
 
 def affordable_columns(facts: Facts, most: int, tuning: Tuning = TUNING) -> int:
