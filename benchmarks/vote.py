@@ -7,6 +7,7 @@ from veilfit.privacy.accountant import Accountant
 from veilfit.privacy.guarantee import Guarantee
 from veilfit.privacy.vote import Vote
 from veilfit.tables.source import open_source
+from veilfit.tables.types.election import Election
 
 RUNS = 100
 KINDS = ("number", "category", "datetime")
@@ -33,10 +34,12 @@ def main():
     print("| Rows | Columns | Filled | Wrong columns, mean | Worst run |\n| --- | --- | --- | --- | --- |")
     for n_rows, n_columns, shares in TABLES:
         source, kinds = invented(n_rows, n_columns, shares, np.random.default_rng(1))
-        vote, wrong = Vote(source, list(kinds), None), []
+        wrong = []
         for _ in range(RUNS):
             accountant = Accountant(Guarantee("differential privacy", 1.0, 1e-6))
-            found = vote.kinds(accountant, dict.fromkeys(kinds, "number"), None)
+            found = Election(Vote(source, accountant, list(kinds))).kinds(
+                dict.fromkeys(kinds, "number"), None
+            )
             wrong.append(sum(found[name] != kind for name, kind in kinds.items()))
         filled = "all" if shares == FULL else f"{min(shares):.0%} to all"
         print(f"| {n_rows:,} | {n_columns} | {filled} | {np.mean(wrong):.2f} | {max(wrong)} |")

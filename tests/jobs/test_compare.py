@@ -11,7 +11,6 @@ from typer.testing import CliRunner
 from veilfit import InputError, compare, load
 from veilfit.cli.main import app
 from veilfit.privacy.guarantee import Guarantee
-from veilfit.privacy.vote import Vote
 from veilfit.releases import forms
 from veilfit.releases.method import Method, Protected
 from veilfit.releases.registry import METHODS, Entry
@@ -19,6 +18,7 @@ from veilfit.study.sampling import draw, only, standing_in
 from veilfit.study.splits import Sample
 from veilfit.tables.reading import for_training
 from veilfit.tables.source import open_source
+from veilfit.tables.types.election import Election
 
 pytestmark = pytest.mark.filterwarnings("ignore::veilfit.VeilfitWarning")
 AWKWARD = ['<script>alert("x")</script>', "pay [$] $a^b$", "年龄 'x'"]
@@ -116,8 +116,8 @@ def test_a_release_is_attacked_although_the_vote_mistook_a_type(
     column, kind, first_trials, monkeypatch, tmp_path
 ):
     people(300).to_csv(tmp_path / "people.csv", index=False)
-    kinds = Vote.kinds
-    monkeypatch.setattr(Vote, "kinds", lambda *given: kinds(*given) | {column: kind})
+    kinds = Election.kinds
+    monkeypatch.setattr(Election, "kinds", lambda *given: kinds(*given) | {column: kind})
     report = compare(tmp_path / "people.csv", label="y", method="synthetic", seed=0).to_dict()
     check_truthful(report)
     assert report["methods"][0]["attacks"]

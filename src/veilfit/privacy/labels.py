@@ -37,16 +37,6 @@ def label_guarantee(epsilon: float, delta: float | None, unit: Unit) -> Guarante
     )
 
 
-def response_information(epsilon: float, n_classes: int) -> float:
-    """Return how much a randomised label tells, as a share of what a true one does, for even classes."""
-    return (-math.expm1(-epsilon) / (1 + (n_classes - 1) * math.exp(-epsilon))) ** 2
-
-
-def count_information(group_size: float, epsilon: float, n_classes: int) -> float:
-    """Return how much a noisy count tells, as a share of what an exact one does, for even classes."""
-    return 1 / (1 + 8 / epsilon**2 * n_classes / group_size)
-
-
 class PrivateLabels:
     """Answers one question about a table's labels, with `randomised` or `counts`, after `limit_rows`.
 

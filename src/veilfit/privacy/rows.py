@@ -22,12 +22,19 @@ from veilfit.privacy.axes import Integers
 from veilfit.privacy.guarantee import Unit
 from veilfit.privacy.queries import Batch, Encoding
 from veilfit.tables.dataset import Dataset, concatenate
+from veilfit.tables.schema import Schema
+from veilfit.tables.source import Source
 
 T = TypeVar("T")
 _BATCH_ROWS = 20_000
 """So few rows, times their weights and integers of a million, add up exactly in floating point."""
 _HELD_VALUES, _HELD_BYTES = 4_000_000, 64_000_000
 """How much stays in memory between queries, as typed values and as encoded batches. No answer depends on it."""
+
+
+def people_of(source: Source) -> Integers:
+    """Number the person of every row, labelled or not. A row with no id gets -1."""
+    return Dataset(source, Schema(()), None, 0).known_people()
 
 
 class WeightedRows:

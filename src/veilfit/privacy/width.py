@@ -11,17 +11,10 @@ from numpy.typing import NDArray
 
 from veilfit.errors import InputError, counted, warn
 from veilfit.privacy.accountant import Accountant
-from veilfit.tables.dataset import Dataset
+from veilfit.privacy.rows import people_of
 from veilfit.tables.formats.svmlight import index_of
-from veilfit.tables.schema import Schema
+from veilfit.tables.formats.width import LIKELY, last_index
 from veilfit.tables.source import Source
-
-_SHARES = (0.004, 0.016, 0.064)
-"""Of rho, for each count. The next is tried while the noise hides all the rows."""
-_PARTS, _REFINEMENTS = 8, 3
-"""The last range is split so many ways, so many times. That gives the exact index up to 1,024."""
-_CERTAIN, _LIKELY, _PLAUSIBLE = 4.5, 3.0, 2.5
-"""In standard deviations of the noise."""
 
 
 def with_private_width(source: Source, accountant: Accountant, most: int) -> Source:
@@ -29,13 +22,15 @@ def with_private_width(source: Source, accountant: Accountant, most: int) -> Sou
     lowest, highest = source.index_ranges()
     people = np.arange(len(lowest))
     if source.person is not None:
-        people = Dataset(source, Schema(()), None, 0).known_people()
+        people = people_of(source)
         people, lowest, highest = (own[people >= 0] for own in (people, lowest, highest))
     largest = np.zeros(people.max(initial=-1) + 1, dtype=np.int64)
     np.maximum.at(largest, people, highest)
     declared = [index for name in source.declared if (index := index_of(name)) is not None]
 
-    last, share = _last_index(accountant, largest, max(declared, default=0), most)
+    last, share = last_index(
+        partial(_scores, accountant, largest.clip(max=most)), max(declared, default=0), most
+    )
     if last == 0 and not declared:
         raise InputError(
             f"{source.origin} has no header, and too few rows to find its columns privately at this epsilon. "
@@ -43,7 +38,7 @@ def with_private_width(source: Source, accountant: Accountant, most: int) -> Sou
         )
     exact = np.array([len(np.unique(people[lowest == 0]))])
     zero = accountant.gaussian("columns", exact, 1, share * accountant.rho)
-    first = 0 if 0 in declared or zero.values[0] > _LIKELY * zero.deviation else 1
+    first = 0 if 0 in declared or zero.values[0] > LIKELY * zero.deviation else 1
     last = max([min(last, most + first - 1), *declared])
     if cut := int(((lowest < first) | (highest > last)).sum()):
         warn(
@@ -58,25 +53,6 @@ def with_private_width(source: Source, accountant: Accountant, most: int) -> Sou
     return source.with_index_range(first, last)
 
 
-def _last_index(
-    accountant: Accountant, largest: NDArray[np.int64], declared: int, most: int
-) -> tuple[int, float]:
-    """Return the end of the last range that holds many units, or 0, and the share of rho that a count needs."""
-    edges = np.unique([0, *np.minimum(2 ** np.arange(most.bit_length() + 1), most), min(declared, most)])
-    scores = partial(_scores, accountant, largest.clip(max=most))
-    for share in _SHARES:
-        if (place := _last_held(scores(edges, share), _CERTAIN)) is not None:
-            break
-    else:
-        return 0, _SHARES[0]
-    for _ in range(_REFINEMENTS):
-        finer = np.unique(np.linspace(edges[place], edges[place + 1], _PARTS + 1).astype(np.int64))
-        if len(finer) == 2 or (found := _last_held(scores(finer, share), _LIKELY)) is None:
-            break
-        edges, place = finer, found
-    return int(edges[place + 1]), share
-
-
 def _scores(
     accountant: Accountant, largest: NDArray[np.int64], edges: NDArray[np.int64], share: float
 ) -> NDArray[np.float64]:
@@ -84,13 +60,3 @@ def _scores(
     exact = np.bincount(np.searchsorted(edges, largest), minlength=len(edges) + 1)[1:-1]
     noisy = accountant.gaussian("columns", exact, 1, share * accountant.rho)
     return noisy.values / noisy.deviation
-
-
-def _last_held(scores: NDArray[np.float64], clear: float) -> int | None:
-    """Return the last range that stands clear of the noise, or of those after it that seem to hold a tail."""
-    if not (scores > clear).any():
-        return None
-    place = int(np.flatnonzero(scores > clear)[-1])
-    while place + 1 < len(scores) and scores[place + 1] > _PLAUSIBLE:
-        place += 1
-    return place

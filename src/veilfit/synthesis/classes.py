@@ -58,7 +58,9 @@ class _Search:
     """And those by which they must show for a label of numbers to be refused: noise alone does that once in 2,000."""
 
 
-_IN_RHO = _Search(rounds=4, least=0.004, most=0.12, most_for_two=0.6, aims=(0.2, 0.6), clear=2.2, certain=4.0)
+_IN_RHO = _Search(
+    rounds=4, least=0.004, most=0.12, most_for_two=0.6, aims=(0.2, 0.45), clear=2.2, certain=4.0
+)
 _IN_EPSILON = _Search(
     rounds=3, least=0.02, most=0.25, most_for_two=0.75, aims=(0.25, 0.25), clear=3.0, certain=5.0
 )

@@ -44,7 +44,10 @@ class Columns:
 
 def facts_of(table: PrivateTable, quantities: Sequence[Quantity], classes: Classes) -> Facts:
     n_numeric = sum(map(is_numeric, quantities))
-    return Facts(classes.counts, table.left, len(quantities), n_numeric, table.guarantee.unit == "row")
+    n_declared = sum(bool(quantity.column.bounds or quantity.column.categories) for quantity in quantities)
+    return Facts(
+        classes.counts, table.left, len(quantities), n_numeric, n_declared, table.guarantee.unit == "row"
+    )
 
 
 def is_numeric(quantity: Quantity) -> bool:

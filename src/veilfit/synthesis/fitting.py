@@ -20,7 +20,7 @@ from veilfit.synthesis.learner.fitting import fit as fit_learner
 from veilfit.synthesis.links import Linker
 from veilfit.synthesis.mixture import Mixture, fit_mixture
 from veilfit.synthesis.network import Network
-from veilfit.synthesis.plan import make_plan
+from veilfit.synthesis.plan import make_plan, plan_links
 from veilfit.synthesis.rules import assemble, released_columns
 from veilfit.synthesis.sampling import class_batches, spread_evenly
 from veilfit.tables.schema import Declared, Schema
@@ -47,7 +47,9 @@ def fit(table: PrivateTable, classes: Classes, rng: np.random.Generator) -> "Gen
         rho = in_mixture * (shares.joint + shares.by_class) * unit
         mixture = fit_mixture(rows.table, [domains[place] for place in mixed], rows.classes, rho, rng)
         shares = replace(shares, by_class=(1 - in_mixture) * (shares.joint + shares.by_class), joint=0)
-    linker = Linker(rows.table, [domains[place] for place in linked], rows.classes, plan.links)
+    sizes = [*(len(domains[place].shares) for place in linked), len(rows.classes.counts)]
+    links = plan_links(rows.classes.n_rows, sizes, shares.joint * unit)
+    linker = Linker(rows.table, [domains[place] for place in linked], rows.classes, links)
     if len(rows.classes.counts) > 1 and (plan.shares.by_class or mixed):
         linker.count_by_class(shares.by_class * unit)
     if shares.joint:

@@ -149,7 +149,7 @@ class Linker:
 
     def search(self, rho: float, rng: np.random.Generator) -> None:
         """Choose and measure links, in a few rounds. What the search does not need makes the clear ones sharper."""
-        if not self._plan.count or len(self._domains) + (len(self._classes.counts) > 1) < 2:
+        if not self._plan.count:
             return
         floor, each, earlier = max(self._table.left - rho, 0), rho / self._plan.count, len(self._links)
         for number in progress.track(range(_TUNING.rounds), "Linking the columns"):

@@ -4,9 +4,11 @@ A *strength* is a number of rows times the square root of rho: about their numbe
 would get from the whole budget.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import comb, log, sqrt
+from statistics import geometric_mean
 
 import numpy as np
 
@@ -28,7 +30,9 @@ class Shares:
 class Tuning:
     """Chosen on the tables of docs/benchmarks/releases.md that were not set aside. No guarantee rests on them."""
 
-    common: Shares = Shares(domains=0.17, by_class=0.0, joint=0.5, learner=0.33)
+    common: Shares = Shares(domains=0.2, by_class=0.0, joint=0.47, learner=0.33)
+    several: Shares = Shares(domains=0.17, by_class=0.2, joint=0.38, learner=0.25)
+    """For more than `few_classes`."""
     small: Shares = Shares(domains=0.3, by_class=0.42, joint=0.0, learner=0.28)
     """Where few links can be afforded, the class is what ties the columns together."""
     rare: Shares = Shares(domains=0.2, by_class=0.0, joint=0.27, learner=0.53)
@@ -38,6 +42,9 @@ class Tuning:
     unlearnt: Shares = Shares(domains=0.25, by_class=0.45, joint=0.3, learner=0.0)
     """Where the rows keep the class for which they were drawn."""
     unlabelled: Shares = Shares(domains=0.25, by_class=0.0, joint=0.75, learner=0.0)
+
+    declared_saving: float = 0.45
+    """The part of its domain's cost that a declared column leaves to the links."""
 
     column_strength: float = 24.0
     """A table can model (its strength over this) squared columns."""
@@ -63,7 +70,7 @@ class Tuning:
     control_weight: Fraction = Fraction(1, 4)
     """What a row of the largest class weighs in questions about few cases. It pays the square."""
     most_learnt_classes: int = 30
-    most_beside_mixture: int = 3
+    few_classes: int = 3
     """With more classes, the mixture tells them apart better than a learner that shares its budget."""
     trust: float = 0.4
     """Where every column is counted by class."""
@@ -80,17 +87,20 @@ class Tuning:
     """For each column."""
     link_strength: float = 32.0
     """At most (the strength of the links' budget over this) squared links can be told from noise."""
-    dense_strength: float = 170.0
+    cell_strength: float = 13.0
+    large_column: int = 13
     dense_power: float = 2 / 3
-    """Each column gets (that strength for each root of a column, over the first) to this power of links."""
+    """A column gets one link at the first strength for each root of a column and each cell of a typical one, counted
+    up to the second. Its links then grow as this power of the strength."""
     most_linked: int = 60
     most_links: int = 600
     least_cells: int = 4_096
     rows_a_cell: float = 20.0
     most_cells: int = 100_000
     """A link's table may have a cell for each so many rows, within these limits."""
-    tables_a_model: int = 60
-    """The junction tree has room for so many of the largest tables."""
+    tables_a_model: int = 150
+    model_cells: int = 3_000_000
+    """The junction tree has room for so many of the largest tables, up to so many cells."""
 
 
 TUNING = Tuning()
@@ -105,6 +115,8 @@ class Facts:
     rho: float
     n_columns: int
     n_numeric: int
+    n_declared: int
+    """The columns whose categories or bounds the schema gives."""
     by_row: bool
     """Whether each row is a unit. People cannot be divided into sides, since one may have rows on both."""
 
@@ -139,7 +151,6 @@ class Plan:
     """If set, the largest class alone is asked about the attributes, and weighs this in questions about the label."""
     shares: Shares
     mixture: bool
-    links: Links
     trust: float
     """The network's weight beside the learner in labelling rows, unless a test shows another to be better."""
     testing: float
@@ -149,57 +160,52 @@ class Plan:
 def make_plan(facts: Facts, tuning: Tuning = TUNING) -> Plan:
     """Plan a release of synthetic rows.
 
-    >>> plan = make_plan(Facts(np.array([3_750, 190]), rho=0.024, n_columns=49, n_numeric=20, by_row=True))
-    >>> plan.n_predictors, plan.control_weight
+    >>> facts = Facts(np.array([3_750, 190]), rho=0.024, n_columns=49, n_numeric=20, n_declared=0, by_row=True)
+    >>> make_plan(facts).n_predictors, make_plan(facts).control_weight
     (9, Fraction(1, 4))
     """
-    n_classes, largest = len(facts.counts), facts.counts.max()
-    n_modelled = n_predictors = affordable_columns(facts, tuning.most_modelled, tuning)
-    second = np.sort(facts.counts)[-2:][0]
-    for_each_column = sqrt(facts.rho / n_modelled)
-    is_learnt = 1 < n_classes <= tuning.most_learnt_classes
-    is_faint = second * for_each_column < tuning.clear_class
-    is_rare = is_learnt and second < tuning.rare_class * largest
-    has_few_cases = is_rare and facts.by_row and facts.n_cases * for_each_column < tuning.few_cases_strength
+    n_classes, second = len(facts.counts), np.sort(facts.counts)[-2:][0]
+    n_modelled = affordable_columns(facts, tuning.most_modelled, tuning)
+    strength, for_each_column = second * sqrt(facts.rho), sqrt(facts.rho / n_modelled)
+    is_rare = n_classes <= tuning.most_learnt_classes and second < tuning.rare_class * facts.counts.max()
+    by_sides = is_rare and facts.by_row and facts.n_cases * for_each_column < tuning.few_cases_strength
 
-    choice = tuning.column_choice * (n_modelled < facts.n_columns and n_classes > 1)
-    wanted = max(round(second * sqrt(facts.rho) / tuning.predictor_strength), 2)
-    if has_few_cases or (is_rare and tuning.worth_choosing * wanted < n_modelled):
+    n_predictors = n_modelled if n_classes > 1 else 0
+    choice = tuning.column_choice if 0 < n_predictors < facts.n_columns else 0.0
+    wanted = max(round(strength / tuning.predictor_strength), 2)
+    if by_sides or (is_rare and tuning.worth_choosing * wanted < n_modelled):
         n_predictors, choice = min(wanted, n_modelled), tuning.predictor_choice
 
-    numeric = facts.n_numeric / facts.n_columns
     mixture = bool(
-        numeric >= max(tuning.mixture_part, tuning.mixture_columns / n_modelled)
-        and not (is_rare and is_faint)
+        facts.n_numeric / facts.n_columns >= max(tuning.mixture_part, tuning.mixture_columns / n_modelled)
+        and not (is_rare and second * for_each_column < tuning.clear_class)
         and facts.n_rows * sqrt(facts.rho / comb(n_modelled, 2)) < tuning.pair_strength
     )
-    if not is_learnt or (mixture and n_classes > tuning.most_beside_mixture):
-        shares = tuning.unlabelled if n_classes == 1 else tuning.unlearnt
+    if n_classes == 1:
+        shares = tuning.unlabelled
+    elif n_classes > (tuning.few_classes if mixture else tuning.most_learnt_classes):
+        shares = tuning.unlearnt
     elif is_rare:
-        shares = tuning.few_cases if has_few_cases else tuning.rare
-    else:
-        shares = tuning.mixed if mixture else tuning.common
-    links = plan_links(
-        facts.n_rows, n_modelled + (n_classes > 1), shares.joint * (1 - choice) * facts.rho, tuning
-    )
-    if shares is tuning.common and links.count < tuning.few_links * n_modelled:
+        shares = tuning.few_cases if by_sides else tuning.rare
+    elif mixture:
+        shares = tuning.mixed
+    elif clear_links(facts.n_rows, tuning.common.joint * facts.rho, tuning) < tuning.few_links * n_modelled:
         shares = tuning.small
-    elif not (links.count or mixture):
-        shares = replace(shares, domains=shares.domains + shares.joint, joint=0.0)
-    strength = second * sqrt(facts.rho)
-    weight = tuning.control_weight if has_few_cases else None
-    trust = tuning.trust * (shares is tuning.small)
-    testing = tuning.testing * (not mixture and strength > tuning.testing_strength)
+    else:
+        shares = tuning.common if n_classes <= tuning.few_classes else tuning.several
+
+    moved = tuning.declared_saving * shares.domains * facts.n_declared / facts.n_columns
+    if not (mixture or clear_links(facts.n_rows, shares.joint * (1 - choice) * facts.rho, tuning)):
+        moved = -shares.joint
     return Plan(
         n_modelled,
-        n_predictors * (n_classes > 1),
+        n_predictors,
         choice,
-        weight,
-        shares,
-        mixture,
-        links,
-        trust,
-        testing * (not weight),
+        control_weight=tuning.control_weight if by_sides else None,
+        shares=replace(shares, domains=shares.domains - moved, joint=shares.joint + moved),
+        mixture=mixture,
+        trust=tuning.trust if shares.by_class else 0.0,
+        testing=0.0 if mixture or by_sides or strength < tuning.testing_strength else tuning.testing,
     )
 
 
@@ -219,10 +225,19 @@ def affordable_columns(facts: Facts, most: int, tuning: Tuning = TUNING) -> int:
     return int(np.clip(8 * tuning.column_choice * facts.rho * lead**2, 2, affordable))
 
 
-def plan_links(n_rows: float, n_columns: int, rho: float, tuning: Tuning = TUNING) -> Links:
-    """Let the links grow in number and in size with what the noise allows."""
-    strength, linked = n_rows * sqrt(rho), min(n_columns, tuning.most_linked)
-    each = max(strength / sqrt(linked) / tuning.dense_strength, 1) ** tuning.dense_power
-    count = min((strength / tuning.link_strength) ** 2, each * linked, comb(linked, 2), tuning.most_links)
+def clear_links(n_rows: float, rho: float, tuning: Tuning = TUNING) -> int:
+    """Return how many links a budget can tell from noise."""
+    return int(n_rows**2 * rho / tuning.link_strength**2)
+
+
+def plan_links(n_rows: float, sizes: Sequence[int], rho: float, tuning: Tuning = TUNING) -> Links:
+    """Let the links among columns of some sizes grow, in number and in size, with what the noise allows."""
+    sizes = [size for size in sizes if size > 1][: tuning.most_linked] or [1]
+    typical = min(geometric_mean(sizes), tuning.large_column)
+    strength = n_rows * sqrt(rho / len(sizes)) / (tuning.cell_strength * typical)
+    wanted = len(sizes) * max(strength, 1) ** tuning.dense_power
+    count = min(clear_links(n_rows, rho, tuning), wanted, comb(len(sizes), 2), tuning.most_links)
     cells = int(np.clip(n_rows / tuning.rows_a_cell, tuning.least_cells, tuning.most_cells))
-    return Links(int(count), tuning.most_linked, cells, tuning.tables_a_model * cells)
+    return Links(
+        int(count), tuning.most_linked, cells, min(tuning.tables_a_model * cells, tuning.model_cells)
+    )

@@ -1,5 +1,6 @@
 """The `labels` release: attributes as they are, and each label by randomised response."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from veilfit.privacy.guarantee import Guarantee, Unit
-from veilfit.privacy.labels import PrivateLabels, label_guarantee, response_information
+from veilfit.privacy.labels import PrivateLabels, label_guarantee
 from veilfit.privacy.reading import read_with_private_labels
 from veilfit.releases import forms
 from veilfit.releases.method import Method, Protected, check_option
@@ -68,6 +69,11 @@ class Labels(Method):
                 *labels.notes(),
             ),
         )
+
+
+def response_information(epsilon: float, n_classes: int) -> float:
+    """Return how much a randomised label tells, as a share of what a true one does, for even classes."""
+    return (-math.expm1(-epsilon) / (1 + (n_classes - 1) * math.exp(-epsilon))) ** 2
 
 
 def check_budget(epsilon: float, delta: float | None) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from veilfit.errors import InputError, counted, warn
 from veilfit.privacy.guarantee import Guarantee, Unit
-from veilfit.privacy.labels import PrivateLabels, count_information, label_guarantee
+from veilfit.privacy.labels import PrivateLabels, label_guarantee
 from veilfit.privacy.reading import read_with_private_labels
 from veilfit.releases import forms
 from veilfit.releases.method import Method, Protected, check_option
@@ -140,6 +140,11 @@ class Groups(Method):
         if self.grouping == "random":
             return ids, random_groups(n_rows, n_groups, rng)
         return ids, similar_groups(place_rows(attributes, rng)[kept], n_groups, rng)
+
+
+def count_information(group_size: float, epsilon: float, n_classes: int) -> float:
+    """Return how much a noisy count tells, as a share of what an exact one does, for even classes."""
+    return 1 / (1 + 8 / epsilon**2 * n_classes / group_size)
 
 
 def _release(
