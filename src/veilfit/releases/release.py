@@ -21,6 +21,7 @@ from veilfit.tables.cells import Part
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.formats.parquet import ParquetPart
 from veilfit.tables.formats.writing import FORMATS, check_format, to_arrow, write_table
+from veilfit.tables.formats.written import WrittenCsv
 from veilfit.tables.label import public_label
 from veilfit.tables.reading import for_training, infer
 from veilfit.tables.schema import Declared, Schema
@@ -192,7 +193,11 @@ def _source(release: Release) -> Source:
         set(names) == set(declared),
         f"its data and {MANIFEST} differ in {listing(set(names) ^ set(declared))}",
     )
-    return Source("The release", (release.rows,), names, declared)
+    rows = release.rows
+    if isinstance(rows, WrittenCsv):
+        plain = (column.name for column in manifest.schema if column.kind == "number" and not column.verbatim)
+        rows = replace(rows, numbers=frozenset(plain))
+    return Source("The release", (rows,), names, declared)
 
 
 def release_dataset(release: Release) -> Dataset:

@@ -15,6 +15,8 @@ from veilfit.tables.cells import Cells
 from veilfit.tables.formats.grid import check_names
 from veilfit.tables.formats.writing import unescape
 
+_BYTES_OF_A_COLUMN, _LARGEST_BLOCK = 25_000, 50_000_000
+
 
 @dataclass(frozen=True)
 class WrittenCsv:
@@ -22,6 +24,8 @@ class WrittenCsv:
 
     path: Path
     names: list[str]
+    numbers: frozenset[str] = frozenset()
+    """The columns that are known to hold plain numbers. They are parsed at once, and not kept as text."""
 
     @classmethod
     def open(cls, path: Path) -> "WrittenCsv":
@@ -43,18 +47,25 @@ class WrittenCsv:
 
     def batches(self) -> Iterator[Cells]:
         slots = [str(position) for position in range(len(self.names))]
+        types = [pa.float64() if name in self.numbers else pa.string() for name in self.names]
+        # Each batch costs some work for every column, so a wide table needs large ones.
+        block = int(np.clip(_BYTES_OF_A_COLUMN * len(slots), limits.LINE_LENGTH, _LARGEST_BLOCK))
         options = (
-            pyarrow.csv.ReadOptions(column_names=slots, use_threads=False, block_size=limits.LINE_LENGTH),
+            pyarrow.csv.ReadOptions(
+                column_names=slots, skip_rows_after_names=1, use_threads=False, block_size=block
+            ),
             pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=len(slots) > 1),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(slots, pa.string())),
+            pyarrow.csv.ConvertOptions(column_types=dict(zip(slots, types, strict=True))),
         )
         before = 0
         try:
             with pa.OSFile(str(self.path)) as stream:
-                for index, batch in enumerate(pyarrow.csv.open_csv(stream, *options)):
-                    rows = batch.slice(1) if index == 0 else batch
+                for rows in pyarrow.csv.open_csv(stream, *options):
                     if len(rows):
-                        columns = dict(zip(self.names, map(unescape, rows.columns), strict=True))
+                        cells = (
+                            unescape(each) if each.type == pa.string() else each for each in rows.columns
+                        )
+                        columns = dict(zip(self.names, cells, strict=True))
                         yield Cells(columns, before + 1 + np.arange(len(rows)), f"{self.path.name} row")
                     before += len(rows)
         except pa.ArrowInvalid:
