@@ -45,11 +45,13 @@ def fit_likelihood(features: Features, likelihood: Likelihood, most_rounds: int,
     rng = np.random.default_rng(seed)
     # The matrices are small, so more threads only wait for each other.
     with one_blas_thread():
-        folds = _Folds(design_of(features, likelihood.row_weights), likelihood, likelihood.deal(rng))
+        design, dealt = design_of(features, likelihood.row_weights), likelihood.deal(rng)
+        is_affordable = dealt * design.slots.nnz * likelihood.n_logits < likelihood.tuning.most_work
+        folds = _Folds(design, likelihood, np.where(is_affordable, dealt, -1))
         fit = AdditiveFit.start(folds.design, likelihood.overall_shares(), likelihood.tuning)
         if not folds.training:
             return Fitted(folds.refitted(fit), folds.of_unit, np.zeros((0, likelihood.n_logits)))
-        additive = _choose_prior(folds, fit)
+        additive = _choose_prior(folds)
         coefficients, variances = zip(
             *((fit.coefficients, fit.variances) for fit in additive.fits), strict=True
         )
@@ -119,26 +121,24 @@ def _is_better(losses: Floats, rival: Floats, tuning: Tuning) -> bool:
 
 def _choose_level(folds: _Folds, best: _Candidate) -> _Candidate:
     """Scale the prior's variances up or down for as long as that helps."""
-    first = best
     for step in (_LEVEL_STEP, 1 / _LEVEL_STEP):
+        first = best
         for _ in range(_MOST_LEVEL_STEPS):
             candidate = folds.solve(fit.under(fit.variances * step) for fit in best.fits)
             if not _is_better(candidate.losses, best.losses, folds.likelihood.tuning):
                 break
             best = candidate
-        if best is not first:
+        if min(candidate.losses.sum(), best.losses.sum()) < first.losses.sum():  # The other way is uphill.
             break
     return best
 
 
-def _choose_prior(folds: _Folds, start: AdditiveFit) -> _Candidate:
+def _choose_prior(folds: _Folds) -> _Candidate:
     tuning = folds.likelihood.tuning
     starts = (AdditiveFit.start(folds.design, part.overall_shares(), tuning) for part in folds.training)
     even = uneven = _choose_level(folds, folds.solve(starts))
-    usual, families = (
-        even.fits[0].variances * _UPDATED_LEVEL,
-        (*folds.design.families, np.arange(len(start.variances))),
-    )
+    usual = even.fits[0].variances * _UPDATED_LEVEL
+    families = (*folds.design.families, np.arange(len(usual)))
     for _ in track(range(tuning.variance_updates), "Fitting an additive model"):
         uneven = folds.solve(
             fit.under(fit.updated_variances(usual, families, keep_level=True)) for fit in uneven.fits

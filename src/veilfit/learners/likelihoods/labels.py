@@ -17,8 +17,7 @@ from veilfit.learners.logits import probabilities
 
 _ENOUGH_CASES = 300
 """Held-out plain labels outside the largest class. More folds than hold this many seldom change a choice."""
-_PLENTY = 100_000
-"""With more randomised labels, one fold is enough."""
+_MOST_WORK = 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +49,11 @@ class Labels(Likelihood):
     @property
     def tuning(self) -> Tuning:
         if not self.flip_rate:
-            return Tuning()
+            return Tuning(_MOST_WORK)
         # As many true labels would tell about as much as these.
         worth = len(self) * self.signal**2
         return Tuning(
+            _MOST_WORK,
             logit_variance=0.4,
             # Noise can make a class seem absent, and its logit would then fall without end.
             intercept_variance=4.0,
@@ -76,7 +76,7 @@ class Labels(Likelihood):
         rows = rng.permutation(np.flatnonzero(np.bincount(self.codes)[self.codes] > 1))
         folds = np.full(len(self), -1)
         folds[rows[np.argsort(self.codes[rows], kind="stable")]] = np.arange(len(rows)) % N_FOLDS
-        needed = N_FOLDS * (_PLENTY / len(self) if self.flip_rate else _ENOUGH_CASES / max(self.n_cases, 1))
+        needed = N_FOLDS if self.flip_rate else N_FOLDS * _ENOUGH_CASES / max(self.n_cases, 1)
         return np.where(folds < needed, folds, -1)
 
     def overall_shares(self) -> Floats:

@@ -18,6 +18,8 @@ N_FOLDS = 5
 class Tuning:
     """How a model is searched for. Chosen on rows set aside from the training parts of public tables."""
 
+    most_work: float = np.inf
+    """Folds times the values in the design times logits. Past it, some folds are not held out."""
     logit_variance: float = 4.0
     """The first prior variance of a logit, from all the shapes together."""
     intercept_variance: float = 100.0

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, KFold
@@ -102,8 +103,16 @@ def test_a_sample_scores_clear_losers_on_fewer_folds_and_finds_the_same_winner()
     X, y = make_moons(400, noise=0.2, random_state=0)
     folds, grid = list(KFold(4).split(X)), Grid(np.array([0.01, 3]), np.array([0.001, 2]))
     (*_, whole), (scores, _, raced) = (
-        cross_validate(X, y, folds, grid, sampled=flag) for flag in (False, True)
+        cross_validate(cdist(X, X, "sqeuclidean"), y, folds, grid, sampled=flag) for flag in (False, True)
     )
     assert raced.cell == whole.cell == (1, 1)
     loser = SVC(C=3, gamma=0.001).fit(X[100:], y[100:])
     assert scores[1, 0] == pytest.approx(loser.score(X[:100], y[:100]), abs=0.021)
+
+
+def test_wide_rows_get_the_machine_that_narrow_ones_do():
+    rng = np.random.default_rng(0)
+    X = 1e4 + rng.normal(size=(300, 5))
+    y, wide = X[:, 0] + rng.normal(size=300) > X[:, 1], np.pad(X, ((0, 0), (0, 250)))
+    narrow, tabulated = (TunedSVC([1, 4], [0.1], cv=3).fit(rows, y) for rows in (X, wide))
+    np.testing.assert_allclose(tabulated.decision_function(wide), narrow.decision_function(X), atol=0.01)

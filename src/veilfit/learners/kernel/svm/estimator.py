@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.model_selection import StratifiedKFold, check_cv
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
@@ -17,7 +19,7 @@ from veilfit.errors import InputError
 from veilfit.learners.kernel.kernels import Floats, Integers, Kernel, Rows, as_rows
 from veilfit.learners.kernel.svm import calibration
 from veilfit.learners.kernel.svm.grid import Choice, Fold, Grid, climb, cross_validate, one_against_rest
-from veilfit.learners.kernel.svm.solver import TOLERANCE, fit_machine
+from veilfit.learners.kernel.svm.solver import TOLERANCE, fit_machine, fit_on_matrix
 from veilfit.learners.labelled import check_whole, read_labels, sample_by_class
 from veilfit.storage.state import State, Stored, matrix_state
 
@@ -25,6 +27,8 @@ MOST_ROWS = 250_000
 """Training time grows with the square of the rows, so more than this are refused."""
 
 _TUNING_ROWS = 3_000  # Their distances and their kernel matrix take 72 MB each.
+_WIDE, _MOST_TABULATED = 200, 8_000
+"""With so many dense columns, distances cost more than solving. For so many rows, 512 MB holds them all."""
 _SAMPLE_FOLDS = 4  # Each row is still scored once, and the sample is smaller than the table in any case.
 _LEAST_TO_CLIMB = 9_000
 _LEAST_TO_CLIMB_FREELY = 20_000
@@ -154,12 +158,19 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
             )
         self.Cs_ = _candidates("Cs", _DEFAULT_CS if self.Cs is None else self.Cs)
         self.gammas_ = _candidates("gammas", _default_gammas(X) if self.gammas is None else self.gammas)
-        choice = self._choose(X, labels, Grid(self.Cs_, self.gammas_))
+        is_wide = X.shape[1] >= _WIDE and len(labels) <= _MOST_TABULATED and not sparse.issparse(X)
+        distances = euclidean_distances(X - X.mean(axis=0), squared=True) if is_wide else None
+        choice = self._choose(X, labels, Grid(self.Cs_, self.gammas_), distances)
         row, column = choice.cell
         self.C_, self.gamma_ = float(self.Cs_[row]), float(self.gammas_[column])
 
-        kernel = Kernel("rbf", self.gamma_)
-        machines = [fit_machine(kernel, X, signs, self.C_) for signs in one_against_rest(labels)]
+        if distances is None:
+            solve = partial(fit_machine, Kernel("rbf", self.gamma_), X)
+        else:
+            solve = partial(
+                fit_on_matrix, np.exp(np.multiply(distances, -self.gamma_, out=distances), out=distances)
+            )
+        machines = [solve(signs, self.C_) for signs in one_against_rest(labels)]
         if not all(machine.violation <= TOLERANCE for machine in machines):
             message = "The SVM stopped short of its optimum. Standardise the columns, or offer smaller Cs."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -192,7 +203,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "predictor_")
         return validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
 
-    def _choose(self, X: Rows, labels: Integers, grid: Grid) -> Choice:
+    def _choose(self, X: Rows, labels: Integers, grid: Grid, distances: Floats | None) -> Choice:
         random, n_rows = check_random_state(self.random_state), len(labels)
         sample = sample_by_class(labels, _TUNING_ROWS / n_rows, random, least=10)
         sampled = not sample.all()
@@ -200,8 +211,12 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
             self.cv_scores_ = np.full((len(grid.Cs), len(grid.gammas)), np.nan)
             no_decisions = one_against_rest(labels).T[:0]
             return Choice((len(grid.Cs) // 2, len(grid.gammas) // 2), no_decisions, labels[:0])
+        if distances is None:
+            distances = np.maximum(-2 * Kernel("distance").matrix(X[sample]), 0)
+        elif sampled:
+            distances = distances[np.ix_(sample, sample)]
         self.cv_scores_, contending, choice = cross_validate(
-            X[sample], labels[sample], folds, grid, sampled=sampled
+            distances, labels[sample], folds, grid, sampled=sampled
         )
         near_sample = n_rows < _LEAST_TO_CLIMB_FREELY
         if n_rows < _LEAST_TO_CLIMB or (near_sample and self.cv_scores_[choice.cell] > _NOTHING_TO_GAIN):

@@ -60,14 +60,14 @@ class Choice:
 
 
 def cross_validate(
-    X: Rows, labels: Integers, folds: Sequence[Fold], grid: Grid, *, sampled: bool
+    squared_distances: Floats, labels: Integers, folds: Sequence[Fold], grid: Grid, *, sampled: bool
 ) -> tuple[Floats, Mask, Choice]:
     """Return the folds' mean accuracy, with a row for each C and a column for each gamma, the cells that
     stayed in contention, and the best of all.
 
     If the rows are `sampled` from a larger table, cells that lose clearly on the first folds drop out.
     """
-    scores = _Scores(X, labels, grid, ROUGH_TOLERANCE if sampled else TOLERANCE)
+    scores = _Scores(squared_distances, labels, grid, ROUGH_TOLERANCE if sampled else TOLERANCE)
     n_screening = int(np.ceil(_SCREENING_SHARE * len(folds))) if sampled else 0
     screening, rest = folds[:n_screening], folds[n_screening:]
     contending = np.ones((len(grid.Cs), len(grid.gammas)), dtype=bool)
@@ -131,9 +131,9 @@ def climb(
 class _Scores:
     """For each cell and each fold so far, the held-out rows' decision values and which of them are right."""
 
-    def __init__(self, X: Rows, labels: Integers, grid: Grid, tolerance: float) -> None:
+    def __init__(self, squared_distances: Floats, labels: Integers, grid: Grid, tolerance: float) -> None:
         self.labels, self.grid, self.tolerance = labels, grid, tolerance
-        self.squared_distances = np.maximum(-2 * Kernel("distance").matrix(X), 0)
+        self.squared_distances = squared_distances
         self.decisions: dict[Cell, list[Floats]] = defaultdict(list)
         self.right: dict[Cell, list[Mask]] = defaultdict(list)
 

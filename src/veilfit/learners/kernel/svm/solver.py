@@ -170,6 +170,13 @@ def _solve(kernel: Kernel, X: Rows, machine: Machine, tolerance: float, advance:
         advance(1)
 
 
+def fit_on_matrix(matrix: Floats, signs: Floats, C: float) -> Machine:
+    """Solve for rows whose whole kernel matrix is at hand."""
+    machine = Machine.at_zero(signs, np.full(len(signs), float(C)))
+    _optimise(matrix, machine, TOLERANCE)
+    return machine
+
+
 def held_out_decisions(
     matrix: Floats, signs: Floats, training: Mask, Cs: Floats, tolerance: float = TOLERANCE
 ) -> Floats:
