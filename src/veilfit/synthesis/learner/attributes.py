@@ -19,7 +19,7 @@ _FEW_CELLS = 12
 """A column with fewer gets three knots in each."""
 _COMMON = 0.03
 """The share of the rows from which a category enters the kernel."""
-_FAINT = 2e-4
+_FAINT = 5e-5
 """The variance below which a shape is not worth a feature."""
 _MOST_ORDERED = 200
 
@@ -98,7 +98,9 @@ class Attribute:
         if not self.is_ordered:
             held = np.flatnonzero(self.shares * (1 - self.shares) * PRIOR.level > _FAINT)
             return np.sqrt(PRIOR.level) * ((np.arange(n_slots)[:, None] == held) - self.shares[held])
-        places, jitter = self._places, PRIOR.level / 4 if self.column.is_category else PRIOR.jitter
+        # Where most rows have one value, such as 0, the few others may each mean something of their own.
+        jitter = PRIOR.jitter / max(1 - self._present.max(), 2 * PRIOR.jitter)
+        places, jitter = self._places, PRIOR.level / 4 if self.column.is_category else jitter
         curve = PRIOR.trend * np.outer(places, places) + PRIOR.bend * matern(places, PRIOR.reach)
         # A missing value has the mean effect, and one of its own if any rows have it.
         slots = np.vstack([np.eye(n_slots - 1), self._present])

@@ -16,7 +16,7 @@ from veilfit.learners.logits import logit_count, logits_of, probabilities
 from veilfit.privacy.gradients import Curvature, FactorSums, Gradient
 from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis.classes import Classes
-from veilfit.synthesis.learner.design import Design, Moments
+from veilfit.synthesis.learner.design import Design, Moments, noise_edge
 from veilfit.synthesis.learner.features import Basis
 from veilfit.synthesis.learner.tuning import SCHEDULE, SIZES
 
@@ -53,7 +53,10 @@ class Loss:
         return errors / (self.longest if self.even else self.clip * longest)
 
     def squares(self, scores: Floats, labels: Integers, lengths: Floats) -> Floats:
-        return (self.errors(scores, labels)[0] ** 2).sum(axis=1, keepdims=True) / self.longest**2
+        """The mean of each row's squared residual and of what the model expects that to be."""
+        errors, _ = self.errors(scores, labels)
+        expected = (1 - (probabilities(scores + self.offsets) ** 2).sum(axis=1)) * self.longest**2 / 2
+        return ((errors**2).sum(axis=1) + expected)[:, None] / (2 * self.longest**2)
 
     def spreads(self, scores: Floats, labels: Integers, lengths: Floats) -> Floats:
         """The trace of each row's `variances`, as a part of the most that it can be."""
@@ -151,8 +154,18 @@ class Descent:
     def measure_curvature(self, design: Design, rho: float) -> None:
         """Ask the same with each row weighted by how unsure the model is of it, as the loss's curvature is."""
         query = Curvature("correlations", design.vectors, self.point_for(design), self.loss.spreads)
-        total = (self.classes.counts * (1 - self.classes.shares)).sum() / (1 - 1 / len(self.classes.counts))
-        self.moments = self.moments.updated(design, self.table.ask(query, rho), total * self.unexplained)
+        self.moments = self.moments.updated(design, self.table.ask(query, rho), self._spread)
+
+    def would_resolve(self, design: Design, rho: float) -> bool:
+        """Tell whether that answer would show a direction with a few times the mean curvature."""
+        width = len(design.gains)
+        return noise_edge(1 / np.sqrt(2 * rho), width) < SCHEDULE.resolved * self._spread / width
+
+    @property
+    def _spread(self) -> float:
+        """About the sum of the rows' `spreads`."""
+        counts, shares = self.classes.counts, self.classes.shares
+        return float(counts @ (1 - shares) / (1 - 1 / len(counts)) * self.unexplained)
 
     def point_for(self, design: Design) -> Floats:
         """Return the coefficients of the design's vectors."""
@@ -208,7 +221,9 @@ class Descent:
             if _oscillates(gradient, previous, step, noise / cost):
                 self._rate, velocity = self._rate * SCHEDULE.backoff, 0 * velocity
                 step = step * SCHEDULE.backoff
-            point, velocity, previous = point + step * gradient, velocity + step * gradient, gradient
+            move = step * gradient
+            move /= max(np.sqrt((design.variances @ move**2).mean()) / SCHEDULE.longest_move, 1)
+            point, velocity, previous = point + move, velocity + move, gradient
 
         self.coefficients = design.coefficients((mean_gradient + likely * mean_point) / (likely + last))
         self._spent, self._steps = spent, self._steps + n_steps
@@ -241,7 +256,7 @@ class Descent:
 def _oscillates(gradient: Floats, previous: Floats, step: Floats, noise: Floats) -> bool:
     now, before = (step * gradient**2).sum(), (step * previous**2).sum()
     is_opposed = (step * gradient * previous).sum() < _OPPOSED * np.sqrt(now * before)
-    return bool(is_opposed and now > _CLEAR * (step * noise).sum())
+    return bool(is_opposed and now > before / 2 and now > _CLEAR * (step * noise).sum())
 
 
 def _overconfidence(

@@ -46,7 +46,7 @@ class FourierBasis:
     shapes: Floats
     """By slot."""
     owners: Integers
-    """The attribute of each shape."""
+    """For each shape, twice its attribute's place, plus 1 for a fine detail of a curve."""
     angles: Floats
     wave_means: Floats
     sloped: Schema
@@ -64,13 +64,19 @@ class FourierBasis:
         shapes = linalg.block_diag(*blocks)
         variances = shares @ shapes**2
         kept = np.sort(np.argsort(-variances)[: SIZES.shapes])
-        owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])[kept]
+        owners = np.concatenate(
+            [
+                2 * place + (each.is_ordered & (np.arange(block.shape[1])[::-1] >= PRIOR.broad_shapes))
+                for place, (each, block) in enumerate(zip(attributes, blocks, strict=True))
+            ]
+        )[kept]
 
         coordinates = linalg.block_diag(*(each.coordinates() for each in attributes))
         spread = shares @ (coordinates**2).sum(axis=1)
-        n_angles = SIZES.angles if len(set(owners)) > 1 and spread > 0 and not len(sloped) else 0
+        n_angles = SIZES.angles if len(set(owners // 2)) > 1 and spread > 0 and not len(sloped) else 0
         directions = _orthogonal_normals(coordinates.shape[1], n_angles, rng)
-        angles = coordinates @ directions * np.sqrt(PRIOR.bandwidth / (spread or 1))
+        bandwidth = min(PRIOR.bandwidth / np.sqrt(len(attributes)), PRIOR.widest_band)
+        angles = coordinates @ directions * np.sqrt(bandwidth / (spread or 1))
         curves = Curves.of([each.knots for each in attributes])
         means = np.add.reduceat(shares[:, None] * np.exp(1j * angles), curves.slot_starts[:-1]).prod(axis=0)
         shapes = shapes[:, kept] / np.sqrt(variances[kept].sum() or 1)
@@ -78,7 +84,7 @@ class FourierBasis:
 
     @property
     def parts(self) -> Integers:
-        """Number each feature's part: the constant, the kernel, the sparse columns, and then each attribute."""
+        """Number each feature's part: the constant, the kernel, the sparse columns, and then the `owners`."""
         sizes = len(self.wave_means), len(self.sloped)
         return np.concatenate([[0], 3 + self.owners, np.repeat([1, 2], sizes)])
 

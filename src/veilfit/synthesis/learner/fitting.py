@@ -62,7 +62,7 @@ def fit_basis(
     additive, kernel = (
         (PRIOR.additive, PRIOR.kernel) if is_binary else (PRIOR.additive_of_many, PRIOR.kernel_of_many)
     )
-    expected = np.array([PRIOR.intercept, kernel, PRIOR.sparse, *[additive] * len(basis.attributes)])
+    expected = np.array([PRIOR.intercept, kernel, PRIOR.sparse, *[additive] * 2 * len(basis.attributes)])
     descent = Descent(gradients.table, basis, classes, _moments(basis, sparse_means, rng), expected[parts])
 
     if len(basis.attributes) > 1 and not len(sparse_means):
@@ -72,23 +72,30 @@ def fit_basis(
         design = design.whitened(design.variances.max())
         descent.measure_scatter(correlations.table, correlations.n_rows, design, correlations.rho)
 
-    for_loss, for_intercepts = SCHEDULE.loss * rho, SCHEDULE.intercepts * rho
-    for_temperature = 0 if is_binary else SCHEDULE.temperature * rho
-    rho -= for_loss * (len(SCHEDULE.shares) - 1) + for_intercepts + for_temperature
     strength = (classes.n_rows - classes.counts.max()) * np.sqrt(rho)
-    phase = None
-    for share, n_steps, heat in zip(SCHEDULE.shares, SCHEDULE.steps, SCHEDULE.heats, strict=True):
+    phases = list(zip(SCHEDULE.shares, SCHEDULE.steps, SCHEDULE.heats, strict=True))
+    if strength < SCHEDULE.thin_strength:
+        phases = [(1.0, SCHEDULE.thin_steps, 0.0)]
+    for_loss, for_intercepts = SCHEDULE.loss * rho, SCHEDULE.intercepts * rho
+    for_temperature = 0 if is_binary or len(phases) == 1 else SCHEDULE.temperature * rho
+    rho -= for_loss * (len(phases) - 1) + for_intercepts + for_temperature
+    phase, spent = None, 0.0
+    for share, n_steps, heat in phases:
         if phase is not None:
             descent.measure_loss(phase.design, for_loss)
+            if not len(sparse_means) and descent.would_resolve(phase.design, SCHEDULE.curvature * rho):
+                descent.measure_curvature(phase.design, SCHEDULE.curvature * rho)
+                spent += SCHEDULE.curvature * rho
             descent.variances = _variances(phase, descent.coefficients, parts, expected)[parts]
         if not is_binary:
             # Where most residuals are small, the bound that the largest need would be wasted on them.
             least = max(SCHEDULE.least_clip, strength / SCHEDULE.unclipped_strength)
             clip = min(max(SCHEDULE.clip_by_loss * descent.unexplained, least), 1)
             descent.loss = replace(descent.loss, clip=clip)
-        phase = descent.run(descent.design_for(share * rho), share * rho, n_steps, SCHEDULE.memory, heat)
+        cost, spent = share * rho - spent, 0.0
+        phase = descent.run(descent.design_for(cost), cost, n_steps, SCHEDULE.memory, heat)
     assert phase is not None
-    if descent.loss.clip < 1:
+    if for_temperature and descent.loss.clip < 1:
         descent.sharpen(phase.design, for_temperature)
     descent.centre(phase.design, for_intercepts)
     descent.coefficients[0] += descent.loss.offsets
@@ -113,7 +120,7 @@ def _variances(phase: Phase, coefficients: Floats, parts: Integers, expected: Fl
     directions = phase.design.directions
     counts = np.bincount(parts, (directions * directions) @ phase.determined, len(expected))
     squares = np.bincount(parts, (coefficients**2).sum(axis=1), len(expected)) / expected
-    scale = (squares[_ATTRIBUTES:].sum() + 1) / (counts[_ATTRIBUTES:].sum() + 1)
+    scale = (squares[_ATTRIBUTES::2].sum() + 1) / (counts[_ATTRIBUTES::2].sum() + 1)
     factors = (squares + PRIOR.firmness * scale) / (counts + PRIOR.firmness)
     factors[_CONSTANT] = max(factors[_CONSTANT], 1)
     return expected * factors

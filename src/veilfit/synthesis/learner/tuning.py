@@ -12,28 +12,31 @@ from fractions import Fraction
 class Prior:
     """What is expected of the logits before any answer. Variances are in logits squared."""
 
-    additive: float = 2.5
+    additive: float = 1.0
     """Of all the columns' effects together."""
-    kernel: float = 0.75
+    kernel: float = 0.7
     intercept: float = 1.0
-    additive_of_many: float = 0.75
+    additive_of_many: float = 0.4
     """With more than two classes, interactions count for more."""
-    kernel_of_many: float = 4.0
-    sparse: float = 4.0
+    kernel_of_many: float = 3.5
+    sparse: float = 5.0
     """Of one slope in a row of length 1."""
     trend: float = 8.0
     """Within a column: the variance of the difference between its ends, beside that of the next three parts."""
     bend: float = 0.5
     jitter: float = 0.02
     """Of a single knot."""
+    broad_shapes: int = 4
+    """A curve's further shapes are its detail, whose variance is estimated apart."""
     level: float = 1.0
     """Of a category, or of a missing value."""
     reach: float = 0.3
     """The part of a column's range over which a curve bends little."""
     rank_weight: float = 0.6
     """How far a number's place in its column follows its rank rather than its value."""
-    bandwidth: float = 1.0
-    """The variance of a kernel feature's angle."""
+    bandwidth: float = 4.0
+    widest_band: float = 1.0
+    """The variance of a kernel feature's angle is the first over the root of the columns, up to the second."""
     level_distance: float = 0.5
     """How far a category lies from the others in the kernel, where a number's range is 1."""
     firmness: float = 2.0
@@ -66,6 +69,9 @@ class Schedule:
 
     shares: tuple[float, ...] = (0.12, 0.25, 0.63)
     steps: tuple[int, ...] = (12, 8, 14)
+    thin_strength: float = 50.0
+    thin_steps: int = 5
+    """With less strength, a part of the budget says nothing about the variances. One short phase takes it all."""
     scatter: float = 0.06
     loss: float = 0.004
     """The share for each measure of the loss."""
@@ -75,18 +81,23 @@ class Schedule:
     """About how far the intercepts are off before they are measured by themselves."""
     memory: float = 0.7
     """What a phase keeps of the weight of those before it."""
-    softness: float = 2.0
+    softness: float = 0.8
     """Directions with this many times the variance that the noise lets through are whitened."""
     faintest: float = 0.005
     """Directions with less than this part of that variance are left out."""
     heats: tuple[float, ...] = (0.8, 0.6, 0.3)
+    curvature: float = 0.03
+    resolved: float = 5.0
+    """The curvature is measured between phases if its noise is below so many times its mean."""
+    longest_move: float = 1.0
+    """Of a step, as the root mean square change in a logit."""
     rate: float = 0.8
     """The largest step, in Newton steps."""
     momentum: float = 0.8
     backoff: float = 0.6
     """What the step is multiplied by when successive gradients clearly oppose each other."""
-    least_clip: float = 0.2
-    clip_by_loss: float = 2.0
+    least_clip: float = 0.1
+    clip_by_loss: float = 1.0
     unclipped_strength: float = 40_000.0
 
 
@@ -96,7 +107,7 @@ class Budget:
 
     least_domains: float = 0.05
     most_domains: float = 0.22
-    domain_noise: float = 0.006
+    domain_noise: float = 0.015
     """The noise that the domains aim for in a column's counts, as a part of the rows."""
     sparse_columns: float = 0.08
     rare: float = 0.15
