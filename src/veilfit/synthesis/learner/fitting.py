@@ -17,7 +17,7 @@ from veilfit.synthesis.learner.features import FourierBasis
 from veilfit.synthesis.learner.tuning import PRIOR, SCHEDULE, SIZES
 from veilfit.tables.schema import Schema
 
-_CONSTANT, _KERNEL, _SPARSE, _ATTRIBUTES = range(4)
+_CONSTANT, _ATTRIBUTES = 0, 3
 """As `FourierBasis.parts` numbers them."""
 
 
@@ -76,6 +76,8 @@ def fit_basis(
     phases = list(zip(SCHEDULE.shares, SCHEDULE.steps, SCHEDULE.heats, strict=True))
     if strength < SCHEDULE.thin_strength:
         phases = [(1.0, SCHEDULE.thin_steps, 0.0)]
+    if strength > SCHEDULE.ample_strength:
+        phases = list(SCHEDULE.ample)
     for_loss, for_intercepts = SCHEDULE.loss * rho, SCHEDULE.intercepts * rho
     for_temperature = 0 if is_binary or len(phases) == 1 else SCHEDULE.temperature * rho
     rho -= for_loss * (len(phases) - 1) + for_intercepts + for_temperature

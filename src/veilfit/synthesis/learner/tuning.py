@@ -14,7 +14,7 @@ class Prior:
 
     additive: float = 1.0
     """Of all the columns' effects together."""
-    kernel: float = 0.7
+    kernel: float = 1.0
     intercept: float = 1.0
     additive_of_many: float = 0.4
     """With more than two classes, interactions count for more."""
@@ -72,6 +72,8 @@ class Schedule:
     thin_strength: float = 50.0
     thin_steps: int = 5
     """With less strength, a part of the budget says nothing about the variances. One short phase takes it all."""
+    ample_strength: float = 5_000.0
+    ample: tuple = ((0.08, 10, 0.8), (0.12, 8, 0.6), (0.2, 8, 0.6), (0.6, 16, 0.3))
     scatter: float = 0.06
     loss: float = 0.004
     """The share for each measure of the loss."""
