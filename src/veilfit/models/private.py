@@ -13,7 +13,8 @@ from veilfit.privacy.guarantee import Guarantee, Unit, differential_privacy
 from veilfit.privacy.reading import open_private
 from veilfit.privacy.table import PrivateTable
 from veilfit.releases.method import check_option
-from veilfit.synthesis.learner.training import Learned, learn, learn_logistic, strength
+from veilfit.synthesis.learner.fitting import strength
+from veilfit.synthesis.learner.training import Learned, learn, learn_logistic
 from veilfit.tables.label import public_label
 from veilfit.tables.source import Source
 

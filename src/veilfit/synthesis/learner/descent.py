@@ -16,17 +16,27 @@ from veilfit.learners.logits import logit_count, logits_of, probabilities
 from veilfit.privacy.gradients import Curvature, FactorSums, Gradient
 from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis.classes import Classes
-from veilfit.synthesis.learner.design import Design, Moments, noise_edge
+from veilfit.synthesis.learner.design import SHORTENED, Design, Moments, noise_edge
 from veilfit.synthesis.learner.features import Basis
-from veilfit.synthesis.learner.tuning import SCHEDULE, SIZES
+from veilfit.synthesis.learner.tuning import SCHEDULE, SIZES, Stage
 
 _LEVELS = np.geomspace(1e-9, 1e3, 250)[:, None]
-_SHORTENED = 0.85
-"""About what is left of the second moments when the longer rows are shortened to the mean length."""
 _MOST_NEWTON_STEPS = 3.0
 """How far a step may carry with its momentum."""
 _CLEAR, _OPPOSED = 3.0, -0.6
 """Successive gradients oppose each other if their squares are so many times the noise's, with a lower cosine."""
+
+
+@dataclass(frozen=True, eq=False)
+class Allowance:
+    """Some budget on a table, and about how many rows answer there."""
+
+    table: PrivateTable
+    n_rows: float
+    rho: float
+
+    def part(self, share: float) -> "Allowance":
+        return replace(self, rho=share * self.rho)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,10 +156,12 @@ class Descent:
         level = SCHEDULE.softness * _LEVELS[is_clear.argmax() if is_clear.any() else -1, 0]
         return design.whitened(level, SCHEDULE.faintest * level)
 
-    def measure_scatter(self, table: PrivateTable, n_rows: float, design: Design, rho: float) -> None:
-        """Ask about the dense features' correlations. `table` may weigh the rows otherwise than the gradients do."""
+    def measure_scatter(self, asked: Allowance, design: Design) -> None:
+        """Ask about the dense features' correlations, of rows that may be weighed otherwise than in the gradients."""
         query = Curvature("correlations", design.vectors, np.zeros((len(design.gains), 1)), constant)
-        self.moments = self.moments.updated(design, table.ask(query, rho), _SHORTENED * n_rows)
+        self.moments = self.moments.updated(
+            design, asked.table.ask(query, asked.rho), SHORTENED * asked.n_rows
+        )
 
     def measure_curvature(self, design: Design, rho: float) -> None:
         """Ask the same with each row weighted by how unsure the model is of it, as the loss's curvature is."""
@@ -177,15 +189,12 @@ class Descent:
         most = self._at_start.sum() / self.loss.longest**2
         self.unexplained = min((max(answer.values[0], 0) + answer.deviation) / most, 1.0)
 
-    def run(self, design: Design, rho: float, n_steps: int, memory: float, heat: float) -> Phase:
-        """Take some steps. Later ones get more of the budget, and so more weight, since they are nearer the answer.
-
-        Earlier phases count as answers that cost `memory` times what they did. `heat` is the variance that
-        noise may add to a step's logits: more of it converges faster, and bends the gradients.
-        """
+    def run(self, design: Design, stage: Stage, whole: float) -> Phase:
+        """Spend a stage's share of the `whole`. Later steps get more of it, and more weight, as they are nearer."""
+        rho, n_steps = stage.share * whole, stage.steps
         costs = self._steps + 1.0 + np.arange(n_steps)
         costs *= rho / costs.sum()
-        gains, clip, spent = design.gains[:, None], self.loss.clip, memory * self._spent
+        gains, clip, spent = design.gains[:, None], self.loss.clip, stage.memory * self._spent
         # The estimate of the curvature sets how noise is averaged. An upper bound on it keeps the steps stable.
         likely = design.variances[:, None] * self.curvatures
         upper = (design.variances + design.shortfall(self.moments))[:, None] / clip
@@ -197,7 +206,7 @@ class Descent:
 
         last = ridge(spent + rho)
         added = design.variances[:, None] * noise * n_steps / (2 * rho) / (upper + last) / (likely + last)
-        pace = min(heat / added.mean(axis=1).sum(), _MOST_NEWTON_STEPS)
+        pace = min(stage.heat / added.mean(axis=1).sum(), _MOST_NEWTON_STEPS)
 
         point = design.coordinates(self.coefficients)
         mean_point, mean_gradient = point, ridge(spent) * point if spent else 0 * point

@@ -13,7 +13,10 @@ from veilfit.privacy.gradients import Curvature, Vectors
 from veilfit.privacy.table import Answer
 from veilfit.synthesis.learner.features import Basis
 
-_TINY = 1e-12
+SHORTENED = 0.85
+"""About what is left of the second moments when the longer rows are shortened to the mean length."""
+_TINY, _LEAST_OF_EDGE, _LEAST_OF_EXPECTED = 1e-12, 0.1, 0.3
+"""No variance is taken to be below both of these, since noise could have hidden so much."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +29,11 @@ class Moments:
     """With a row for each feature. Its outer product is how much the estimate may fall short."""
 
     def updated(self, design: "Design", answer: Answer, n_rows: float) -> Self:
-        """Move toward a noisy scatter matrix, in the directions where it differs by more than noise would."""
-        (scatter,), deviation = symmetric(answer) / n_rows, answer.deviation / n_rows
-        expected, edge = design.variances * design.gains**2, noise_edge(deviation, len(scatter))
-        changes, vectors = linalg.eigh(scatter - np.diag(expected))
-        changes = np.sign(changes) * np.sqrt((changes**2 - edge**2).clip(0))
-        values, vectors = linalg.eigh(np.diag(expected) + vectors * changes @ vectors.T)
-        values = values.clip(max(min(edge / 10, np.median(expected) / 3), _TINY))
-        back = (design.directions / design.gains)[: len(self.dense)] / design.scales[: len(self.dense), None]
-        change = back @ (vectors * values @ vectors.T - np.diag(expected)) @ back.T
+        """Move toward a noisy scatter matrix of the design's vectors."""
+        expected, n_dense = design.variances * design.gains**2, len(self.dense)
+        scatter, edge = denoised_scatter(answer, n_rows, expected)
+        back = (design.directions / design.gains)[:n_dense] / design.scales[:n_dense, None]
+        change = back @ (scatter - np.diag(expected)) @ back.T
         unresolved = np.vstack([back * np.sqrt(edge / 2), np.zeros((len(self.diagonal), len(scatter)))])
         return replace(self, dense=self.dense + change, unresolved=unresolved)
 
@@ -89,6 +88,16 @@ class Design:
     def shortfall(self, moments: Moments) -> Floats:
         """Return how much each direction's variance may be underestimated."""
         return ((self.directions.T @ (self.scales[:, None] * moments.unresolved)) ** 2).sum(axis=1)
+
+
+def denoised_scatter(answer: Answer, n_rows: float, expected: Floats) -> tuple[Floats, float]:
+    """Return a mean outer product, and the noise's edge. It stays as `expected` where noise explains the gap."""
+    edge = noise_edge(answer.deviation / n_rows, len(expected))
+    changes, vectors = linalg.eigh(symmetric(answer)[0] / n_rows - np.diag(expected))
+    changes = np.sign(changes) * np.sqrt((changes**2 - edge**2).clip(0))
+    values, vectors = linalg.eigh(np.diag(expected) + vectors * changes @ vectors.T)
+    least = max(min(edge * _LEAST_OF_EDGE, np.median(expected) * _LEAST_OF_EXPECTED), _TINY)
+    return vectors * values.clip(least) @ vectors.T, edge
 
 
 def symmetric(answer: Answer) -> Floats:

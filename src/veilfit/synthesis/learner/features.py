@@ -1,7 +1,7 @@
 """Rows as the features that the private learner fits, and fitted coefficients as a model."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -27,16 +27,6 @@ class Basis(Protocol):
         """Yield the rows' features times a matrix, in blocks. Each row's result rests on that row alone."""
 
 
-def simulated_slots(attributes: Sequence[Attribute], rng: np.random.Generator) -> Floats:
-    """Draw rows' values as if the columns were independent, with each slot close to its share."""
-    quantiles = (np.arange(SIZES.simulated_rows) + 0.5) / SIZES.simulated_rows
-    columns = [
-        np.append(each.knots, np.nan)[each.shares[:-1].cumsum().searchsorted(quantiles)]
-        for each in attributes
-    ]
-    return rng.permuted(np.reshape(columns, (len(columns), len(quantiles))), axis=1).T
-
-
 @dataclass(frozen=True, eq=False)
 class FourierBasis:
     """The constant, each attribute's shapes, the cosines and sines of some angles, and the sparse columns."""
@@ -52,13 +42,11 @@ class FourierBasis:
     sloped: Schema
 
     @classmethod
-    def of(cls, attributes: Sequence[Attribute], sloped: Schema, rng: np.random.Generator) -> Self:
-        """The shapes together have a variance of 1, and so have the waves before they are centred."""
+    def of(cls, attributes: Sequence[Attribute], sloped: Schema) -> Self:
+        """Return a basis with no kernel. The shapes together have a variance of 1."""
         if not attributes:
-            none = np.zeros((0, 0))
-            return cls(
-                (), Curves(np.zeros(0), np.zeros(1, int)), none, np.zeros(0, int), none, np.zeros(0), sloped
-            )
+            none, curves = np.zeros((0, 0)), Curves(np.zeros(0), np.zeros(1, int))
+            return cls((), curves, none, np.zeros(0, int), none, np.zeros(0), sloped)
         shares = np.concatenate([each.shares for each in attributes])
         blocks = [each.shapes() for each in attributes]
         shapes = linalg.block_diag(*blocks)
@@ -70,17 +58,23 @@ class FourierBasis:
                 for place, (each, block) in enumerate(zip(attributes, blocks, strict=True))
             ]
         )[kept]
-
-        coordinates = linalg.block_diag(*(each.coordinates() for each in attributes))
-        spread = shares @ (coordinates**2).sum(axis=1)
-        n_angles = SIZES.angles if len(set(owners // 2)) > 1 and spread > 0 and not len(sloped) else 0
-        directions = _orthogonal_normals(coordinates.shape[1], n_angles, rng)
-        bandwidth = min(PRIOR.bandwidth / np.sqrt(len(attributes)), PRIOR.widest_band)
-        angles = coordinates @ directions * np.sqrt(bandwidth / (spread or 1))
-        curves = Curves.of([each.knots for each in attributes])
-        means = np.add.reduceat(shares[:, None] * np.exp(1j * angles), curves.slot_starts[:-1]).prod(axis=0)
         shapes = shapes[:, kept] / np.sqrt(variances[kept].sum() or 1)
-        return cls(attributes, curves, shapes, owners, angles, np.append(means.real, means.imag), sloped)
+        curves = Curves.of([each.knots for each in attributes])
+        return cls(attributes, curves, shapes, owners, np.zeros((len(shares), 0)), np.zeros(0), sloped)
+
+    def with_kernel(self, simulated: Floats, whitening: float, rng: np.random.Generator) -> Self:
+        """Add waves with a variance of 1. `whitening`, from 0 to 1, stretches the axes along which rows vary little."""
+        slots = self.curves.weights(simulated)
+        coordinates = linalg.block_diag(*(each.coordinates() for each in self.attributes))
+        points = slots @ coordinates
+        if len(set(self.owners // 2)) < 2 or not points.any():
+            return self
+        variances, axes = linalg.eigh(points.T @ points / len(points))
+        stretches = (variances + PRIOR.least_axis * variances.mean()) ** (-whitening / 2)
+        bandwidth = min(PRIOR.bandwidth / np.sqrt(len(self.attributes)), PRIOR.widest_band)
+        stretches *= np.sqrt(bandwidth / (variances @ stretches**2))
+        angles = coordinates @ (axes * stretches) @ _orthogonal_normals(len(axes), SIZES.angles, rng)
+        return replace(self, angles=angles, wave_means=_waves(slots, angles).mean(axis=0) / UNIT)
 
     @property
     def parts(self) -> Integers:
@@ -88,12 +82,12 @@ class FourierBasis:
         sizes = len(self.wave_means), len(self.sloped)
         return np.concatenate([[0], 3 + self.owners, np.repeat([1, 2], sizes)])
 
-    def covariance(self, rng: np.random.Generator) -> Floats:
-        """Return the dense features' second moments, if the columns were independent."""
+    def covariance(self, simulated: Floats) -> Floats:
+        """Return the dense features' second moments in some simulated rows."""
         if not self.attributes:
             return np.ones((1, 1))
-        slots = self.curves.weights(simulated_slots(self.attributes, rng))
-        waves = (self._waves(slots) / UNIT - self.wave_means) / self._wave_length
+        slots = self.curves.weights(simulated)
+        waves = (_waves(slots, self.angles) / UNIT - self.wave_means) / self._wave_length
         rows = np.hstack([np.ones((len(waves), 1)), slots @ self.shapes, waves], dtype=np.float32)
         return (rows.T @ rows).astype(np.float64) / len(rows)
 
@@ -123,11 +117,6 @@ class FourierBasis:
         amplitudes = waves / self._wave_length
         return matrix[0] - self.wave_means @ amplitudes, self.shapes @ additive, amplitudes
 
-    def _waves(self, slots: Any) -> Floats:
-        """Return the cosines and sines as integers, whose products `on_grid` makes exact."""
-        angles = (slots @ self.angles).astype(np.float32)
-        return np.rint(np.hstack([np.cos(angles), np.sin(angles)]) * UNIT).astype(np.float64)
-
     def _project_dense(self, matrix: Floats, frame: pd.DataFrame) -> Iterator[Floats]:
         constant, effects, amplitudes = self._tables(matrix)
         if not self.attributes:
@@ -137,13 +126,17 @@ class FourierBasis:
         amplitudes = on_grid(amplitudes) / UNIT
         for start in range(0, max(len(frame), 1), _BLOCK_ROWS):
             block = slots[start : start + _BLOCK_ROWS]
-            yield block @ effects + self._waves(block) @ amplitudes + constant
+            yield block @ effects + _waves(block, self.angles) @ amplitudes + constant
+
+
+def _waves(slots: Any, angles: Floats) -> Floats:
+    """Return rows' cosines and sines as integers, whose products `on_grid` makes exact."""
+    angles = (slots @ angles).astype(np.float32)
+    return np.rint(np.hstack([np.cos(angles), np.sin(angles)]) * UNIT).astype(np.float64)
 
 
 def _orthogonal_normals(width: int, count: int, rng: np.random.Generator) -> Floats:
     """Draw standard normal columns in orthogonal sets, which approximate a kernel better than independent ones."""
-    if not count:
-        return np.zeros((width, 0))
     sets = [
         linalg.qr(rng.normal(size=(width, min(width, count))), mode="economic")[0]
         for _ in range(0, count, width)

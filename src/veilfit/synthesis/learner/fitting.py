@@ -1,7 +1,7 @@
 """Fitting curves, a kernel and sparse slopes together, and learning from noisy answers how much each counts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis.classes import Classes
 from veilfit.synthesis.domain.cells import Domain
 from veilfit.synthesis.learner.attributes import Attribute
-from veilfit.synthesis.learner.descent import Descent, Phase
+from veilfit.synthesis.learner.copula import rank_correlations, simulated_rows
+from veilfit.synthesis.learner.descent import Allowance, Descent, Phase
 from veilfit.synthesis.learner.design import Moments
 from veilfit.synthesis.learner.features import FourierBasis
 from veilfit.synthesis.learner.tuning import PRIOR, SCHEDULE, SIZES
@@ -19,15 +20,6 @@ from veilfit.tables.schema import Schema
 
 _CONSTANT, _ATTRIBUTES = 0, 3
 """As `FourierBasis.parts` numbers them."""
-
-
-@dataclass(frozen=True, eq=False)
-class Allowance:
-    """Some budget on a table, and about how many rows answer there."""
-
-    table: PrivateTable
-    n_rows: float
-    rho: float
 
 
 def fit(
@@ -40,12 +32,11 @@ def fit(
 ) -> FourierModel:
     """Fit a model whose rows hold a number or a category's code for each domain, at a cost of `rho`.
 
-    `correlations` pays for the one question that is about the attributes alone.
+    `correlations` pays for the questions about the attributes alone.
     """
-    basis = FourierBasis.of([Attribute.of(domain) for domain in domains], Schema(()), rng)
-    coefficients = fit_basis(
-        Allowance(table, classes.n_rows, rho), basis, np.zeros(0), classes, rng, correlations
-    )
+    basis = FourierBasis.of([Attribute.of(domain) for domain in domains], Schema(()))
+    gradients = Allowance(table, classes.n_rows, rho)
+    basis, coefficients = fit_basis(gradients, basis, np.zeros(0), classes, rng, correlations)
     return basis.model(coefficients, np.arange(len(domains)), np.arange(0))
 
 
@@ -56,62 +47,76 @@ def fit_basis(
     classes: Classes,
     rng: np.random.Generator,
     correlations: Allowance | None = None,
-) -> Floats:
-    """Return the coefficients of a basis. `sparse_means` are those of its sparse features."""
-    rho, parts, is_binary = gradients.rho, basis.parts, len(classes.counts) == 2
-    additive, kernel = (
-        (PRIOR.additive, PRIOR.kernel) if is_binary else (PRIOR.additive_of_many, PRIOR.kernel_of_many)
+) -> tuple[FourierBasis, Floats]:
+    """Return the basis with its kernel, and its coefficients. `sparse_means` are those of its sparse features."""
+    attributes, expected = (
+        basis.attributes,
+        PRIOR.two_classes if len(classes.counts) == 2 else PRIOR.more_classes,
     )
-    expected = np.array([PRIOR.intercept, kernel, PRIOR.sparse, *[additive] * 2 * len(basis.attributes)])
-    descent = Descent(gradients.table, basis, classes, _moments(basis, sparse_means, rng), expected[parts])
+    is_joint = len(attributes) > 1 and not len(sparse_means)
+    if correlations is None:
+        share = SCHEDULE.correlations * is_joint
+        correlations, gradients = gradients.part(share), gradients.part(1 - share)
 
-    if len(basis.attributes) > 1 and not len(sparse_means):
-        if correlations is None:
-            correlations, rho = replace(gradients, rho=SCHEDULE.scatter * rho), (1 - SCHEDULE.scatter) * rho
+    ranks = np.eye(len(attributes))
+    if is_joint:
+        ranks = rank_correlations(correlations.part(SCHEDULE.ranks), attributes, classes.levels)
+    simulated = simulated_rows(attributes, ranks, rng)
+    if is_joint:
+        basis = basis.with_kernel(simulated, expected.whitening, rng)
+    variances = [PRIOR.intercept, expected.kernel, PRIOR.sparse, *[expected.additive] * 2 * len(attributes)]
+    moments = _moments(basis.covariance(simulated), sparse_means)
+    descent = Descent(gradients.table, basis, classes, moments, np.array(variances)[basis.parts])
+    if is_joint:
         design = descent.design(SIZES.scattered)
-        design = design.whitened(design.variances.max())
-        descent.measure_scatter(correlations.table, correlations.n_rows, design, correlations.rho)
+        descent.measure_scatter(
+            correlations.part(1 - SCHEDULE.ranks), design.whitened(design.variances.max())
+        )
 
-    strength = (classes.n_rows - classes.counts.max()) * np.sqrt(rho)
-    phases = list(zip(SCHEDULE.shares, SCHEDULE.steps, SCHEDULE.heats, strict=True))
-    if strength < SCHEDULE.thin_strength:
-        phases = [(1.0, SCHEDULE.thin_steps, 0.0)]
-    if strength > SCHEDULE.ample_strength:
-        phases = list(SCHEDULE.ample)
-    for_loss, for_intercepts = SCHEDULE.loss * rho, SCHEDULE.intercepts * rho
-    for_temperature = 0 if is_binary or len(phases) == 1 else SCHEDULE.temperature * rho
-    rho -= for_loss * (len(phases) - 1) + for_intercepts + for_temperature
-    phase, spent = None, 0.0
-    for share, n_steps, heat in phases:
-        if phase is not None:
-            descent.measure_loss(phase.design, for_loss)
-            if not len(sparse_means) and descent.would_resolve(phase.design, SCHEDULE.curvature * rho):
-                descent.measure_curvature(phase.design, SCHEDULE.curvature * rho)
-                spent += SCHEDULE.curvature * rho
-            descent.variances = _variances(phase, descent.coefficients, parts, expected)[parts]
-        if not is_binary:
+    _descend(descent, gradients.rho, basis.parts, np.array(variances))
+    descent.coefficients[0] += descent.loss.offsets
+    return basis, descent.coefficients
+
+
+def _descend(descent: Descent, rho: float, parts: Integers, expected: Floats) -> None:
+    """Run the phases. Between them, measure the loss and, if the noise allows, its curvature; and revise the prior."""
+    signal = strength(descent.classes, rho)
+    stages = SCHEDULE.stages(signal)
+    may_clip = len(descent.loss.offsets) > 1 and len(stages) > 1
+    for_loss, for_curvature = SCHEDULE.loss * rho, SCHEDULE.curvature * rho
+    for_intercepts, for_temperature = SCHEDULE.intercepts * rho, SCHEDULE.temperature * rho * may_clip
+    rho -= for_loss * (len(stages) - 1) + for_intercepts + for_temperature
+
+    phase = descent.run(descent.design_for(stages[0].share * rho), stages[0], rho)
+    for stage in stages[1:]:
+        descent.measure_loss(phase.design, for_loss)
+        if not len(descent.moments.diagonal) and descent.would_resolve(phase.design, for_curvature):
+            descent.measure_curvature(phase.design, for_curvature)
+            stage = replace(stage, share=stage.share - for_curvature / rho)
+        descent.variances = _variances(phase, descent.coefficients, parts, expected)[parts]
+        if may_clip:
             # Where most residuals are small, the bound that the largest need would be wasted on them.
-            least = max(SCHEDULE.least_clip, strength / SCHEDULE.unclipped_strength)
-            clip = min(max(SCHEDULE.clip_by_loss * descent.unexplained, least), 1)
-            descent.loss = replace(descent.loss, clip=clip)
-        cost, spent = share * rho - spent, 0.0
-        phase = descent.run(descent.design_for(cost), cost, n_steps, SCHEDULE.memory, heat)
-    assert phase is not None
-    if for_temperature and descent.loss.clip < 1:
+            clip = max(descent.unexplained, SCHEDULE.least_clip, signal / SCHEDULE.unclipped_strength)
+            descent.loss = replace(descent.loss, clip=min(clip, 1))
+        phase = descent.run(descent.design_for(stage.share * rho), stage, rho)
+    if descent.loss.clip < 1:
         descent.sharpen(phase.design, for_temperature)
     descent.centre(phase.design, for_intercepts)
-    descent.coefficients[0] += descent.loss.offsets
-    return descent.coefficients
 
 
-def _moments(basis: FourierBasis, sparse_means: Floats, rng: np.random.Generator) -> Moments:
+def strength(classes: Classes, rho: float) -> float:
+    """The rows outside the largest class, over about the noise that one question at this cost would get."""
+    return float((classes.n_rows - classes.counts.max()) * np.sqrt(rho))
+
+
+def _moments(dense: Floats, sparse_means: Floats) -> Moments:
     """A sparse row has a length of 1, shared among the columns about as their means are.
 
     The sparse columns are not centred, so their mean adds a direction that the diagonal does not show.
     """
-    dense, diagonal = basis.covariance(rng), sparse_means / sparse_means.sum()
-    shortfall = np.sqrt(np.append(np.zeros(len(dense)), diagonal * (sparse_means**2 / diagonal).sum() * 30))
-    return Moments(dense, diagonal, shortfall[:, None])
+    diagonal = sparse_means / sparse_means.sum()
+    shortfall = np.sqrt(SCHEDULE.sparse_margin * diagonal) * sparse_means.sum()
+    return Moments(dense, diagonal, np.append(np.zeros(len(dense)), shortfall)[:, None])
 
 
 def _variances(phase: Phase, coefficients: Floats, parts: Integers, expected: Floats) -> Floats:

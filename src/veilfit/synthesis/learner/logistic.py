@@ -19,7 +19,7 @@ from veilfit.privacy.gradients import Curvature
 from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis.classes import Classes
 from veilfit.synthesis.learner.attributes import Attribute
-from veilfit.synthesis.learner.descent import Descent, Loss, Phase
+from veilfit.synthesis.learner.descent import Allowance, Descent, Loss, Phase
 from veilfit.synthesis.learner.design import Design, Moments, noise_edge, symmetric
 from veilfit.synthesis.learner.tuning import INTERVALS
 
@@ -92,30 +92,30 @@ def _terms(place: int, attribute: Attribute) -> list[Term]:
     return [*levels, *[Term(place, MISSING, reference)] * has_missing]
 
 
-def fit_logistic(table: PrivateTable, basis: TermBasis, classes: Classes, rho: float) -> LogisticPredictor:
-    """Spend `rho` on the correlations, the gradients, and last the curvature at the answer."""
+def fit_logistic(table: PrivateTable, basis: TermBasis, classes: Classes) -> LogisticPredictor:
+    """Spend what is left on the correlations, the gradients, and last the curvature at the answer."""
     width, n_logits = len(basis.covariance), 1 if len(classes.counts) == 2 else len(classes.counts)
-    spare = table.left - rho
+    rho = table.left
     moments = Moments(basis.covariance, np.zeros(0), np.zeros((width, 0)))
     descent = Descent(table, basis, classes, moments, np.full(width, INTERVALS.prior**2 / min(n_logits, 2)))
     descent.loss = replace(descent.loss, even=True)
 
     def design() -> Design:
         """As the noise falls below the sampling error, fewer rows are shortened, until the fit is the plain one."""
-        signal = 2 * INTERVALS.gradients * rho * descent.curvatures.min() / width
+        signal = 2 * INTERVALS.gradients.share * rho * descent.curvatures.min() / width
         radius = INTERVALS.radius * max(signal / INTERVALS.clear_signal, 1) ** INTERVALS.radius_growth
         return descent.design(width).whitened(INTERVALS.level / descent.curvatures.mean(), radius=radius)
 
     for share in INTERVALS.scatters:
-        descent.measure_scatter(table, classes.n_rows, design(), share * rho)
-    chosen, (first, second) = design(), INTERVALS.warm_ups
-    descent.run(chosen, first * rho, INTERVALS.warm_up_steps, memory=0, heat=INTERVALS.warm_up_heat)
+        descent.measure_scatter(Allowance(table, classes.n_rows, share * rho), design())
+    chosen = design()
+    descent.run(chosen, INTERVALS.warm_up, rho)
     descent.measure_loss(chosen, INTERVALS.loss * rho)
     descent.measure_curvature(chosen, INTERVALS.reshaping * rho)
     chosen = design()
-    descent.run(chosen, second * rho, INTERVALS.warm_up_steps, memory=0, heat=INTERVALS.warm_up_heat)
-    phase = descent.run(chosen, INTERVALS.gradients * rho, INTERVALS.steps, memory=0, heat=INTERVALS.heat)
-    curvature = _curvature(descent, chosen, table.left - spare)
+    descent.run(chosen, INTERVALS.warm_up, rho)
+    phase = descent.run(chosen, INTERVALS.gradients, rho)
+    curvature = _curvature(descent, chosen, table.left)
     coordinates, covariance = _posterior(phase, curvature, descent.loss)
 
     # From coordinates, logit by logit, to each class's log odds against the first, in the columns' units.

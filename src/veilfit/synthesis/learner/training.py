@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -17,12 +16,12 @@ from veilfit.privacy.axes import Quantity
 from veilfit.privacy.gradients import Gradient, Vectors
 from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis.classes import Classes, find_classes
-from veilfit.synthesis.columns import modelled_columns
+from veilfit.synthesis.columns import Rows, _sides, modelled_columns
 from veilfit.synthesis.domain.search import find_domains
 from veilfit.synthesis.learner.attributes import Attribute
-from veilfit.synthesis.learner.descent import constant
+from veilfit.synthesis.learner.descent import Allowance, constant
 from veilfit.synthesis.learner.features import FourierBasis
-from veilfit.synthesis.learner.fitting import Allowance, fit_basis
+from veilfit.synthesis.learner.fitting import fit_basis, strength
 from veilfit.synthesis.learner.logistic import TermBasis, fit_logistic
 from veilfit.synthesis.learner.tuning import BUDGET, SIZES
 from veilfit.tables import limits
@@ -49,14 +48,12 @@ def learn_logistic(table: PrivateTable) -> Learned:
     limits.check(
         len(table.schema), SIZES.columns, "For a private logistic model, the table", "attributes", remedy
     )
-    classes = find_classes(table)
-    attributes = _attributes(
-        table, list(table.schema), classes, _for_domains(table, classes, len(table.schema))
-    )
+    everyone = Rows(table, classes := find_classes(table))
+    attributes = _attributes(everyone, list(table.schema), _for_domains(everyone, len(table.schema)))
     basis = TermBasis.of(attributes)
     count = (1 + len(basis.terms)) * logit_count(len(classes.counts))
     limits.check(count, SIZES.coefficients, "A private logistic model of this table", "coefficients", remedy)
-    predictor = fit_logistic(table, basis, classes, table.left)
+    predictor = fit_logistic(table, basis, classes)
     return Learned(Schema(tuple(each.column for each in attributes)), predictor, classes, attributes, {})
 
 
@@ -72,27 +69,24 @@ def learn(table: PrivateTable, rng: np.random.Generator) -> Learned:
     sloped, means = _common_columns(table, Schema(tuple(many)), classes)
     table = table.select([column.name for column in (*dense, *sloped)])
 
-    weighted, correlations = classes, None
+    weighted = everyone = Rows(table, classes)
+    correlations = None
     if not many and _has_few_cases(table, classes, len(dense)):
         # As in a case-control study, less weight on the controls changes only the intercepts. They then pay so
         # little for the gradients that they can answer every question about the attributes alone.
-        largest, weight = int(classes.counts.argmax()), BUDGET.control_weight
-        sides = (Fraction(1), Fraction(0)), (weight, Fraction(1))
-        of_controls, table = table.divided(classes.levels, largest, *sides)
-        spare, n_controls = of_controls.left * float(1 - weight**2) * (1 - 1e-6), classes.counts[largest]
-        controls = replace(classes, counts=classes.shares * n_controls)
-        attributes = _attributes(of_controls, dense, controls, BUDGET.control_domains * spare)
-        correlations = Allowance(of_controls, n_controls, (1 - BUDGET.control_domains) * spare)
-        weighted = replace(
-            classes, counts=np.where(classes.counts == n_controls, float(weight), 1) * classes.counts
+        controls, weighted = _sides(everyone, BUDGET.control_weight)
+        spare = controls.table.left * float(1 - BUDGET.control_weight**2)
+        attributes = _attributes(controls, dense, BUDGET.control_domains * spare)
+        correlations = Allowance(
+            controls.table, controls.classes.n_rows, (1 - BUDGET.control_domains) * spare
         )
     else:
-        attributes = _attributes(table, dense, classes, _for_domains(table, classes, len(dense)))
+        attributes = _attributes(everyone, dense, _for_domains(everyone, len(dense)))
 
-    basis = FourierBasis.of(attributes, sloped, rng)
-    gradients = Allowance(table, weighted.n_rows, table.left)
-    coefficients = fit_basis(gradients, basis, means, weighted, rng, correlations)
-    shifts = np.log(classes.counts / weighted.counts)
+    gradients = Allowance(weighted.table, weighted.classes.n_rows, weighted.table.left)
+    basis = FourierBasis.of(attributes, sloped)
+    basis, coefficients = fit_basis(gradients, basis, means, weighted.classes, rng, correlations)
+    shifts = np.log(classes.counts / weighted.classes.counts)
     coefficients[0] += np.diff(shifts) if len(shifts) == 2 else shifts
 
     places = {name: place for place, name in enumerate(schema.names)}
@@ -105,11 +99,6 @@ def learn(table: PrivateTable, rng: np.random.Generator) -> Learned:
     )
 
 
-def strength(classes: Classes, rho: float) -> float:
-    """The rows outside the largest class, over about the noise that one question at this cost would get."""
-    return float((classes.n_rows - classes.counts.max()) * np.sqrt(rho))
-
-
 def _has_few_cases(table: PrivateTable, classes: Classes, n_columns: int) -> bool:
     """People cannot be divided into cases and controls, since one may have rows of both."""
     is_thin = strength(classes, table.left) < BUDGET.few_cases * np.sqrt(n_columns)
@@ -117,18 +106,18 @@ def _has_few_cases(table: PrivateTable, classes: Classes, n_columns: int) -> boo
     return bool(is_thin and is_rare and table.guarantee.unit == "row")
 
 
-def _for_domains(table: PrivateTable, classes: Classes, n_columns: int) -> float:
-    wanted = n_columns / (2 * (BUDGET.domain_noise * classes.n_rows) ** 2)
-    return float(np.clip(wanted, BUDGET.least_domains * table.left, BUDGET.most_domains * table.left))
+def _for_domains(rows: Rows, n_columns: int) -> float:
+    wanted = n_columns / (2 * (BUDGET.domain_noise * rows.classes.n_rows) ** 2)
+    return float(np.clip(wanted, *np.multiply([BUDGET.least_domains, BUDGET.most_domains], rows.table.left)))
 
 
-def _attributes(
-    table: PrivateTable, columns: Sequence[Column], classes: Classes, rho: float
-) -> list[Attribute]:
+def _attributes(rows: Rows, columns: Sequence[Column], rho: float) -> list[Attribute]:
     if not columns:
         return []
     quantities = [Quantity(column) for column in columns]
-    domains = find_domains(table, quantities, range(len(columns)), table.declared, classes, rho)
+    domains = find_domains(
+        rows.table, quantities, range(len(columns)), rows.table.declared, rows.classes, rho
+    )
     return [Attribute.of(domain).for_new_rows() for domain in domains]
 
 

@@ -9,16 +9,21 @@ from fractions import Fraction
 
 
 @dataclass(frozen=True)
+class Parts:
+    additive: float
+    """The variance of all the columns' effects together."""
+    kernel: float
+    whitening: float
+    """Of the kernel's axes. With many classes, those along which rows vary most are those between the classes."""
+
+
+@dataclass(frozen=True)
 class Prior:
     """What is expected of the logits before any answer. Variances are in logits squared."""
 
-    additive: float = 1.0
-    """Of all the columns' effects together."""
-    kernel: float = 1.0
+    two_classes: Parts = Parts(additive=1.0, kernel=0.7, whitening=0.6)
+    more_classes: Parts = Parts(additive=0.4, kernel=3.5, whitening=0.0)
     intercept: float = 1.0
-    additive_of_many: float = 0.4
-    """With more than two classes, interactions count for more."""
-    kernel_of_many: float = 3.5
     sparse: float = 5.0
     """Of one slope in a row of length 1."""
     trend: float = 8.0
@@ -37,6 +42,8 @@ class Prior:
     bandwidth: float = 4.0
     widest_band: float = 1.0
     """The variance of a kernel feature's angle is the first over the root of the columns, up to the second."""
+    least_axis: float = 0.03
+    """The part of the mean variance below which an axis is stretched no further."""
     level_distance: float = 0.5
     """How far a category lies from the others in the kernel, where a number's range is 1."""
     firmness: float = 2.0
@@ -64,43 +71,62 @@ class Sizes:
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """How the budget is spent. Between phases, the variances are estimated anew and the noise is reshaped."""
+class Stage:
+    share: float
+    steps: int
+    heat: float
+    """The variance that noise may add to a step's logits. More of it converges faster, and bends the gradients."""
+    memory: float = 0.7
+    """What the earlier stages keep of their weight."""
 
-    shares: tuple[float, ...] = (0.12, 0.25, 0.63)
-    steps: tuple[int, ...] = (12, 8, 14)
-    thin_strength: float = 50.0
-    thin_steps: int = 5
-    """With less strength, a part of the budget says nothing about the variances. One short phase takes it all."""
-    ample_strength: float = 5_000.0
-    ample: tuple = ((0.08, 10, 0.8), (0.12, 8, 0.6), (0.2, 8, 0.6), (0.6, 16, 0.3))
-    scatter: float = 0.06
+
+@dataclass(frozen=True)
+class Schedule:
+    """How the budget is spent. Between stages, the variances are estimated anew and the noise is reshaped."""
+
+    thin: tuple[Stage, ...] = (Stage(1.0, 5, 0.0),)
+    """With little strength, a part of the budget would say nothing about the variances."""
+    usual: tuple[Stage, ...] = (Stage(0.12, 12, 0.8), Stage(0.25, 8, 0.6), Stage(0.63, 14, 0.3))
+    ample: tuple[Stage, ...] = (
+        Stage(0.08, 10, 0.8),
+        Stage(0.12, 8, 0.6),
+        Stage(0.2, 8, 0.6),
+        Stage(0.6, 16, 0.3),
+    )
+    usual_strengths: tuple[float, float] = (50.0, 5_000.0)
+
+    correlations: float = 0.07
+    ranks: float = 0.6
+    """The part of that which is for the columns' ranks. The rest is for the features'."""
     loss: float = 0.004
-    """The share for each measure of the loss."""
+    curvature: float = 0.03
+    resolved: float = 5.0
+    """The curvature is measured between stages if its noise is below so many times its mean."""
     temperature: float = 0.02
     intercepts: float = 0.02
     drift: float = 0.25
     """About how far the intercepts are off before they are measured by themselves."""
-    memory: float = 0.7
-    """What a phase keeps of the weight of those before it."""
+
     softness: float = 0.8
     """Directions with this many times the variance that the noise lets through are whitened."""
-    faintest: float = 0.005
+    faintest: float = 0.01
     """Directions with less than this part of that variance are left out."""
-    heats: tuple[float, ...] = (0.8, 0.6, 0.3)
-    curvature: float = 0.03
-    resolved: float = 5.0
-    """The curvature is measured between phases if its noise is below so many times its mean."""
     longest_move: float = 1.0
     """Of a step, as the root mean square change in a logit."""
     rate: float = 0.8
     """The largest step, in Newton steps."""
+    sparse_margin: float = 30.0
+    """How far sparse columns may act together, beyond what their means show."""
     momentum: float = 0.8
     backoff: float = 0.6
     """What the step is multiplied by when successive gradients clearly oppose each other."""
     least_clip: float = 0.1
-    clip_by_loss: float = 1.0
     unclipped_strength: float = 40_000.0
+    """With many classes, residuals are cut at the part of the loss that is left, and less as strength grows."""
+
+    def stages(self, strength: float) -> tuple[Stage, ...]:
+        low, high = self.usual_strengths
+        return self.thin if strength < low else self.usual if strength < high else self.ample
 
 
 @dataclass(frozen=True)
@@ -125,14 +151,11 @@ class Intervals:
     """For `logistic`. The curvature at the answer gets what these shares of the budget leave."""
 
     scatters: tuple[float, ...] = (0.015, 0.02, 0.02)
-    warm_ups: tuple[float, float] = (0.05, 0.05)
+    warm_up: Stage = Stage(0.05, 16, 0.3, memory=0)
+    """It runs before the next two questions, and again after them."""
     loss: float = 0.005
     reshaping: float = 0.04
-    gradients: float = 0.59
-    warm_up_steps: int = 16
-    steps: int = 30
-    warm_up_heat: float = 0.3
-    heat: float = 0.05
+    gradients: Stage = Stage(0.59, 30, 0.05, memory=0)
     level: float = 0.3
     """Directions are whitened down to this part of the variance at which the rows outweigh the prior."""
     prior: float = 2.5
