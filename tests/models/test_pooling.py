@@ -73,7 +73,9 @@ def test_a_site_that_knows_little_does_little_harm(method, noisy):
         columns=columns,
         **noisy | {"epsilon": 5} | ({"rows": 3000} if "rows" in noisy else {}),
     )
-    poor = site(150 if method == "synthetic" else 3000, 2, method, columns=columns, **noisy)
+    poor = site(
+        150 if method == "synthetic" else 3000, 2, method, columns=columns, where=((20, 55),), **noisy
+    )
     assert error([good, poor]) < error(good) + 0.015
 
 
