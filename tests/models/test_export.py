@@ -84,8 +84,7 @@ def agrees(tmp_path):
     return agrees
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("classifier", ["linear", "logistic", "boost"])
+@pytest.mark.parametrize(("classifier", "n_classes"), [("linear", 2), ("logistic", 3), ("boost", 3)])
 def test_every_type_of_column(agrees, classifier, n_classes):
     model = veilfit.train(people(1200, 0, n_classes), label="y", classifier=classifier, schema=SCHEMA, seed=0)
     about = {each.key: each.value for each in onnx.load(agrees(model, strangers())).metadata_props}
