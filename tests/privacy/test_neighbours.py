@@ -23,6 +23,8 @@ import pytest
 import veilfit
 from veilfit.privacy import accountant, mechanisms
 from veilfit.releases.registry import METHODS, create
+from veilfit.synthesis import fitting
+from veilfit.synthesis.plan import TUNING, Shares, make_plan
 
 HEADER = "id,age,dose,town,seen,smoker,outcome"
 SCHEMA = {
@@ -33,7 +35,6 @@ SCHEMA = {
         "outcome": {"categories": [0, 1, 2]},
     }
 }
-TWO_CLASSES = {"columns": {"outcome": {"categories": [0, 1]}}}
 
 
 def lines(n_rows, n_classes, rare=False):
@@ -64,11 +65,14 @@ class Setting:
     person: bool = False
     declared: bool = False
     rare: bool = False
+    width: int = 0
+    """Further columns of numbers."""
+    label: str | None = "outcome"
 
     def __str__(self):
         return "-".join(
             [self.method, *(name for name in ("person", "declared", "rare") if getattr(self, name))]
-        ) + (f"-{self.n_rows}")
+        ) + (f"-{self.n_rows}-{self.n_classes}-{self.width}-{self.label}")
 
     @property
     def hides_only_labels(self):
@@ -94,6 +98,14 @@ SETTINGS = [
 ]
 BY_SIDES = [Setting("synthetic", 2.5, rare=True)]
 """So few cases that the rows are divided into two sides, each with its own account."""
+PATHS = [
+    Setting("synthetic", 12, n_rows=400, width=22),
+    Setting("synthetic", 60, n_rows=400, n_classes=36),
+    Setting("synthetic", 40, n_classes=5),
+    Setting("synthetic", 3, rare=True, person=True),
+    Setting("synthetic", 10, label=None),
+]
+"""With the others, these take every path of the plan."""
 
 
 @dataclass(frozen=True)
@@ -131,10 +143,11 @@ class Run:
     found: list
     """The values that passed each threshold."""
     published: dict
+    plan: object
 
 
 def run(setting, rows, replayed=None):
-    calls, found, generator = [], [], np.random.default_rng
+    calls, found, plans, generator = [], [], [], np.random.default_rng
 
     def spying(kind):
         def make(*args, **keywords):
@@ -158,6 +171,7 @@ def run(setting, rows, replayed=None):
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
         spies = {kind: spying(kind) for kind in DISTANCES}
         patch.setattr(accountant, "mechanisms", SimpleNamespace(**vars(mechanisms) | spies))
+        patch.setattr(fitting, "make_plan", lambda facts: plans.append(make_plan(facts)) or plans[-1])
         patch.setattr(accountant, "_CHUNK", 10**9)
         for kind in (accountant.Accountant, accountant.LabelAccountant):
             patch.setattr(kind, "frequent", offering(kind.frequent))
@@ -166,18 +180,24 @@ def run(setting, rows, replayed=None):
         patch.setattr("secrets.token_hex", lambda n: "0" * 2 * n)
         release = protect(setting, rows, Path(folder))
     with tempfile.TemporaryDirectory() as folder:
-        return Run(calls, found, published(release, Path(folder)))
+        return Run(calls, found, published(release, Path(folder)), *plans or [None])
 
 
 def protect(setting, rows, folder, **options):
-    (folder / "table.csv").write_text("\n".join([HEADER, *rows, ""]), encoding="utf-8")
+    listed = {"columns": {"outcome": {"categories": list(range(setting.n_classes))}}}
+    header = HEADER + "".join(f",x{place}" for place in range(setting.width))
+    rows = [
+        row + "".join(f",{byte % 7}" for byte in hashlib.sha256(row.encode()).digest()[: setting.width])
+        for row in rows
+    ]
+    (folder / "table.csv").write_text("\n".join([header, *rows, ""]), encoding="utf-8")
     with warnings.catch_warnings(action="ignore", category=veilfit.VeilfitWarning):
         return veilfit.protect(
             folder / "table.csv",
-            label="outcome",
+            label=setting.label,
             method=setting.method,
             epsilon=setting.epsilon,
-            schema=SCHEMA if setting.declared else TWO_CLASSES if setting.rare else None,
+            schema=SCHEMA if setting.declared else listed if setting.rare or setting.n_classes > 3 else None,
             **{"person" if setting.person else "drop": "id"} | options,
         )
 
@@ -244,7 +264,9 @@ ODD = [
 
 def neighbours(setting):
     rows = setting.lines
-    if setting.hides_only_labels:
+    if setting in PATHS:
+        yield [USUAL] * (50 if setting.person else 1) + rows
+    elif setting.hides_only_labels:
         for label in ("1", "rare", "", '"1,5"'):
             yield [row[:-1] + label if row.startswith("heavy") else row for row in rows]
     elif setting.person:
@@ -264,7 +286,32 @@ def test_every_method_with_an_epsilon_is_covered():
         assert (name in PRIVATE) == any(hasattr(made_by, "epsilon") for made_by in entry.classes())
 
 
-@pytest.mark.parametrize("setting", SETTINGS, ids=str)
+def test_the_settings_take_every_path_of_synthetic():
+    runs = [recorded(each) for each in SETTINGS + BY_SIDES + PATHS if each.method == "synthetic"]
+    plans = [run.plan for run in runs]
+    regimes = {name for name, shares in vars(TUNING).items() if isinstance(shares, Shares)}
+    assert {
+        n
+        for n in regimes
+        for plan in plans
+        if getattr(TUNING, n).learner == plan.shares.learner
+        and getattr(TUNING, n).by_class == plan.shares.by_class
+    } == regimes
+    for switch in ("choice", "control_weight", "mixture", "trust", "testing"):
+        assert {bool(getattr(plan, switch)) for plan in plans} == {False, True}, switch
+    asked = {
+        c["for"] for run in runs for c in json.loads(run.published["release.json"])["details"]["charges"]
+    }
+    assert asked >= {
+        "counts by class",
+        "counts of pairs",
+        "means of clusters",
+        "gradients",
+        "choice of columns",
+    }
+
+
+@pytest.mark.parametrize("setting", SETTINGS + PATHS, ids=str)
 def test_a_neighbour_moves_each_exact_answer_by_its_sensitivity_at_most(setting):
     original, moved = recorded(setting), False
     for rows in neighbours(setting):
@@ -297,7 +344,7 @@ def test_no_one_pays_more_than_the_whole_budget_where_each_side_has_its_own(sett
     assert min(losses[:2]) > 0.4
 
 
-@pytest.mark.parametrize("setting", SETTINGS + BY_SIDES, ids=str)
+@pytest.mark.parametrize("setting", SETTINGS + BY_SIDES + PATHS, ids=str)
 def test_the_release_rests_on_the_noisy_answers_alone(setting):
     rng = np.random.default_rng(1)
     if setting.hides_only_labels:
@@ -323,11 +370,11 @@ def cost_by_formula(call):
 
 def epsilon_by_formula(rho, delta):
     """The bound of Canonne, Kamath and Steinke (2020), at the best of many orders."""
-    order = 1 + np.geomspace(1e-3, 1e5, 20_000)
+    order = 1 + np.geomspace(1e-3, 1e5, 400_000)
     return (order * rho + np.log1p(-1 / order) - np.log(order * delta) / (order - 1)).min()
 
 
-@pytest.mark.parametrize("setting", SETTINGS + BY_SIDES, ids=str)
+@pytest.mark.parametrize("setting", SETTINGS + BY_SIDES + PATHS, ids=str)
 def test_what_ran_adds_up_to_the_stated_guarantee(setting):
     calls, manifest = recorded(setting).calls, json.loads(recorded(setting).published["release.json"])
     charges, loss = manifest["details"]["charges"], sum(map(cost_by_formula, calls))
