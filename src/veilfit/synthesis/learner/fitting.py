@@ -62,9 +62,12 @@ def fit_basis(
     if is_joint:
         ranks = rank_correlations(correlations.part(SCHEDULE.ranks), attributes, classes.levels)
     simulated = simulated_rows(attributes, ranks, rng)
-    if is_joint:
+    # Few cases cannot show interactions, and the kernel's features would only take budget from the columns'.
+    signal = strength(classes, gradients.rho)
+    if is_joint and SCHEDULE.stages(signal) is not SCHEDULE.thin:
         basis = basis.with_kernel(simulated, expected.whitening, rng)
-    variances = [PRIOR.intercept, expected.kernel, PRIOR.sparse, *[expected.additive] * 2 * len(attributes)]
+    kernel = expected.kernel * min(signal / PRIOR.kernel_strength, 1)
+    variances = [PRIOR.intercept, kernel, PRIOR.sparse, *[expected.additive] * 2 * len(attributes)]
     moments = _moments(basis.covariance(simulated), sparse_means)
     descent = Descent(gradients.table, basis, classes, moments, np.array(variances)[basis.parts])
     if is_joint:

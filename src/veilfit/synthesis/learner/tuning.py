@@ -23,6 +23,8 @@ class Prior:
 
     two_classes: Parts = Parts(additive=1.0, kernel=0.7, whitening=0.6)
     more_classes: Parts = Parts(additive=0.4, kernel=3.5, whitening=0.0)
+    kernel_strength: float = 300.0
+    """With less strength, the kernel's variance is smaller in proportion."""
     intercept: float = 1.0
     sparse: float = 5.0
     """Of one slope in a row of length 1."""
