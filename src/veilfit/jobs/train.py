@@ -126,7 +126,7 @@ def train(
         releases = {name: labelled(release, label, schema) for name, release in releases.items()}
         if len(releases) > 1:
             return train_on_releases(releases, Request(classifier, seed), one_or_more(drop))
-        return train_on_release(*releases.values(), classifier=classifier, seed=seed, drop=one_or_more(drop))
+        return train_on_release(next(iter(releases.values())), classifier, seed, one_or_more(drop))
     tables = _tables_of_counts(counts, group_by, noise_sd, out_of)
     guarantee = None
     if epsilon is not None:
@@ -177,7 +177,7 @@ def _releases(data: Any) -> dict[str, Release]:
     is_list = isinstance(data, list | tuple) and any(
         isinstance(each, str | PathLike | Release) for each in data
     )
-    releases = {}
+    releases: dict[str, Release] = {}
     for number, each in enumerate(data if is_list else [data], 1):
         name = f"Release {number}"
         if isinstance(each, str | PathLike) and (Path(each) / MANIFEST).exists():
