@@ -1,76 +1,110 @@
-"""`veilfit protect --method pca` from file to release, against veilfit at commit df52c56.
+"""Reading a CSV file, and turning it into a `pca` release, against pandas and scikit-learn.
 
-With --scale, the same table and one of ten times the rows, to show that memory stays flat.
+With --scale, one table and one of ten times the rows, to show that memory stays flat.
 """
 
 import argparse
 import gzip
 import sys
 import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import baseline_python, data_path, measured
+from harness import adult, data_path, measured
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import StandardScaler
 
-ROUNDS = 5
+import veilfit
+
+ROWS, TURNS = 400_000, 3
 """The two programs take turns, so that a busy spell slows both."""
 
 
-def write_kdd(path: Path, copies: int) -> int:
-    """Write KDD Cup 99 as a CSV file with a header, and return its number of rows."""
+def tables() -> dict[str, tuple[pd.DataFrame, str]]:
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=(ROWS, 6)) @ rng.normal(size=(6, 20)) + rng.normal(size=(ROWS, 20))
+    measurements = pd.DataFrame(numbers.round(4)).add_prefix("v").assign(y=numbers[:, 0] > 0)
+    resampled = partial(pd.DataFrame.sample, n=ROWS, replace=True, random_state=0)
+    return {
+        "Adult": (resampled(adult()[0]), "income"),
+        "nhanes": (resampled(pd.read_csv(data_path("clinical/nhanes.csv.gz"))), "diabetes"),
+        "20 measurements": (measurements, "y"),
+    }
+
+
+def release(path: Path, label: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        veilfit.protect(path, label=label, method="pca").save(Path(folder, "release"), format="parquet")
+
+
+def release_by_hand(path: Path, label: str) -> None:
+    table = pd.read_csv(path)
+    labels, encoded = table.pop(label), pd.get_dummies(table, dtype=float)
+    scores = PCA(0.85).fit_transform(StandardScaler().fit_transform(encoded.fillna(encoded.mean())))
+    with tempfile.TemporaryDirectory() as folder:
+        rows = pd.DataFrame(scores).add_prefix("pc").assign(label=labels).sample(frac=1)
+        rows.to_parquet(Path(folder, "data.parquet"), index=False)
+
+
+def processor_time(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def row(name: str, ours: Callable[[], object], peer: Callable[[], object]) -> None:
+    seconds = np.array([[processor_time(ours), processor_time(peer)] for _ in range(TURNS)])
+    ratios, (mine, theirs) = seconds[:, 1] / seconds[:, 0], np.median(seconds, axis=0)
+    print(
+        f"| {name} | {mine:.2f} | {theirs:.2f} | {np.median(ratios):.2f} ({ratios.min():.2f}) |", flush=True
+    )
+
+
+def beside_peers(path: Path) -> None:
+    print("| Work | veilfit, s | Peer, s | Ratio (least) |\n| --- | --- | --- | --- |")
+    for name, (table, label) in tables().items():
+        table.to_csv(path, index=False)
+        row(
+            f"`read_table`, {name}",
+            partial(veilfit.read_table, path),
+            partial(pd.read_csv, path, engine="pyarrow"),
+        )
+        if name != "nhanes":  # The peer would hold a column for each of its bedtimes, several times over.
+            row(f"`pca`, {name}", partial(release, path, label), partial(release_by_hand, path, label))
+
+
+def at_scale(path: Path) -> None:
     header = ",".join([*pd.read_csv(data_path("kdd99/columns.csv")).iloc[:-1, 0], "label"]).encode() + b"\n"
     rows = gzip.decompress(data_path("kdd99/kddcup.data_10_percent.gz").read_bytes())
-    with path.open("wb") as stream:
-        stream.writelines([header, *[rows] * copies])
-    return copies * rows.count(b"\n")
-
-
-def protect(python: list[str], table: Path, format: str) -> tuple[float, float, float]:
-    """Return the seconds, the peak megabytes of memory, and the megabytes written."""
-    with tempfile.TemporaryDirectory() as folder:
-        release = Path(folder) / "release"
-        words = ["protect", table, "--label", "label", "--method", "pca", "--format", format, "-o", release]
-        seconds, memory = measured([*python, "-m", "veilfit", *words])
-        return seconds, memory, (release / f"data.{format}").stat().st_size / 1e6
-
-
-def heading(*names: str) -> None:
-    print(f"| {' | '.join(names)} |\n|{' --- |' * len(names)}")
-
-
-def beside_baseline(table: Path) -> None:
-    # -E keeps PYTHONPATH from handing the peer these sources.
-    peer = [baseline_python(), "-E"]
-    write_kdd(table, 1)
-    heading("Format", "Program", "Seconds", "Peak MB", "Written MB", "Times as fast (least)", "Memory ratio")
-    for format in ("csv", "parquet"):
-        rounds = [
-            [protect(python, table, format) for python in (peer, [sys.executable])] for _ in range(ROUNDS)
+    print("| Rows | Seconds | Peak MB |\n| --- | --- | --- |")
+    for copies in (1, 10):
+        with path.open("wb") as stream:
+            stream.writelines([header, *[rows] * copies])
+        words = [
+            "protect",
+            path,
+            "--label",
+            "label",
+            "--method",
+            "pca",
+            "-o",
+            path.with_name(f"release{copies}"),
         ]
-        theirs, ours = np.array(rounds).swapaxes(0, 1)
-        for program, runs in {"df52c56": theirs, "veilfit": ours}.items():
-            seconds, memory, written = np.median(runs, axis=0)
-            speed = theirs[:, 0] / runs[:, 0]
-            ratios = f"{np.median(speed):.2f} ({speed.min():.2f}) | {memory / np.median(theirs[:, 1]):.2f}"
-            print(
-                f"| {format} | {program} | {seconds:.1f} | {memory:.0f} | {written:.0f} | {ratios} |",
-                flush=True,
-            )
-
-
-def at_scale(table: Path) -> None:
-    heading("Rows", "Seconds", "Peak MB", "Time ratio", "Memory ratio")
-    runs = [(write_kdd(table, copies), *protect([sys.executable], table, "csv")) for copies in (1, 10)]
-    for n_rows, seconds, memory, _ in runs:
-        ratios = f"{seconds / runs[0][1]:.2f} | {memory / runs[0][2]:.2f}"
-        print(f"| {n_rows:,} | {seconds:.1f} | {memory:.0f} | {ratios} |")
+        seconds, memory = measured([sys.executable, "-m", "veilfit", *words])
+        n_rows = copies * rows.count(b"\n")
+        print(f"| {n_rows:,} | {seconds:.1f} | {memory:.0f} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", action="store_true")
-    run = at_scale if parser.parse_args().scale else beside_baseline
+    run = at_scale if parser.parse_args().scale else beside_peers
+    warnings.simplefilter("ignore", veilfit.VeilfitWarning)
     with tempfile.TemporaryDirectory() as folder:
         run(Path(folder) / "table.csv")
 

@@ -71,3 +71,10 @@ def test_a_release_that_lacks_a_class_says_so(tmp_path):
         )
         release.save(tmp_path / "release", force=True)
         assert ("too rare to be named" in (tmp_path / "release" / "README.md").read_text()) == lacks
+
+
+def test_na_is_no_class_unless_it_is_one_of_some_codes():
+    assert classes(["yes", "NA", "no", "no"]) == ["yes", "no", "no"]
+    assert classes(["EU", "NA", "AS", "NA"]) == ["EU", "NA", "AS", "NA"]
+    release = veilfit.protect({"x": AGE, "y": RNG.choice(["yes", "no", "NA"], N)}, label="y", method="labels")
+    assert set(release.table.y) == {"yes", "no"}

@@ -140,3 +140,15 @@ def test_a_long_integer_is_never_rounded_in_silence(held, long):
 def test_spellings_count_as_one_in_a_categorical_too():
     table = read_table(pd.DataFrame({"x": pd.Categorical(["Flu", "flu", "flu ", "gout"])}))
     assert table.x.tolist() == ["flu", "flu", "flu", "gout"]
+
+
+def test_percentages_are_refused_where_their_scale_is_in_doubt():
+    def read(training, new):
+        return (
+            conform(open_source({"v": new}), infer(open_source({"v": training})).schema).collect().v.tolist()
+        )
+
+    assert read(["12%", "30%"], ["15", "0.5"]) == [15, 0.5]
+    for training, new in ((["12%", "30%"], ["0.15"]), (["0.12", "0.3"], ["15%"])):
+        with pytest.raises(InputError, match="percent signs"):
+            read(training, new)

@@ -104,3 +104,9 @@ def test_a_column_declared_twice_or_dates_with_bounds_of_numbers_are_refused():
         read_table({"age": [50]}, schema={"columns": {"age": {"missing": [9]}, "Age": {"bounds": [0, 9]}}})
     with pytest.raises(InputError, match='add type = "date"'):
         read(["2021-03-04"], bounds=[2020, 2024])
+
+
+@pytest.mark.parametrize("entry", [{"bounds": [100, 250]}, {"categories": ["short", "tall"]}])
+def test_an_entry_that_no_value_agrees_with_is_refused(entry):
+    with pytest.raises(InputError, match="its declared"):
+        read([1.6, 1.8] * 10, **entry)

@@ -59,7 +59,7 @@ class SortedByKey:
         run: list[pa.Table] = []
         held = 0
         for table in tables:
-            run.append(table.take(_order(table)))
+            run.append(table)
             held += table.nbytes
             if held > RUN_BYTES:
                 if self._file is None:
@@ -75,7 +75,9 @@ class SortedByKey:
         self._held = list(_sorted(run)) if self._file is None else []
 
     def _spill(self, run: list[pa.Table], file: IO[bytes]) -> None:
-        """Write the rows of each range together. Each table of the run is sorted."""
+        """Write the rows of each range together."""
+        for place, table in enumerate(run):
+            run[place] = table.take(_order(table))
         cuts = np.array([np.searchsorted(table.columns[-1].to_numpy(), self._edges) for table in run])
         offsets = [file.tell()]
         for starts, stops in pairwise(cuts.T):

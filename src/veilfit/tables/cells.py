@@ -85,7 +85,7 @@ def text_bytes(text: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
 
 def starts_with(text: pa.Array, character: str) -> bool:
     """Tell quickly whether any cell of a string array starts with an ASCII character."""
-    data, offsets = text_bytes(text) if len(text) else (np.empty(0), np.empty(0))
+    data, offsets = text_bytes(text) if len(text) else (np.empty(0, np.uint8), np.empty(0, np.int32))
     # An empty cell stands for the next, which does no harm.
     return bool(
         (data == ord(character)).any() and (data.take(offsets[:-1], mode="clip") == ord(character)).any()

@@ -27,6 +27,11 @@ def cut_label(column: Column, cuts: tuple[float, ...]) -> Column:
     )
 
 
+def with_gaps(label: Column) -> Column:
+    """Have "NA", which R writes for a missing value, mean that a row has no label, unless the classes are listed."""
+    return label if label.categories is not None else replace(label, missing=(*label.missing, "NA"))
+
+
 def public_label(label: Column) -> Column:
     """Keep of a label its classes, and what is needed to find them in new rows."""
     return Column(

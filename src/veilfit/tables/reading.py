@@ -1,5 +1,6 @@
 """Typing a source: for the first time, or by the columns stored at training."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,7 @@ from veilfit import progress
 from veilfit.errors import InputError, counted, listing, warn
 from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset
-from veilfit.tables.label import cut_label, is_quantity, quantity_as_label
+from veilfit.tables.label import cut_label, is_quantity, quantity_as_label, with_gaps
 from veilfit.tables.rules import check_rules, resolve_rules
 from veilfit.tables.schema import Column, Declared, Schema, class_column, classes_between
 from veilfit.tables.schema_file import SchemaLike
@@ -171,6 +172,14 @@ def _label(name: str, found: Survey, known: Declared, habits: Habits) -> Column:
         natural = infer_column(name, replace(found, signs=signs), as_numbers, habits)
         if natural.kind in ("integer", "number", "boolean"):
             column = replace(column, coded_as=natural.kind, decimal=natural.decimal)
+    # Among other codes of two capitals, NA is Namibia or North America.
+    texts = category_counts(column, found)
+    if (
+        column.coded_as == "category"
+        and "NA" in texts
+        and not all(re.fullmatch("[A-Z]{2}", text) for text in texts)
+    ):
+        column = with_gaps(column)
     return with_categories(column, found, known)
 
 

@@ -14,6 +14,10 @@ MISSING_UNLESS_CATEGORY = frozenset(
 )
 """These can be real categories: Namibia's code, or an allergy of "None"."""
 
+_NO_ANSWER = re.compile(
+    r"refus(ed|al)\b.*|declined.*|(don['’]?t|do not|does not) know.*|dk|unknown|not (known|applicable|asked|stated"
+    r"|answered|recorded|ascertained|available)|no (answer|response)|missing.*|n/?a|inapplicable"
+)
 _PLAIN_NUMBER = re.compile(r"[+-]?\d{1,30}(\.\d{1,30})?", re.ASCII)
 _DECIMAL_CODE = re.compile(r"0\d+\.\d+|\d+\.\d+0", re.ASCII)
 
@@ -25,6 +29,11 @@ def fold(text: str) -> str:
     'never married'
     """
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def is_no_answer(label: str) -> bool:
+    """Tell a code's label that says why there is no value, such as "Refused" or "Don't know"."""
+    return _NO_ANSWER.fullmatch(fold(label)) is not None
 
 
 def spell(value: object) -> str:

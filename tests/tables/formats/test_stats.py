@@ -129,3 +129,14 @@ def test_the_limit_on_cells_holds_whether_or_not_a_file_states_its_rows(tmp_path
     monkeypatch.setattr("veilfit.tables.limits.STATS_CELLS", 999)
     with pytest.raises(InputError, match="the limit is 999"):
         read_table(tmp_path / "t")
+
+
+@pytest.mark.parametrize("known", [{}, {"type": "integer"}])
+def test_a_code_for_no_answer_is_no_age(tmp_path, known):
+    table = pd.DataFrame({"age": [30.0, 99, 90]})
+    pyreadstat.write_dta(
+        table, str(tmp_path / "t"), variable_value_labels={"age": {99: "Refused", 90: "90+"}}
+    )
+    assert cells(read_table(tmp_path / "t", schema={"columns": {"age": known}}).age) == [30, None, 90]
+    listed = {"columns": {"age": {"categories": [30, 90, 99]}}}
+    assert cells(read_table(tmp_path / "t", schema=listed).age) == ["30", "99", "90"]

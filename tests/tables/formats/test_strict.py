@@ -94,18 +94,10 @@ def test_no_value_passes_for_another_format(rows, cell):
     assert rows([f"{cell},no"], columns="a,ill") == rows(["a,ill", f"{cell},no"]) == [(cell, "no")]
 
 
-def test_a_totals_row_stays_and_the_owner_is_told(rows):
-    with pytest.warns(VeilfitWarning, match="looks like a totals row"):
-        assert len(rows(["ward,ill", "a,0", "b,1", "Total,1"])) == 3
-
-
-@pytest.mark.parametrize("attributes", ["1,Total", ",", "age,ward"])
-def test_no_label_decides_whether_its_line_is_a_row(rows, attributes):
-    counts = {
-        len(rows(["age,ward,ill", "1,a,0", f"{attributes},{label}"], public_attributes=True))
-        for label in ["", "1", "unsure", "ill"]
-    }
-    assert len(counts) == 1
+def test_a_totals_row_is_left_out_by_its_own_line(rows):
+    with pytest.warns(VeilfitWarning, match="line 3 looks like a totals row"):
+        found = rows(["ward,ill", "a,0", "Total,0", "Total,no", "Totally,1", "b,1", "Grand total:,1"])
+    assert [ward for ward, _ in found] == ["a", "Total", "Totally", "b"]
 
 
 def typed_privately(table, label="ill", **columns):

@@ -1,9 +1,11 @@
 """The `pca` release: principal-component scores (CPPPCA; Yuan, Yang, Zhang and Yu, 2014)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from veilfit.errors import InputError, counted, suggestion, warn
@@ -15,6 +17,9 @@ from veilfit.storage.state import State, Stored
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.features.encoding import pool_rare_categories
 from veilfit.tables.schema import Schema
+
+_BLOCK_CELLS = 2**17
+"""Scores that stay in a core's cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +33,23 @@ class ComponentMap(ScoreMap):
 
     def scores(self, encoded: Any) -> NDArray[np.float64]:
         return self.projection.transform(encoded)
+
+    def score_blocks(self, frame: pd.DataFrame) -> Iterator[NDArray[np.float64]]:
+        if not self.encoding.is_mostly_indicators():
+            yield from super().score_blocks(frame)
+            return
+        # Numbers are centred first, so that a large mean costs no digits. Indicators are centred by a shift.
+        projection, numbers = (
+            self.projection,
+            [b.start for c, b in self.encoding.blocks() if not c.is_category],
+        )
+        loadings = np.ascontiguousarray((projection.components / projection.scale).T)
+        shift = np.delete(projection.mean, numbers) @ np.delete(loadings, numbers, axis=0)
+        rows, step = self.encoding.encode_sparsely(frame, projection.mean), max(_BLOCK_CELLS // self.width, 1)
+        for start in range(0, len(frame), step):
+            scores = rows[start : start + step] @ loadings
+            scores -= shift
+            yield scores
 
     def to_state(self) -> State:
         return {**super().to_state(), "projection": self.projection.to_state()}

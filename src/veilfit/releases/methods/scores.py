@@ -49,6 +49,9 @@ class ScoreMap(ABC):
     def scores(self, encoded: Any) -> NDArray[np.float64]:
         """Apply the affine function to a dense or sparse matrix of encoded rows."""
 
+    def score_blocks(self, frame: pd.DataFrame) -> Iterator[NDArray[np.float64]]:
+        return map(self.scores, self.encoding.encode_in_blocks(frame))
+
     def to_state(self) -> State:
         return {**encoding_state(self.encoding), "rounds": self.rounds or None}
 
@@ -61,7 +64,7 @@ class ScoreMap(ABC):
         remedy = "Use --method pca with --max-components."
         limits.check(len(frame) * self.width, _BATCH_CELLS, "One batch of the release", "cells", remedy)
         scores, start = np.empty((len(frame), self.width), order="F"), 0
-        for block in map(self.scores, self.encoding.encode_in_blocks(frame)):
+        for block in self.score_blocks(frame):
             scores[start : (start := start + len(block))] = rounded(block) if self.rounds else block
         return pd.DataFrame(scores, columns=self.schema.names, copy=False)
 

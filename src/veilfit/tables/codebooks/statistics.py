@@ -8,12 +8,8 @@ from typing import Any
 from veilfit.tables.codebooks.section import Section, choices
 from veilfit.tables.formats.stats import READERS, clocks_of, read_with, value_labels_of
 from veilfit.tables.identifiers.header import Header, read_header
-from veilfit.tables.spelling import fold, spell
+from veilfit.tables.spelling import is_no_answer, spell
 
-_NO_ANSWER = re.compile(
-    r"refus(ed|al)\b.*|declined.*|(don['’]?t|do not|does not) know.*|dk|unknown|not (known|applicable|asked|stated"
-    r"|answered|recorded|ascertained|available)|no (answer|response)|missing.*|n/?a|inapplicable"
-)
 _FEWEST_SCATTERED = 4
 """Fewer labelled codes, with gaps between them, may be the ends and the middle of a scale."""
 
@@ -54,7 +50,7 @@ def _add_labels(
         code for code, value in values.items() if any(span["lo"] <= value <= span["hi"] for span in ranges)
     ]
     codes = sorted((code for code in values if code not in absent), key=values.__getitem__)
-    answers = [code for code in codes if not _NO_ANSWER.fullmatch(fold(labels[code]))]
+    answers = [code for code in codes if not is_no_answer(labels[code])]
     is_run = not is_text and bool(answers) and float(answers[-1]) - float(answers[0]) == len(answers) - 1
     if len(answers) >= 2 and (is_text or is_run or measure == "nominal" or len(answers) >= _FEWEST_SCATTERED):
         section.keys = choices({code: labels[code].strip() for code in codes})

@@ -98,13 +98,18 @@ def _value(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str):
-        # JSON's strings are TOML's too, but for the character DEL.
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        # JSON's strings are TOML's too. What would reverse or hide the text around it is spelled out.
+        return "".join(
+            c if c.isprintable() else f"\\U{ord(c):08x}" for c in json.dumps(value, ensure_ascii=False)
+        )
     return str(value) if isinstance(value, int) and abs(value) < 2**63 else f"{value:.15g}"
 
 
 def _remark(text: str) -> list[str]:
-    return [f"# {line}" for line in textwrap.wrap(re.sub(r"[\x00-\x1f\x7f]", " ", text), _LINE_LENGTH)]
+    return [
+        f"# {line}"
+        for line in textwrap.wrap("".join(c if c.isprintable() else " " for c in text), _LINE_LENGTH)
+    ]
 
 
 def _key(name: str) -> str:

@@ -24,6 +24,8 @@ has variance 1, so thousands of rare categories would also crowd the other colum
 """
 NARROW, _BLOCK_CELLS = 500, 2**19
 """Up to this width, moving the encoded rows through memory costs more than multiplying them."""
+_SPARSE_FROM = 3
+"""A dense product does about so many multiplications, with its encoding, in the time of one of a sparse product."""
 
 
 def _width(column: Column) -> int:
@@ -158,6 +160,31 @@ class Encoding:
             return iter([self.encode(frame)])
         return self._dense(frame, _BLOCK_CELLS // max(self.width, 1))
 
+    def is_mostly_indicators(self) -> bool:
+        """Whether `encode_sparsely` gives so few entries that multiplying by them is the quicker way."""
+        entries = sum(1 + (column.has_missing and not column.is_category) for column in self.schema)
+        return not self.schema.is_sparse and self.width > _SPARSE_FROM * entries
+
+    def encode_sparsely(self, frame: pd.DataFrame, centre: NDArray[np.float64]) -> Any:
+        """Return the rows of `encode` as CSR with the same number of entries in each, less `centre` for numbers."""
+        places, values = [], []
+        for column, block in self.blocks():
+            if column.is_category:
+                codes = column.codes(frame)
+                places.append(np.where(codes < 0, max(block.stop - 1, 0), block.start + codes))
+                values.append((codes >= 0) | column.has_missing)
+                continue
+            absent = np.isnan(numbers := column.numbers(frame))
+            filled = np.where(absent, self.means.get(column.name, 0.0), numbers) - centre[block.start]
+            places += [np.broadcast_to(place, len(frame)) for place in range(block.start, block.stop)]
+            values += [filled, absent][: 1 + column.has_missing]
+        entries = (
+            np.stack(values, axis=1, dtype=np.float64).ravel(),
+            np.stack(places, axis=1, dtype=np.int32).ravel(),
+        )
+        starts = np.arange(len(frame) + 1, dtype=np.int32) * len(places)
+        return sparse.csr_array((*entries, starts), shape=(len(frame), self.width))
+
     def _dense(self, frame: pd.DataFrame, step: int) -> Iterator[NDArray[np.float64]]:
         filled: dict[int, NDArray[Any]] = {}
         coded: dict[int, NDArray[np.int64]] = {}
@@ -178,7 +205,7 @@ class Encoding:
                 matrix[:, place] = values[rows]
             for first, codes in coded.items():
                 seen = np.flatnonzero(codes[rows] >= 0)
-                matrix[seen, first + codes[rows][seen]] = 1.0
+                matrix.T.reshape(-1)[(first + codes[rows].take(seen)) * len(matrix) + seen] = 1.0
             yield matrix
 
     def _entries(

@@ -89,6 +89,12 @@ class Header:
                 )
             warn(f"{where} repeats the header. Such lines are left out.")
             unwanted[repeats] = True
+        if self.strict and self.private is None and (totals := _headed_total(list(columns.values()))):
+            warn(
+                f"{place} {lines[totals[0]]:,} looks like a totals row, which would void the guarantee. Such lines are "
+                "left out. If they are people, give their first cell another word."
+            )
+            unwanted[totals] = True
         cells = Cells(columns, lines, place)
         return cells.take(np.flatnonzero(~unwanted)) if unwanted.any() else cells
 
@@ -103,8 +109,9 @@ class Header:
         if last is not None and not self.strict and (start := _start_of_notes(last)):
             warn_of_notes(last.where(start))
             last = last.take(np.arange(start))
-        if last is not None and _ends_with_totals(last):
-            if self.strict:
+        if last is not None and _ends_with_totals(last, self.private):
+            # Under label privacy the other columns are public, so their rows may have a say.
+            if self.strict and self.private is None:
                 warn(
                     f"{last.where(-1)} looks like a totals row, but under a guarantee it is read as a person. "
                     "If it sums the other rows, the guarantee does not hold: delete it and run again."
@@ -257,10 +264,27 @@ def _start_of_notes(cells: Cells) -> int:
     return 0 if is_prose else next((row for row in bare if is_note(first[row].as_py())), 0)
 
 
-def _ends_with_totals(cells: Cells) -> bool:
-    blank = ALWAYS_MISSING | MISSING_UNLESS_CATEGORY
-    ends = ((values, fold(values[-1].as_py())) for values in cells.columns.values())
-    words = [(values, cell) for values, cell in ends if cell not in blank and not _is_numeric(cell)]
+def _headed_total(columns: Sequence[pa.Array]) -> list[int]:
+    """Find the records that start with "Total" and go on with only numbers. Each is judged by itself."""
+    first, *others = columns
+    likely = (
+        np.flatnonzero(mask(pc.match_substring_regex(first, "(?i)total|sum|gesamt|计"))) if others else []
+    )
+    return [
+        row
+        for row in map(int, likely)
+        if _TOTAL.fullmatch(fold(first[row].as_py()))
+        and not any(_is_word(values[row].as_py()) for values in others)
+    ]
+
+
+def _is_word(cell: str) -> bool:
+    return fold(cell) not in ALWAYS_MISSING | MISSING_UNLESS_CATEGORY and not _is_numeric(cell)
+
+
+def _ends_with_totals(cells: Cells, private: str | None) -> bool:
+    ends = ((values, fold(values[-1].as_py())) for name, values in cells.columns.items() if name != private)
+    words = [(values, cell) for values, cell in ends if _is_word(cell)]
     if len(words) != 1 or not _TOTAL.fullmatch(words[0][1]):
         return False
     values = words[0][0]

@@ -16,7 +16,7 @@ from veilfit.tables.formats.memory import LoadedPart, load_table
 from veilfit.tables.formats.options import ReadOptions
 from veilfit.tables.formats.stats_dates import Clock, clock_of
 from veilfit.tables.schema import Column, Declared
-from veilfit.tables.spelling import category_positions, name_positions, spell
+from veilfit.tables.spelling import category_positions, is_no_answer, name_positions, spell
 
 READERS = {
     "Stata": "read_dta",
@@ -40,6 +40,8 @@ class StatsPart:
     as_categories: bool
     clocks: Mapping[str, Clock]
     """The columns whose numbers are given as dates or times."""
+    coded: frozenset[str] = frozenset()
+    """The columns whose codes a schema lists as categories. In any other, a code for no answer is missing."""
 
     @property
     def names(self) -> list[str]:
@@ -51,7 +53,7 @@ class StatsPart:
 
     def typed_as(self, known: Mapping[str, Column | Declared]) -> "StatsPart":
         """Give codes or labels as a schema asks, so that new rows are read as those of training were."""
-        labelled, names = set(self.labelled), list(self.value_labels)
+        labelled, coded, names = set(self.labelled), set(self.coded), list(self.value_labels)
         for column, place in zip(known.values(), name_positions(list(known), names), strict=True):
             if place < 0 or (column.kind or getattr(column, "implied", None)) is None:
                 continue
@@ -63,12 +65,13 @@ class StatsPart:
                     max(category_positions(list(self.value_labels[name].values()), column.categories)) >= 0
                 )
             labelled = labelled | {name} if wanted else labelled - {name}
+            coded |= {name} if column.categories and not getattr(column, "cuts", ()) else set()
         numbers = [name for name, column in known.items() if column.kind in ("number", "integer")]
         places = name_positions(list(self.clocks), numbers)
         clocks = {
             name: self.clocks[name] for name, place in zip(self.clocks, places, strict=True) if place < 0
         }
-        return replace(self, labelled=frozenset(labelled), clocks=clocks)
+        return replace(self, labelled=frozenset(labelled), coded=frozenset(coded), clocks=clocks)
 
     def batches(self) -> Iterator[Cells]:
         return map(self._shown, self.codes.batches())
@@ -79,7 +82,14 @@ class StatsPart:
     def _shown(self, cells: Cells) -> Cells:
         dates = {name: clock.read(_floats(cells.columns[name])) for name, clock in self.clocks.items()}
         labels = {name: self._labels(name, cells.columns[name]) for name in self.labelled}
-        return Cells({**cells.columns, **dates, **labels}, cells.lines, f"{self.origin} row")
+        measured = self.value_labels.keys() - self.labelled - self.coded
+        numbers = {name: self._answers(name, cells.columns[name]) for name in measured}
+        return Cells({**cells.columns, **numbers, **dates, **labels}, cells.lines, f"{self.origin} row")
+
+    def _answers(self, name: str, codes: pa.Array) -> pa.Array:
+        encoded, labels = pc.dictionary_encode(codes), self.value_labels[name]
+        absent = [is_no_answer(labels.get(spell(code), "")) for code in encoded.dictionary.to_pylist()]
+        return pc.if_else(pa.array(absent, pa.bool_()).take(encoded.indices), None, codes)
 
     def _labels(self, name: str, codes: pa.Array) -> pa.Array:
         encoded, labels = pc.dictionary_encode(codes), self.value_labels[name]
@@ -115,7 +125,13 @@ def read_stats(path: Path, format: str, options: ReadOptions) -> StatsPart:
     if not options.strict:
         used = {name: set(map(spell, frame[name].dropna().unique().tolist())) - {""} for name in value_labels}
         labelled = {name for name, codes in used.items() if codes and codes <= value_labels[name].keys()}
-        if partly := [n for n, codes in used.items() if n not in labelled and codes & value_labels[n].keys()]:
+        named = {
+            n: {value_labels[n][code] for code in codes & value_labels[n].keys()} for n, codes in used.items()
+        }
+        labelled -= {name for name, labels in named.items() if all(map(is_no_answer, labels))}
+        if partly := [
+            n for n, labels in named.items() if n not in labelled and not all(map(is_no_answer, labels))
+        ]:
             warn(
                 f"In {path.name}, only some values of {listing(partly)} have a label, so the values are read as "
                 "they are stored. If a labelled value stands for no answer, list it under missing in --schema."

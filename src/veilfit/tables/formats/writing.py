@@ -3,7 +3,6 @@
 import csv
 import gzip
 import io
-import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -120,9 +119,6 @@ def write_table(
         nonlocal n_rows
         for batch in chain([first.pop()], rest):
             yield batch
-            if hasattr(os, "posix_fadvise"):
-                # This starts the disk's work now, so that little is left to wait for when the file is synced.
-                os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             advance(len(batch))
             n_rows += len(batch)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilfit.errors import InputError
-from veilfit.tables.label import cut_label
+from veilfit.tables.label import cut_label, with_gaps
 from veilfit.tables.schema import WIDER, Column, Declared, Kind, class_column
 from veilfit.tables.source import Source, run_here
 from veilfit.tables.types.conversion import is_sparse
@@ -198,4 +198,6 @@ def as_label(column: Column, known: Declared) -> Column:
     coded_as: Kind = column.kind if column.kind in ("integer", "number", "boolean") else "category"
     if known.categories is not None:
         coded_as = class_column(column.name, known.categories).coded_as
-    return replace(column, kind="category", coded_as=coded_as, bounds=None, sparse=False, day_first=None)
+    return with_gaps(
+        replace(column, kind="category", coded_as=coded_as, bounds=None, sparse=False, day_first=None)
+    )

@@ -18,6 +18,8 @@ from veilfit.tables.types.survey import ANY_DATE, ANY_NUMBER, BOOLEAN, DATES, TI
 
 _FEW = 10
 """A column with no more distinct values than this is at home as a category."""
+_ENOUGH = 20
+"""If none of so many values agrees with the schema, the schema is about something else."""
 _WITH_UNIT = re.compile(r"[+-]?\d[\d.,]* ?[^\W\d_]{1,8}(/\w{1,3})?")
 
 
@@ -47,6 +49,15 @@ def infer_column(name: str, found: Survey, known: Declared, habits: Habits) -> C
     if known.kind is None and whole and found.present and not column.sparse:
         narrower: dict[Kind, Kind] = {"number": "integer", "datetime": "date"}
         column = replace(column, kind=narrower.get(kind, kind))
+    if (
+        known.bounds
+        and reading.fits >= _ENOUGH
+        and not (known.bounds[0] <= reading.high and reading.low <= known.bounds[1])
+    ):
+        raise InputError(
+            f'Column "{name}" has no value within its declared bounds, so all would be clipped to one. Check their '
+            "unit in --schema."
+        )
     if known.bounds and (reading.low < known.bounds[0] or reading.high > known.bounds[1]):
         warn(f'Column "{name}" has values outside its declared bounds. They are clipped to the bounds.')
     return replace(
@@ -71,11 +82,16 @@ def conform_column(stored: Column, found: Survey, known: Declared, habits: Habit
     column = stored_notation(widened, found, known, habits)
     if stored.lenient:
         return _leniently(column, found)[0]
-    column, _ = _readable(column, found, "Correct the cell, or list its text under missing in --schema.")
-    if ("no percent sign" in found.signs) if stored.percent else column.percent:
-        warn(
-            f'Column "{stored.name}" has percent signs here or in training, but not in both. '
-            "12% is read as 12, not 0.12: check that the scales agree."
+    column, way = _readable(column, found, "Correct the cell, or list its text under missing in --schema.")
+    # 12% is read as 12, where a spreadsheet stores 0.12.
+    reading = found.reading(way)
+    may_be_fractions = (
+        "no percent sign" in found.signs and max(-reading.low, reading.high) <= 1 and not reading.whole
+    )
+    if may_be_fractions if stored.percent else column.percent:
+        raise InputError(
+            f'Column "{stored.name}" has percent signs here or in training, but not in both, so 12% could be 12 or '
+            "0.12. Write its values as the training table did."
         )
     return column
 
@@ -207,7 +223,12 @@ def with_categories(column: Column, found: Survey, known: Declared) -> Column:
     counts = category_counts(column, found)
     has_missing = counts.total() < found.rows
     if column.categories is not None:
-        if outside := _outside(counts, column.categories, found):
+        if (outside := _outside(counts, column.categories, found)) == counts.total() >= _ENOUGH:
+            raise InputError(
+                f'Column "{column.name}" holds none of its declared categories. List them in --schema as the table '
+                "writes them, or give those spellings as aliases."
+            )
+        if outside:
             warn(
                 f'Column "{column.name}" has a value outside its declared categories in '
                 f"{counted(outside, 'row')}. It counts as missing."
