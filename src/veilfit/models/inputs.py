@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from veilfit.arrays import sparse
+from veilfit.releases.forms import Decoder
 from veilfit.storage.columns import encoding_state, read_encoding
 from veilfit.storage.state import State, Stored
 from veilfit.tables import limits
@@ -93,17 +94,29 @@ Input = CodedInput | ScaledInput
 class TrainingRows:
     """Typed rows, encoded only in the ways that a classifier asks for."""
 
-    schema: Schema
-    frame: pd.DataFrame
+    given: Schema
+    rows: pd.DataFrame
+    decoder: Decoder | None
     one_scale: bool
+
+    @property
+    def schema(self) -> Schema:
+        return self.decoder.schema if self.decoder else self.given
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return self.decoder.apply(self.rows) if self.decoder else self.rows
 
     @cached_property
     def features(self) -> Features:
-        return Features.of(self.schema, self.frame)
+        if self.decoder is None:
+            return Features.of(self.schema, self.rows)
+        categories = tuple(column.categories or None for column in self.schema)
+        return Features(self.decoder.matrix(self.rows), categories, tuple(self.schema.names))
 
     @cached_property
     def _scaled(self) -> ScaledInput:
-        n_values = 0 if self.schema.is_sparse else len(self.frame) * encoded_width(self.schema)
+        n_values = 0 if self.schema.is_sparse else len(self.rows) * encoded_width(self.schema)
         limits.check(
             n_values, MOST_VALUES, "The encoded table", "values", "Use --classifier boost or proportion."
         )

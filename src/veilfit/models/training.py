@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -66,52 +67,34 @@ def fit_model(
 ) -> Model:
     """Fit typed rows. The classes in `known` are those of `label`."""
     learner = request.learner(len(frame), schema, counts=not isinstance(known, Labels))
-    given = schema
-    schema, notes = without_rare_categories(schema, frame)
-    decoder = request.form.decoder.fit(frame, schema, request.details) if request.form.decoder else None
+    common, notes = without_rare_categories(schema, frame)
+    decoder = request.form.decoder.fit(frame, common, request.details) if request.form.decoder else None
+    rows = TrainingRows(common, frame, decoder, one_scale=not request.form.named_columns)
     if decoder:
-        limits.check(len(frame) * len(decoder.schema), MOST_VALUES, "The decoded release", "values")
-        frame, schema = decoder.apply(frame), decoder.schema
-    if unlisted := [column.name for column in schema if column.is_category and column.categories is None]:
+        limits.check(len(frame) * len(rows.schema), MOST_VALUES, "The decoded release", "values")
+    if unlisted := [column.name for column in rows.schema if column.is_category and column.categories is None]:
         raise InputError(
             f"{listing(unlisted)} has more than {limits.CATEGORIES:,} categories. Leave it out with --drop."
         )
-    rows, names = (
-        TrainingRows(schema, frame, one_scale=not request.form.named_columns),
-        label.categories or (),
-    )
+    names, true_labels = label.categories or (), None
     if isinstance(known, Labels):
         fit = _fit_labels(learner, rows, known, names, request)
+        true_labels = known.codes if known.n_cases and not known.flip_rate else None
     elif isinstance(known, GroupCounts):
         estimator = learner.create(random_state=request.seed, noise_scale=known.noise_sd)
-        estimator.fit(
-            rows.matrix(learner.input), **known.arguments(takes_noise=hasattr(estimator, "noise_scale"))
-        )
-        checks = (estimator.validation_.summary(),) if hasattr(estimator, "validation_") else ()
-        fit = _Fit(estimator.predictor_, estimator.classes_.tolist(), checks)
+        arguments = known.arguments(takes_noise=hasattr(estimator, "noise_scale"))
+        fit = _Fit.of(estimator.fit(rows.matrix(learner.input), **arguments), estimator.classes_.tolist())
     else:
-        predictor, check = fit_tables(rows.features, known, request.seed)
-        if not check.beats_baseline:
-            warn(check.summary())
-        # Rare categories have found their cells, and the model must not know them by name.
-        for place, (before, after) in enumerate(zip(given, schema, strict=True)):
-            if before != after:
-                kept = pd.Index(before.categories).isin(after.categories)
-                predictor = replace(
-                    predictor, cells=tuple(each.with_categories(place, kept) for each in predictor.cells)
-                )
-        fit = _Fit(predictor, names, (check.summary(),))
+        fit = _fit_overlapping(rows, schema, known, names, request.seed)
     model = Model(
-        schema=decoder.released if decoder else schema,
+        schema=decoder.released if decoder else common,
         label=replace(public_label(label), categories=tuple(fit.classes)),
         decoder=decoder,
         input=rows.input(LEARNERS[fit.predictor.kind].input),
         predictor=fit.predictor,
         notes=(*fit.notes, *notes),
     )
-    if isinstance(known, Labels) and not known.flip_rate and known.n_cases:
-        return with_profile(model, frame, known.codes)
-    return with_profile(model, frame)
+    return with_profile(model, rows.features.values, true_labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +102,23 @@ class _Fit:
     predictor: Predictor
     classes: Sequence[str]
     notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, estimator: Any, classes: Sequence[str]) -> "_Fit":
+        check = getattr(estimator, "validation_", None)
+        return cls(estimator.predictor_, classes, (check.summary(),) if check else ())
+
+
+def _fit_overlapping(rows: TrainingRows, keyed: Schema, tables: Tables, names: Sequence[str], seed: int | None) -> _Fit:
+    model, check = fit_tables(rows.features, tables, seed)
+    if not check.beats_baseline:
+        warn(check.summary())
+    # Rare categories have found their cells, and the model must not know them by name.
+    for place, (before, after) in enumerate(zip(keyed, rows.schema, strict=True)):
+        if before != after:
+            kept = pd.Index(before.categories).isin(after.categories)
+            model = replace(model, cells=tuple(each.with_categories(place, kept) for each in model.cells))
+    return _Fit(model, names, (check.summary(),))
 
 
 def _fit_labels(
@@ -128,10 +128,8 @@ def _fit_labels(
     if len(present) == 1:
         return _fit_one_class(len(rows.schema), labels, names)
     if not labels.flip_rate:
-        labels, names = (
-            replace(labels, codes=codes, n_classes=len(present)),
-            [names[code] for code in present],
-        )
+        labels = replace(labels, codes=codes, n_classes=len(present))
+        names = [names[code] for code in present]
     if learner.name in ("linear", "boost"):
         return _Fit(linear_or_boost(rows.features, labels, request), names)
     if learner.name == "svm" and request.classifier == "auto":
@@ -144,14 +142,10 @@ def _fit_labels(
     elif learner.name == "ball":
         estimator.fit_released(matrix, labels)
     else:  # It can only take labels as true, so each row's is drawn from its posterior.
-        prior = linear_or_boost(rows.features, labels, Request("auto", request.seed)).scores(
-            rows.features.values
-        )
-        estimator.fit(
-            matrix, np.random.default_rng(request.seed).multinomial(1, labels.posterior(prior)).argmax(axis=1)
-        )
-    checks = (estimator.validation_.summary(),) if hasattr(estimator, "validation_") else ()
-    return _Fit(estimator.predictor_, [names[code] for code in estimator.classes_], checks)
+        model = linear_or_boost(rows.features, labels, Request("auto", request.seed))
+        posterior = labels.posterior(model.scores(rows.features.values))
+        estimator.fit(matrix, np.random.default_rng(request.seed).multinomial(1, posterior).argmax(axis=1))
+    return _Fit.of(estimator, [names[code] for code in estimator.classes_])
 
 
 def _fit_one_class(n_features: int, labels: Labels, names: Sequence[str]) -> _Fit:

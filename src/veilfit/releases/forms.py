@@ -1,7 +1,7 @@
 """How a released row relates to a person's. Whatever differs by that is asked of the form."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import pandas as pd
 
@@ -49,6 +49,9 @@ class Decoder(RowMap, Protocol):
 
     def to_original(self, decoded: Floats) -> Floats:
         """Return, for each decoded row, exact values that it may stand for."""
+
+    def matrix(self, frame: pd.DataFrame) -> Any:
+        """Return the result of `apply` in the form of `Features.values`."""
 
     @classmethod
     def fit(cls, table: pd.DataFrame, schema: Schema, details: Stored) -> "Decoder":

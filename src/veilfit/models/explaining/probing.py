@@ -19,7 +19,7 @@ from veilfit.tables.schema import Schema
 if TYPE_CHECKING:
     from veilfit.models.model import Model
 
-_PROFILED_ROWS, _SCORED_ROWS = 50_000, 5_000
+_PROFILED_ROWS, _SCORED_ROWS, _DECODED_VALUES = 50_000, 5_000, 10_000_000
 _LEVELS = (np.arange(20) + 0.5) / 20
 
 
@@ -49,15 +49,14 @@ def _typed(schema: Schema, values: Any) -> pd.DataFrame:
 
 
 def with_profile(model: "Model", rows: Any, labels: Integers | None = None) -> "Model":
-    """Record the profile of the training rows: a typed and decoded table, or its `Features.values`.
+    """Record the profile of the training rows, which are decoded and in the form of `Features.values`.
 
     With no `labels`, the classes' shares are those that the model predicts.
     """
     n_rows, values = rows.shape[0], rows
-    if n_rows > _PROFILED_ROWS:
-        values = rows.take(np.random.default_rng(0).choice(n_rows, _PROFILED_ROWS, replace=False), axis=0)
-    if isinstance(values, pd.DataFrame):
-        values = Features.of(model.decoder.schema if model.decoder else model.schema, values).values
+    most = min(_PROFILED_ROWS, _DECODED_VALUES // rows.shape[1]) if model.decoder else _PROFILED_ROWS
+    if n_rows > most:
+        values = rows[np.random.default_rng(0).choice(n_rows, most, replace=False)]
     if model.decoder:
         values = model.decoder.to_original(values.toarray() if sparse.issparse(values) else values)
     if labels is None:

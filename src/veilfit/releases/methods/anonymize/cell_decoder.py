@@ -1,15 +1,17 @@
 """Generalised cells as numbers that a classifier can learn from."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from veilfit.arrays import sparse
+from veilfit.tables.features.mixed import Features
 from veilfit.errors import InputError
 from veilfit.releases.methods.anonymize.anonymity import classes_of
 from veilfit.releases.methods.anonymize.cell_text import is_set, read_ranges, read_set
@@ -23,6 +25,7 @@ from veilfit.tables.spelling import fold
 _MOST_MEMBERS = 256
 _FEWEST_ROWS, _SMALL_TABLE = 5, 200
 _COMMON_SHARE = 0.05
+_MOST_DENSE, _WIDENING = 10_000_000, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +87,23 @@ class CellDecoder:
         unchanged = pd.DataFrame(
             {name: frame[c.name] for name, c in self._unchanged.items()}, index=frame.index
         )
-        numbers = np.hstack(
-            [_decode(c, frame[c.name].astype("category").array, self.trees.get(c.name)) for c in self.quasi]
-        )
+        numbers = np.hstack([table[codes] for table, codes in self._decoded(frame)])
         decoded = pd.DataFrame(numbers, index=frame.index, columns=self.schema.names[len(self._unchanged) :])
         return pd.concat([unchanged, decoded], axis=1)
+
+    def matrix(self, frame: pd.DataFrame) -> Any:
+        """Sets decode to many columns of mostly zeros, so a large table's matrix is sparse."""
+        if len(frame) * len(self.schema) <= _MOST_DENSE or len(self.schema) <= _WIDENING * len(self.released):
+            return Features.of(self.schema, self.apply(frame)).values
+        unchanged = sparse.csr_array(Schema(tuple(self._unchanged.values())).numbers(frame))
+        decoded = (sparse.csr_array(table)[codes] for table, codes in self._decoded(frame))
+        return sparse.hstack([unchanged, *decoded], format="csr")
+
+    def _decoded(self, frame: pd.DataFrame) -> Iterator[tuple[NDArray[np.float64], NDArray[np.int64]]]:
+        """Yield each quasi-identifier's distinct cells as numbers, and each row's place among them."""
+        for column in self.quasi:
+            cells = frame[column.name].astype("category").array.remove_unused_categories()
+            yield _decode(column, list(cells.categories), self.trees.get(column.name)), cells.codes
 
     @cached_property
     def original(self) -> Schema:
@@ -183,10 +198,8 @@ def _shares_in_nodes(tree: Tree, nodes: NDArray[np.int64], wanted: NDArray[np.in
     return inside + around * np.exp(np.minimum(log_weight[wanted] - log_weight[own], 0))
 
 
-def _decode(column: Column, cells: pd.Categorical, tree: Tree | None) -> NDArray[np.float64]:
+def _decode(column: Column, texts: list[str], tree: Tree | None) -> NDArray[np.float64]:
     """Decode each distinct cell once. The last row of the table is for an empty cell, whose code is -1."""
-    cells = cells.remove_unused_categories()
-    texts = list(cells.categories)
     if tree is not None:
         if ((nodes := _nodes(tree, texts)) < 0).any():
             raise InputError(
@@ -213,4 +226,4 @@ def _decode(column: Column, cells: pd.Categorical, tree: Tree | None) -> NDArray
             )
         table = np.vstack([np.column_stack([ends, or_missing]), np.full(3, np.nan)])
     table[-1, -1] = 1
-    return table[cells.codes]
+    return table
