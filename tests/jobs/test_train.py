@@ -78,7 +78,7 @@ def test_only_the_releases_own_key_is_taken(people, new):
 def test_auto(n_rows, counts, scores, expected):
     preferred = "svm" if scores else "boost"
     assert (
-        Request(form=Form("read labels", classifier=preferred))
+        Request(form=Form("read labels", "", classifier=preferred))
         .learner(n_rows, Schema(()), counts=counts)
         .name
         == expected

@@ -69,13 +69,10 @@ def term_names(term: Term, schema: Schema) -> tuple[str, str | None, str | None]
 
 def why_no_intervals(manifest: Manifest) -> str | None:
     """Say why a fit to this release's rows would give intervals that are too narrow, if it would."""
-    if not manifest.form.one_row_each:
-        reason = "the rows are synthetic, and an interval would miss the error of making them"
-    elif manifest.form.decoder:
-        reason = "generalising the values biases the odds ratios by an unknown amount"
-    elif manifest.guarantee.unit == "person":
+    reason = manifest.form.no_intervals
+    if reason is None and manifest.guarantee.unit == "person":
         reason = "a person has several rows, and the release does not say which"
-    else:
+    if reason is None:
         return None
     return (
         f"There are no intervals, since {reason}. For intervals that hold, the owner can run "

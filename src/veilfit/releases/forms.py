@@ -65,6 +65,14 @@ class Decoder(RowMap, Protocol):
 @dataclass(frozen=True)
 class Form:
     attacks: Attacks
+    contents: str
+    """What the release holds, in a sentence."""
+    unsupported: tuple[str, ...] = ()
+    """The analyses that it cannot support."""
+    caveats: tuple[str, ...] = ()
+    """What the user of a model that was trained on it must know."""
+    no_intervals: str | None = None
+    """Why a fit to its rows can give no honest intervals."""
     one_row_each: bool = True
     """Whether each private row gives one released row. Otherwise the released rows are new."""
     named_columns: bool = True
@@ -91,28 +99,60 @@ class Form:
             return GroupCounts(
                 rows[manifest.group_column], release.groups.set_axis(classes, axis=1), noise_sd=noise
             )
-        labels = Labels(manifest.label.codes(rows), len(classes))
-        if self.randomised_labels:
-            flipped = details.number("flip_rate", 0, 1)
-            # A row with no label was given a class at random.
-            unlabelled = details.number("unlabelled_share", 0, 1) if details.has("unlabelled_share") else 0
-            labels = replace(labels, flip_rate=flipped + unlabelled * (1 - 1 / len(classes) - flipped))
-            details.require(labels.signal > 0, "at its flip rate, the labels would say nothing")
+        flipped = self.flip_rate(details)
+        # A row with no label was given a class at random.
+        unlabelled = details.number("unlabelled_share", 0, 1) if details.has("unlabelled_share") else 0
+        labels = Labels(manifest.label.codes(rows), len(classes), flipped + unlabelled * (1 - 1 / len(classes) - flipped))
+        details.require(labels.signal > 0, "at its flip rate, the labels would say nothing")
         return labels
 
+    def flip_rate(self, details: Stored) -> float:
+        """Return the chance that a row's label was changed."""
+        return details.number("flip_rate", 0, 1) if self.randomised_labels else 0.0
 
-SCORES = Form("invert scores", named_columns=False, classifier="svm")
+
+SCORES = Form(
+    "invert scores",
+    "One row for each real row, with scores in place of the attributes.",
+    ("Statements about an original column, such as its mean or its effect on the label.",),
+    ("Its columns are scores, which only the release's key ties to the original columns.",),
+    named_columns=False,
+    classifier="svm",
+)
 """An affine function of each encoded row. Its axes mean nothing, which suits the SVM better than trees."""
-CELLS = Form("read cells", decoder=CellDecoder)
-"""The cell of ranges and sets that holds each row."""
-ROWS = Form("read labels")
-"""Each row's own attributes, with its label hidden."""
-RANDOMISED_ROWS = Form("read labels", randomised_labels=True)
-"""Each row's own attributes, with a label that may have been changed."""
-NEW_ROWS = Form("find copies", one_row_each=False)
-"""No one's rows, in the original columns."""
-NEW_SCORES = Form("find copies among scores", one_row_each=False, named_columns=False, classifier="svm")
-"""No one's rows, as scores."""
+CELLS = Form(
+    "read cells",
+    "One row for each real row, with ranges and sets in place of exact values.",
+    ("Means and exact values of the generalised columns, or effects within one of their ranges or sets.",),
+    ("New rows need the release's key.",),
+    "generalising the values biases the odds ratios by an unknown amount",
+    decoder=CellDecoder,
+)
+ROWS = Form("read labels", "One row for each real row, with its label disguised.")
+RANDOMISED_ROWS = replace(ROWS, randomised_labels=True)
+NEW_ROWS = Form(
+    "find copies",
+    "Invented rows, in the original columns.",
+    (
+        "Confidence intervals and p-values. They leave out the error of making the rows, so the intervals are too "
+        "narrow, and findings look surer than they are. Confirm any finding on the real table.",
+        "Counts of cases, rare values, small subgroups and one person's history. The rows are no one's, and "
+        "relations among many columns may be missing.",
+    ),
+    ("Those rows are synthetic, so confirm its effects and risks on real ones.",),
+    "the rows are synthetic, and an interval would miss the error of making them",
+    one_row_each=False,
+)
+NEW_SCORES = Form(
+    "find copies among scores",
+    "Invented rows, with scores in place of the attributes.",
+    NEW_ROWS.unsupported + SCORES.unsupported,
+    NEW_ROWS.caveats + SCORES.caveats,
+    NEW_ROWS.no_intervals,
+    one_row_each=False,
+    named_columns=False,
+    classifier="svm",
+)
 
 
 def with_label(mapping: RowMap, label: str, frame: pd.DataFrame) -> pd.DataFrame:

@@ -50,17 +50,10 @@ def _bullets(lines: list[str]) -> str:
 
 
 def _contents(manifest: Manifest, format: str) -> str:
-    form = manifest.form
-    rows = (
-        "Each stands for one row of a private table"
-        if form.one_row_each
-        else "They are drawn from a model of a private table"
-    )
-    columns = "in its own columns" if form.named_columns else "with scores in place of its attributes"
     counts = "" if manifest.group_column is None else f" `{COUNTS}` holds each group's count of each class."
     return (
         f"`data.{format}` holds {counted(manifest.n_rows, 'row')}, made by veilfit's `{manifest.method}` method for "
-        f"training a classifier. {rows}, {columns}. Their order means nothing.{counts} `{MANIFEST}` has the "
+        f"training a classifier. {manifest.form.contents} Their order means nothing.{counts} `{MANIFEST}` has the "
         f"options and the details. The release's id is {_code(manifest.release_id)}."
     )
 
@@ -106,23 +99,12 @@ def _unprotected(manifest: Manifest) -> list[str]:
 
 
 def _unsupported(manifest: Manifest) -> list[str]:
-    form, lines = manifest.form, []
-    if not form.one_row_each:
-        lines += [
-            "Confidence intervals and tests. Computed as if the rows were real, intervals are too narrow and "
-            "p-values too small.",
-            "Counts of cases, rare values, small subgroups and one person's history. The rows are no one's, and "
-            "relations among many columns may be missing.",
-        ]
+    lines = list(manifest.form.unsupported)
     if manifest.stated_label and manifest.label.lacks_classes:
         lines.append(
             "Every class of the label. Some rows have a class that is too rare to be named privately. It is missing "
             "here, and a model will never predict it."
         )
-    if not form.named_columns:
-        lines.append("Statements about an original column, such as its mean or its effect on the label.")
-    if form.decoder is not None:
-        lines.append("Exact values of the quasi-identifiers, or effects within one of their ranges or sets.")
     if manifest.suppressed:
         lines.append(
             f"Rates of unusual values, for which the owner left out {counted(manifest.suppressed, 'row')}."

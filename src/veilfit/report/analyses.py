@@ -2,8 +2,11 @@
 
 from veilfit.report.misstatements import misstated_kinds
 from veilfit.report.wording import percent, some
+from veilfit.releases.forms import NEW_ROWS
 from veilfit.study.fidelity import TOLERANCE, Fidelity
+from veilfit.releases.forms import NEW_ROWS
 from veilfit.study.histograms import Bar
+from veilfit.releases.forms import NEW_ROWS
 from veilfit.study.summary import EXTERNAL, Outcome, Summary
 
 _RELATIVE_TOLERANCE, _RARE_FAULT = 0.2, 0.01
@@ -11,20 +14,11 @@ _RELATIVE_TOLERANCE, _RARE_FAULT = 0.2, 0.01
 
 
 def unsupported(outcome: Outcome, summary: Summary) -> list[str]:
-    form, sentences = outcome.form, []
-    if outcome.method == EXTERNAL or (form and not form.one_row_each):
-        where = "If its rows are synthetic, those" if outcome.method == EXTERNAL else "Those"
-        sentences.append(
-            f"Confidence intervals and p-values. {where} computed from it leave out the error of making it, so the "
-            "intervals are too narrow, and findings look surer than they are. Confirm any finding on the real table."
-        )
-    if form and not form.named_columns:
-        sentences.append(
-            "Any statistic of an original column, since the release holds scores in their place."
-        )
-    elif form and form.decoder:
-        sentences.append("Means and exact counts of the generalised columns, which hold ranges and sets.")
-    elif form and outcome.guarantee == "label differential privacy":
+    form = outcome.form
+    sentences = list(form.unsupported if form else ())
+    if outcome.method == EXTERNAL:
+        sentences.append(f"If its rows are synthetic: {NEW_ROWS.unsupported[0]}")
+    if form and outcome.guarantee == "label differential privacy":
         sentences.append(
             "Rates of the label that take it as it stands. It is noisy, and `veilfit train` allows for that."
         )

@@ -103,7 +103,7 @@ def _rivals(summary: Summary, best: Outcome) -> list[str]:
 def _of_recommended(summary: Summary, best: Outcome) -> Conclusion:
     tried = counted(sum(not o.error for o in summary.outcomes), "release")
     why = [
-        _contents(best),
+        best.form.contents if best.form else f"A release made by {best.title}.",
         f"Of {tried} tried, {sum(map(summary.passes, summary.outcomes))} passed the checks on {secrets(summary.hide)}.",
         *_rivals(summary, best),
     ]
@@ -114,17 +114,6 @@ def _of_recommended(summary: Summary, best: Outcome) -> Conclusion:
     proved = all(best.assessment.verdicts[name].word == "guaranteed" for name in summary.hide)
     headline = f"Use the {best.method} method" + (f", with {best.strength}." if best.strength else ".")
     return Conclusion(headline, "guaranteed" if proved else "no_leak_found", answers, _others(summary))
-
-
-def _contents(outcome: Outcome) -> str:
-    form = outcome.form
-    if form is None:
-        return f"A release made by {outcome.title}."
-    if not form.one_row_each:
-        return "Invented rows, " + ("in the same columns as yours." if form.named_columns else "as scores.")
-    if form.decoder:
-        return "Each person's row, with ranges in place of exact values."
-    return "Each person's row, " + ("with its label disguised." if form.named_columns else "as scores.")
 
 
 def _of_none(summary: Summary) -> Conclusion:

@@ -244,9 +244,7 @@ def examine(
     assessment, rows_each = _screened(subject, panel, proof, rng, hide), _rows_each(manifest)
     fidelity = risks = None
     if not form.needs_key:
-        flip_rate = (
-            Stored(manifest.details, MANIFEST).number("flip_rate", 0, 1) if form.randomised_labels else 0
-        )
+        flip_rate = form.flip_rate(Stored(manifest.details, MANIFEST))
         fidelity = bench.against_real(rows_each).fidelity(table, dataset.columns, release.groups, flip_rate)
     if model is not None and not any(assessment.verdicts[secret].word == "exposed" for secret in hide):
         risks = bench.risks(model, mapping, release.key, rows_each)

@@ -7,6 +7,7 @@ import numpy as np
 from veilfit.errors import counted, listing
 from veilfit.models.odds import MISSING_LEVEL
 from veilfit.models.profile import Marginal
+from veilfit.releases.forms import NEW_ROWS, ROWS
 from veilfit.releases.registry import METHODS
 from veilfit.tables.schema import Column
 
@@ -55,13 +56,8 @@ def _training(model: "Model") -> str:
         ]
     else:
         sentences = [f"{counted(model.profile.n_rows, 'row')} of {source}."]
-    form = METHODS[model.method].load().form if model.method else None
-    if (form and not form.one_row_each) or set(model.sites) == {"synthetic"}:
-        sentences.append("Those rows are synthetic, so confirm its effects and risks on real ones.")
-    if form and not form.named_columns:
-        sentences.append("Its columns are scores, which only the release's key ties to the original columns.")
-    elif form and form.needs_key:
-        sentences.append("New rows need the release's key.")
+    form = METHODS[model.method].load().form if model.method else ROWS
+    sentences += NEW_ROWS.caveats if set(model.sites) == {"synthetic"} else form.caveats
     return " ".join(sentences)
 
 
