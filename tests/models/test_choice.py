@@ -56,3 +56,17 @@ def test_rows_of_one_declared_class_give_a_constant_model(tmp_path):
     with pytest.warns(VeilfitWarning, match="always predicts"):
         train_on_table(dataset, "auto", 0).save(tmp_path / "model")
     np.testing.assert_allclose(veilfit.load(tmp_path / "model").predict_proba(table), [[0.975, 0.025]] * 20)
+
+
+def test_a_release_with_many_categories_trains_on_the_same_values_when_sparse(monkeypatch):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"code": [f"c{n}" for n in random.integers(40, size=600)], "age": random.integers(60, size=600)}
+    )
+    table = table.assign(ward=random.choice(["a", "b", None], 600), ill=table["code"] < "c2")
+    release = veilfit.protect(table, label="ill", method="anonymize", quasi=["code", "age"], k=5, l=1)
+    monkeypatch.setattr("veilfit.releases.methods.anonymize.cell_decoder._MOST_DENSE", 0)
+    model, rows = veilfit.train(release, classifier="boost", seed=0), release.table
+    dense = model.input.matrix(model.decoder.apply(rows))
+    np.testing.assert_array_equal(model.decoder.matrix(rows).toarray(), dense)
+    assert model.evaluate(table, release.key).auc > 0.9

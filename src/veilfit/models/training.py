@@ -72,7 +72,9 @@ def fit_model(
     rows = TrainingRows(common, frame, decoder, one_scale=not request.form.named_columns)
     if decoder:
         limits.check(len(frame) * len(rows.schema), MOST_VALUES, "The decoded release", "values")
-    if unlisted := [column.name for column in rows.schema if column.is_category and column.categories is None]:
+    if unlisted := [
+        column.name for column in rows.schema if column.is_category and column.categories is None
+    ]:
         raise InputError(
             f"{listing(unlisted)} has more than {limits.CATEGORIES:,} categories. Leave it out with --drop."
         )
@@ -109,7 +111,9 @@ class _Fit:
         return cls(estimator.predictor_, classes, (check.summary(),) if check else ())
 
 
-def _fit_overlapping(rows: TrainingRows, keyed: Schema, tables: Tables, names: Sequence[str], seed: int | None) -> _Fit:
+def _fit_overlapping(
+    rows: TrainingRows, keyed: Schema, tables: Tables, names: Sequence[str], seed: int | None
+) -> _Fit:
     model, check = fit_tables(rows.features, tables, seed)
     if not check.beats_baseline:
         warn(check.summary())

@@ -102,7 +102,9 @@ class Form:
         flipped = self.flip_rate(details)
         # A row with no label was given a class at random.
         unlabelled = details.number("unlabelled_share", 0, 1) if details.has("unlabelled_share") else 0
-        labels = Labels(manifest.label.codes(rows), len(classes), flipped + unlabelled * (1 - 1 / len(classes) - flipped))
+        labels = Labels(
+            manifest.label.codes(rows), len(classes), flipped + unlabelled * (1 - 1 / len(classes) - flipped)
+        )
         details.require(labels.signal > 0, "at its flip rate, the labels would say nothing")
         return labels
 

@@ -1,12 +1,10 @@
 """Which analyses a release cannot support, from its form and its measured fidelity."""
 
+from veilfit.releases.forms import NEW_ROWS
 from veilfit.report.misstatements import misstated_kinds
 from veilfit.report.wording import percent, some
-from veilfit.releases.forms import NEW_ROWS
 from veilfit.study.fidelity import TOLERANCE, Fidelity
-from veilfit.releases.forms import NEW_ROWS
 from veilfit.study.histograms import Bar
-from veilfit.releases.forms import NEW_ROWS
 from veilfit.study.summary import EXTERNAL, Outcome, Summary
 
 _RELATIVE_TOLERANCE, _RARE_FAULT = 0.2, 0.01

@@ -13,7 +13,6 @@ from veilfit.learners.c45.estimator import C45Predictor
 from veilfit.learners.logits import LogitModel
 from veilfit.models.inputs import ScaledInput
 from veilfit.models.profile import Marginal, Profile, rounded
-from veilfit.tables.features.mixed import Features
 from veilfit.tables.schema import Schema
 
 if TYPE_CHECKING:

@@ -11,7 +11,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from veilfit.arrays import sparse
-from veilfit.tables.features.mixed import Features
 from veilfit.errors import InputError
 from veilfit.releases.methods.anonymize.anonymity import classes_of
 from veilfit.releases.methods.anonymize.cell_text import is_set, read_ranges, read_set
@@ -19,6 +18,7 @@ from veilfit.releases.methods.anonymize.tree import Tree, read_trees, trees_stat
 from veilfit.storage.columns import read_columns, schema_state
 from veilfit.storage.state import State, Stored
 from veilfit.tables import limits
+from veilfit.tables.features.mixed import Features
 from veilfit.tables.schema import KINDS, Column, Kind, Schema
 from veilfit.tables.spelling import fold
 
