@@ -82,6 +82,9 @@ def test_a_cluster(cli, address, parts, tmp_path, monkeypatch):
     synthetic = veilfit.protect(parts, label="outcome", method="synthetic", epsilon=50, scheduler=address)
     assert synthetic.table["age"].mean() == pytest.approx(veilfit.read_table(parts)["age"].mean(), abs=4)
 
+    private = veilfit.train(parts, label="outcome", epsilon=50, scheduler=address)
+    assert private.evaluate(parts).accuracy > 0.85
+
     def dying_once(marker, work, function, part):
         if part.file.path.name == "1.csv" and not marker.exists():
             marker.touch()

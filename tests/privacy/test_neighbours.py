@@ -76,6 +76,8 @@ class Setting:
 
     @property
     def hides_only_labels(self):
+        if self.method not in METHODS:
+            return False
         return create(self.method, {"epsilon": 1}).promise("row").kind == "label differential privacy"
 
     @property
@@ -106,6 +108,14 @@ PATHS = [
     Setting("synthetic", 10, label=None),
 ]
 """With the others, these take every path of the plan."""
+MODELS = [
+    Setting("private", 900, n_rows=1_400),
+    Setting("private", 20, n_classes=3, person=True),
+    Setting("logistic", 10, n_classes=3, declared=True),
+]
+"""Their `method` is the classifier of `train --epsilon`."""
+PATHS += MODELS
+BY_SIDES += [Setting("private", 2.5, rare=True)]
 
 
 @dataclass(frozen=True)
@@ -192,10 +202,13 @@ def protect(setting, rows, folder, **options):
     ]
     (folder / "table.csv").write_text("\n".join([header, *rows, ""]), encoding="utf-8")
     with warnings.catch_warnings(action="ignore", category=veilfit.VeilfitWarning):
-        return veilfit.protect(
+        verb, option = (
+            (veilfit.protect, "method") if setting.method in METHODS else (veilfit.train, "classifier")
+        )
+        return verb(
             folder / "table.csv",
             label=setting.label,
-            method=setting.method,
+            **{option: setting.method},
             epsilon=setting.epsilon,
             schema=SCHEMA if setting.declared else listed if setting.rare or setting.n_classes > 3 else None,
             **{"person" if setting.person else "drop": "id"} | options,
@@ -203,8 +216,14 @@ def protect(setting, rows, folder, **options):
 
 
 def published(release, folder):
-    """Return the content of each file of the release, and of the key."""
+    """Return the content of each file of the release and of the key, or of the model."""
     release.save(folder / "release")
+    if isinstance(release, veilfit.Model):
+        stated = vars(release.claim) | {"statement": release.statement, "details": release.account}
+        with zipfile.ZipFile(folder / "release") as model:
+            return {"release.json": json.dumps(stated).encode()} | {
+                n: model.read(n) for n in model.namelist()
+            }
     files = {path.name: path.read_bytes() for path in (folder / "release").iterdir()}
     with zipfile.ZipFile(folder / "release.key") as key:
         return files | {f"key/{name}": key.read(name) for name in key.namelist()}
@@ -284,6 +303,14 @@ def test_every_method_with_an_epsilon_is_covered():
     assert {"groups", "labels", "synthetic"} <= set(PRIVATE)
     for name, entry in METHODS.items():
         assert (name in PRIVATE) == any(hasattr(made_by, "epsilon") for made_by in entry.classes())
+
+
+def test_the_settings_ask_every_question_of_the_private_learner():
+    stated = [json.loads(recorded(setting).published["release.json"]) for setting in MODELS]
+    asked = [{charge["for"]: charge["queries"] for charge in each["details"]["charges"]} for each in stated]
+    assert asked[0]["correlations"] > 2, "the curvature is measured between stages"
+    assert asked[1]["calibration"] == 2, "residuals are clipped, and the logits scaled"
+    assert {"gradients", "losses", "curvature"} <= set(asked[2])
 
 
 def test_the_settings_take_every_path_of_synthetic():

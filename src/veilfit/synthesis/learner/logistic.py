@@ -52,7 +52,7 @@ class TermBasis:
                 continue
             slots = np.column_stack([term.of(np.append(attribute.knots, np.nan)) for term in found])
             mean = attribute.shares @ slots
-            deviations = np.sqrt(attribute.shares @ (slots - mean) ** 2)
+            deviations = np.hypot.reduce(np.sqrt(attribute.shares)[:, None] * (slots - mean))
             is_number = [term.level == NUMBER for term in found]
             unit = np.where(is_number & (deviations > 0), 2 * deviations, 1.0)
             if attribute.column.kind == "boolean" or set(attribute.knots) <= {0, 1}:
@@ -104,6 +104,7 @@ def fit_logistic(table: PrivateTable, basis: TermBasis, classes: Classes) -> Log
         """As the noise falls below the sampling error, fewer rows are shortened, until the fit is the plain one."""
         signal = 2 * INTERVALS.gradients.share * rho * descent.curvatures.min() / width
         radius = INTERVALS.radius * max(signal / INTERVALS.clear_signal, 1) ** INTERVALS.radius_growth
+        radius = min(radius, INTERVALS.widest_radius)
         return descent.design(width).whitened(INTERVALS.level / descent.curvatures.mean(), radius=radius)
 
     for share in INTERVALS.scatters:

@@ -169,6 +169,8 @@ class Intervals:
     least_variance: float = 0.005
     """What a term's variance is taken to be at least, since a domain may miss rare values."""
     radius: float = 1.35
+    widest_radius: float = 3.0
+    """Beyond these many root mean square lengths, a row is shortened."""
     clear_signal: float = 10.0
     radius_growth: float = 0.3
     """The radius grows as this power of the sampling variance over the noise's, once that is clear."""
