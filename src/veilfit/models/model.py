@@ -267,7 +267,7 @@ def read_model(stored: Stored) -> Model:
     )
     method = stored.text("method", METHODS) if stored.has("method") else None
     decoder = None
-    if method is not None and (kind := METHODS[method].load().form.decoder):
+    if method is not None and stored.has("decoder") and (kind := METHODS[method].load().form.decoder):
         decoder = kind.from_state(stored.child("decoder"), schema)
     prepared = read_input(stored.child("input"), decoder.schema if decoder else schema, learner.input)
     predictor = learner.predictor.from_state(stored.child("predictor"), prepared.width, len(classes))
@@ -407,6 +407,8 @@ def evaluated(
 
 def _route(model: Model, source: Source, given: Key | PathName | None) -> tuple[Schema, RowMap | None]:
     """Return the columns by which to read the rows, and the map from those to the model's."""
+    if given is None and model.decoder is None and _has_columns(source, model.schema):
+        return model.schema, None  # The method, which is slow to load, has no say then.
     form = METHODS[model.method].load().form if model.method else ROWS
     if given is None:
         if not form.named_columns and not _has_columns(source, model.schema):
