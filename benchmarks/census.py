@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from harness import data_path
 
-LABEL = "OWN_RENT"
+LABEL, DELTA = "OWN_RENT", 1e-5
 TEN = ["SEX", "MSP", "RAC1P", "PINCP_DECILE", "EDU", "AGEP", "HOUSING_TYPE", "DVET", "DEYE", LABEL]
 """NIST's demographic columns."""
 BINNED = ("AGEP", "PINCP", "POVPIP")
