@@ -6,6 +6,8 @@ Each test has a generous budget or a wide margin, so that it passes with other s
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
+from sklearn.linear_model import LogisticRegression
 
 import veilfit
 from veilfit import InputError, VeilfitWarning
@@ -209,3 +211,24 @@ def test_a_value_that_only_a_few_cases_have_still_marks_them(declared):
     assert any("weights" in charge for charge in release.manifest.details["charges"])
     marked = (release.table["test"] != "normal").groupby(release.table["y"], observed=True).mean()
     assert marked["ill"] > 0.4 > 10 * marked["well"]
+
+
+def test_a_flag_that_goes_with_age_keeps_its_adjusted_odds_ratio():
+    rng, n = np.random.default_rng(0), 12_000
+    age = rng.integers(20, 90, n)
+    flag = rng.random(n) < special.expit((age - 85) / 10)
+    table = pd.DataFrame({"age": age, "flag": flag, "y": rng.random(n) < special.expit((age - 85) / 12)})
+    fits = [
+        LogisticRegression(solver="newton-cholesky").fit(rows[["age", "flag"]].astype(float), rows["y"])
+        for rows in (table, released(table, epsilon=5))
+    ]
+    # Left unadjusted, the flag's log odds ratio is about 1.3.
+    assert fits[1].coef_[0] == pytest.approx(fits[0].coef_[0], abs=0.2)
+
+
+def test_no_child_gets_an_income():
+    rng, table = patients(8_000)
+    age = rng.integers(0, 80, 8_000)
+    table = table.assign(age=age, income=np.where(age < 17, np.nan, rng.gamma(2, 900, 8_000).round()))
+    rows = veilfit.protect(table, method="synthetic", epsilon=20).table
+    assert ((rows["age"] < 17) != rows["income"].isna()).mean() < 0.007
