@@ -82,7 +82,7 @@ class NameSearch:
             kept = [
                 name
                 for name in self.guesses
-                if self.score(name) > (SEARCH.likely if name in likely else SEARCH.clear)
+                if self.score(name) > (SEARCH.paired if name in likely else SEARCH.clear)
             ]
             names = tuple(sorted([*names, *kept], key=fold))
         missing = self.counts[None][0] * (self.score(None) > SEARCH.clear)

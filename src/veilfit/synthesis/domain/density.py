@@ -19,8 +19,8 @@ from veilfit.tables.steps import Step
 
 _FAMILIES = [stats.uniform, stats.powerlaw(1 / 2), stats.arcsine, stats.expon, stats.gumbel_r, stats.t(3)]
 _FAMILIES += [stats.norm, stats.norm]
-_FLAT, _LOG, _LIKE = 0, len(_FAMILIES) - 1, len(_FAMILIES)
-"""The last family is on a log scale, and a given density counts as one more."""
+_FLAT, _LOG = 0, len(_FAMILIES) - 1
+"""The last family is on a log scale."""
 _LEVELS = (1 - np.cos(np.linspace(0, np.pi, 121))) / 2
 _ANCHORS = _LEVELS[5::10]
 """The quantiles at which a family is tabulated, and those of a density between which shapes are tried."""
@@ -83,14 +83,12 @@ class Measured(Density):
         return (fits - scale.rarity(self.low, self.high) - PRIOR.alone)[:-1]
 
 
-def fit_density(
-    seen: Measured, scale: Scale, earlier: Density, *, final: bool, like: Density | None = None
-) -> Density:
-    """Estimate the density. An `earlier` one says where to try shapes, and `like` is one more to try."""
+def fit_density(seen: Measured, scale: Scale, earlier: Density, *, final: bool) -> Density:
+    """Estimate the density. An `earlier` one says where to try shapes."""
     if not earlier.total:
         counts = special.softmax(special.log_expit(seen.evidence(scale))) * seen.counts[:-1].clip(1)
         earlier = Density.summed([Density(seen.low[:-1], seen.high[:-1], counts)])
-    shaped = _shaped(seen, scale, earlier, like, final)
+    shaped = _shaped(seen, scale, earlier, final)
     # What that leaves in an interval, such as a code far from the other values, is kept if it is clear.
     rest = replace(seen, counts=seen.counts - shaped.below(seen.high) + shaped.below(seen.low))
     clear = np.flatnonzero(rest.evidence(scale) > (2 * final + 1) * PRIOR.clear)
@@ -100,7 +98,7 @@ def fit_density(
     )
 
 
-def _shaped(seen: Measured, scale: Scale, earlier: Density, like: Density | None, final: bool) -> Density:
+def _shaped(seen: Measured, scale: Scale, earlier: Density, final: bool) -> Density:
     """Return the posterior mean of the sum of shapes, on and around an earlier density."""
     # A heap would draw all the anchors to itself.
     is_single, rest = earlier.high <= scale.step.after(earlier.low), earlier.total - earlier.counts.max()
@@ -113,20 +111,17 @@ def _shaped(seen: Measured, scale: Scale, earlier: Density, like: Density | None
     rows = np.flatnonzero((seen.high > hull[0]) & (seen.low < hull[1]))
     low, high, counts = seen.low[rows].clip(*hull), seen.high[rows].clip(*hull), seen.counts[rows]
     shapes, priors = _candidates(low[:-1], high[:-1], anchors, scale, earlier)
-    if like:
-        shapes, priors = np.vstack([shapes, [*hull, _LIKE]]), np.append(priors, np.log(PRIOR.like))
     edges = np.unique([*low, *high, *scale.zero.clip(*hull)])
-    below = _below(shapes, edges, scale, like)
+    below = _below(shapes, edges, scale)
     design = below[:, np.searchsorted(edges, high)] - below[:, np.searchsorted(edges, low)]
     errors = np.sqrt(seen.variances[rows] + np.append(PRIOR.misfit * counts[:-1], 0) ** 2)
     effects = _single_effects(design / errors, counts / errors, priors, (2 * final - 1) * PRIOR.clear)
 
     used, width = effects.any(axis=0), anchors[-1] - anchors[0]
     shapes, effects, around = shapes[used], effects[:, used], anchors[[0, -1]] + np.array([-width, width])
-    edges = np.concatenate([edges, marks, around, *shapes.T[:2], like.low if like else []])
-    edges = np.unique(edges.clip(*hull))
+    edges = np.unique(np.concatenate([edges, marks, around, *shapes.T[:2]]).clip(*hull))
     edges = np.union1d(edges, scale.within(subdivided(edges[:-1], edges[1:], _PIECES)))
-    shares = np.diff(_below(shapes, edges, scale, like))
+    shares = np.diff(_below(shapes, edges, scale))
     masses, reached = effects @ shares, effects @ (shares > 0)
     kept = masses * (reached >= final * PRIOR.support * reached.max(axis=1, keepdims=True))
     return Density.of(edges, masses.sum(axis=1) / kept.sum(axis=1).clip(_TINY) @ kept)
@@ -167,16 +162,14 @@ def _quantiles(family: int) -> Floats:
     return (law.ppf(np.interp(_LEVELS, [0, 1], ends)) - low) / (high - low)
 
 
-def _below(shapes: Floats, edges: Floats, scale: Scale, like: Density | None) -> Floats:
+def _below(shapes: Floats, edges: Floats, scale: Scale) -> Floats:
     """Return the share of each shape below some edges."""
     below, half = np.empty((len(shapes), len(edges))), (scale.step.size > 0) / 2
     for family in np.unique(shapes[:, 2]).astype(int):
         ends = (*shapes[own := shapes[:, 2] == family].T[:2, :, None], edges)
         with np.errstate(all="ignore"):
             low, high, places = (np.log((x - half).clip(0)) if family == _LOG else x for x in ends)
-            places = (places - low) / (high - low)
-        is_like = like and family == _LIKE
-        below[own] = like.below(edges) if like and is_like else np.interp(places, _quantiles(family), _LEVELS)
+            below[own] = np.interp((places - low) / (high - low), _quantiles(family), _LEVELS)
     # A shape stays within the edges, and crosses 0 only if its anchors lie on both sides.
     zero = below.take(np.searchsorted(edges, scale.zero), axis=1, mode="clip")
     start = np.where(shapes[:, :1] >= 0, zero[:, :1], below[:, :1])

@@ -75,20 +75,20 @@ class NumberSearch:
         )
         return Measured(*map(np.append, (ends.real, ends.imag, counts / precisions, 1 / precisions), whole))
 
-    def fit(self, seen: Measured, *, final: bool, like: Density | None = None) -> Density:
+    def fit(self, seen: Measured, *, final: bool, whole: Density | None = None) -> Density:
         scale, (gaps, noise), total = self.scale, self.gaps(), max(seen.counts[-1], 1)
-        is_known = like or (scale.is_bounded and not gaps.any())
+        is_known = whole or (scale.is_bounded and not gaps.any())
         if not is_known and final and (seen.counts < SEARCH.certain * np.sqrt(seen.variances)).all():
             return _NOTHING
         if not scale.is_listed:
-            density = fit_density(seen, scale, like or self.density, final=final, like=like)
+            density = fit_density(seen, scale, whole or self.density, final=final)
             # Where most values are missing, their own counts tell their number best.
             return replace(
                 density, counts=density.counts * (total / density.total if total > gaps.sum() else 1)
             )
         singles, counts = np.flatnonzero((seen.high - seen.low)[:-1] == 1), np.zeros(len(scale.marks) - 1)
         counts[np.searchsorted(scale.marks, seen.low[singles])] = seen.counts[singles]
-        guess = like.counts / like.total if like else 1 / len(counts)
+        guess = whole.counts / whole.total if whole else 1 / len(counts)
         return Density(scale.marks[:-1], scale.marks[1:], listed_counts(counts, noise, total, guess))
 
     def refit(self) -> None:
@@ -133,7 +133,7 @@ class NumberSearch:
             return Domain.of_densities(self.scale, [whole], gaps.sum(keepdims=True), noise)
         classes = [self.seen(slice(place, place + 1)) for place in range(len(self.sizes))]
         return Domain.of_densities(
-            self.scale, [self.fit(own, final=True, like=whole) for own in classes], gaps, noise
+            self.scale, [self.fit(own, final=True, whole=whole) for own in classes], gaps, noise
         )
 
 

@@ -17,9 +17,8 @@ class Prior:
     interval: float = 0.3
     heap: float = 0.01
     flag: float = 1.0
-    like: float = 0.5
-    """The odds that an effect is of a given family, an interval, a round number, 0 or 1 or both, or a given density."""
-    clear: float = 0.7
+    """The odds that an effect is of a given family, an interval, a given round number, or 0 or 1 or both."""
+    clear: float = 1.2
     """The log odds that an effect needs. While counts are still to come, it needs only the opposite."""
     usual_sizes: tuple[float, float] = (0.1, 300.0)
     decade: float = 1.2
@@ -38,7 +37,7 @@ class Prior:
     stiffness: float = 10.0
     """The precision of the factor by which other effects make room for one."""
     negligible: float = 0.01
-    support: float = 0.45
+    support: float = 0.62
     """Beside the likeliest: the chance of a candidate that is ignored, and that of a place at which an effect ends."""
     roughness: tuple[float, ...] = (0.1, 0.3, 1.0, 2.5)
     """The relative errors of the shapes' counts that are tried."""
@@ -79,10 +78,11 @@ class Search:
     """Frequent numbers and odd steps are looked for if this part of the values would show."""
     crowded: float = 0.45
     """While one interval holds this part of the values, another round follows."""
+    paired: float = 1.4
     likely: float = 2.0
-    clear: float = 3.6
+    clear: float = 3.4
     certain: float = 5.0
-    """The rows that must show where most columns have some, where most have none, and on a whole scale."""
+    """The rows that must show: for "yes" beside "no", for a deeper search, for a cell, and on a whole scale."""
     counted_bins: tuple[float, float] = (1.5, 2.0)
     final_bins: tuple[float, float] = (0.75, 1.5)
     """The least rows that a bin aims at, and about the bins for each root of the signal-to-noise ratio."""
