@@ -1,6 +1,6 @@
 """How well, and how fast, `ProportionClassifier` learns from counts.
 
-    python benchmarks/proportion.py [adult|speed|others|epsilon]
+    python benchmarks/proportion.py [adult|speed|others|epsilon|classes]
 
 The default is adult. Groups are random, and the settings are the defaults.
 """
@@ -11,7 +11,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from harness import adult, data_path
+from harness import adult, cpu_timed, data_path
 from lightgbm import LGBMClassifier
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 import veilfit
 
-SEEDS, SIZES = range(5), (8, 32, 128, 512)
+SEEDS, SIZES = range(3), (8, 32, 128, 512)
 
 
 def random_groups(labels, size, seed):
@@ -108,9 +108,8 @@ def speed():
     X, labels, *_ = adult_arrays()
     from_counts(X[:500], random_groups(labels[:500], 8, 0))  # Loads the compiled loops.
     header("data", "rows", "group size", "seconds", "µs a row", "time ÷ LightGBM's on the labels")
-    for size in SIZES:
-        compare("Adult", X, labels, size)
-    for n_rows in (16_000, 64_000, 256_000, 1_024_000):
+    compare("Adult", X, labels, 32)
+    for n_rows in (25_000, 250_000):
         rng = np.random.default_rng(0)
         X = rng.normal(size=(n_rows, 12))
         labels = X[:, :4].sum(axis=1) + X[:, 4] * X[:, 5] + rng.logistic(size=n_rows) > 1
@@ -139,7 +138,7 @@ def other_data():
 def accuracy_by_epsilon():
     train, test = adult()
     header("ε, for Adult in groups of 32", "accuracy, %", "AUC")
-    for epsilon in (0.1, 0.3, 1, 3, 10):
+    for epsilon in (0.3, 1, 3):
         results = []
         for seed in SEEDS:  # The noise is never seeded, so these figures vary from run to run.
             options = {"group_size": 32, "epsilon": epsilon, "seed": seed}
@@ -149,7 +148,28 @@ def accuracy_by_epsilon():
         row(epsilon, *summary(results))
 
 
-SECTIONS = {"adult": accuracy_on_adult, "speed": speed, "others": other_data, "epsilon": accuracy_by_epsilon}
+def many_classes():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10_000, 10))
+    labels = (X @ rng.normal(size=(10, 50)) + rng.gumbel(size=(len(X), 50))).argmax(axis=1)
+    X, test_X, labels, test_labels = train_test_split(X, labels, test_size=0.5, random_state=0)
+    from_counts(X[:200], random_groups(labels[:200] % 3, 20, 0))  # Loads the compiled loops.
+    header("50 classes, 5,000 rows", "accuracy, %", "seconds")
+    for name, fit in (
+        ("every label (LightGBM)", lambda: from_labels(X, labels, reg_lambda=1)),
+        ("groups of 20", lambda: from_counts(X, random_groups(labels, 20, 0))),
+    ):
+        spent, model = cpu_timed(fit)
+        row(name, f"{100 * model.score(test_X, test_labels):.1f}", f"{spent:.1f}")
+
+
+SECTIONS = {
+    "classes": many_classes,
+    "adult": accuracy_on_adult,
+    "speed": speed,
+    "others": other_data,
+    "epsilon": accuracy_by_epsilon,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +10,10 @@ from sklearn.metrics import roc_auc_score
 import veilfit
 from veilfit import InputError
 from veilfit.learners.logits import LogitModel
+from veilfit.models.choice import Request
+from veilfit.models.training import fit_model
 from veilfit.storage.state import Stored
+from veilfit.tables.schema import Column, Schema, class_column
 
 
 def linear(X, y):
@@ -63,3 +69,23 @@ def test_knots_out_of_order_are_refused(fitted):
     state = fitted.predictor.to_state()
     with pytest.raises(InputError, match="out of order"):
         LogitModel.from_state(Stored({**state, "knots": state["knots"][::-1]}), 20, 2)
+
+
+def test_the_contributors_likelihood_learns_curves_and_trees_from_candidate_labels():
+    guide = (Path(__file__).parents[2] / "CONTRIBUTING.md").read_text(encoding="utf-8")
+    exec(re.search(r"## Adding a likelihood.*?```python\n(.*?)```", guide, re.DOTALL)[1], names := {})
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(900, 3)), columns=list("abc"))
+    truth = np.where(table["c"] > 0.6, 2, table["a"] * table["b"] > 0)
+    allowed = np.eye(3, dtype=bool)[truth] | (random.random((900, 3)) < 0.4)
+    schema, label = Schema(tuple(Column(name, "number") for name in table)), class_column("y", list("xyz"))
+    model = fit_model(schema, table, label, names["Candidates"](allowed, 3), Request(seed=0))
+    assert (model.predict_proba(table).argmax(axis=1) == truth).mean() > 0.93
+
+
+def test_rows_of_one_person_do_not_vouch_for_each_other():
+    random = np.random.default_rng(0)
+    people = pd.DataFrame(random.normal(size=(600, 4)), columns=list("abcd"))
+    table = people.assign(patient=range(600), y=random.random(600) < 0.3).loc[np.arange(3000) % 600]
+    model = veilfit.train(table, label="y", person="patient", seed=0)
+    assert model.predict_proba(people)[:, 1].std() < 0.2  # Learning each person by heart gives 0.46.

@@ -31,7 +31,7 @@ _FEW_NEW_CASES = 1_000
 """Where a private model drew so few rare cases, their finer structure is its noise, which held-out rows share."""
 _LIKELY, _CLEAR = 1.0, 3.0
 """Leads on held-out rows, in standard errors: enough to give up `linear` for a rare outcome, and to stop early."""
-_MOST_ROUNDS = 600
+MOST_ROUNDS = 600
 _CLEAR_GAIN = 2.0
 """In log likelihood. The model is chosen on the same folds, so a smaller gain may be luck."""
 
@@ -80,7 +80,7 @@ def linear_or_boost(features: Features, labels: Labels, request: Request) -> Log
     """Fit the one that was asked for or, for `auto`, the one that predicts held-out labels better."""
     name, seed = request.classifier, request.seed
     if labels.flip_rate:
-        fitted = fit_likelihood(features, labels, 0 if name == "linear" else _MOST_ROUNDS, seed)
+        fitted = fit_likelihood(features, labels, 0 if name == "linear" else MOST_ROUNDS, seed)
         held_out = labels.take(fitted.folds >= 0)
         constant = np.tile(logits_of(labels.overall_shares()), (len(held_out), 1))
         if held_out.loss(constant)[0].sum() - _losses(fitted, labels).sum() < _CLEAR_GAIN:

@@ -9,13 +9,15 @@ import pandas as pd
 
 from veilfit.errors import InputError, listing, warn
 from veilfit.learners.counts.tables import fit_tables
+from veilfit.learners.fitting import fit_likelihood
 from veilfit.learners.likelihoods.known import GroupCounts
 from veilfit.learners.likelihoods.labels import Labels
+from veilfit.learners.likelihoods.likelihood import Likelihood
 from veilfit.learners.likelihoods.tables import Tables
 from veilfit.learners.logistic.predictor import LogisticPredictor
 from veilfit.learners.logits import LogitModel, logits_of
 from veilfit.learners.predictor import Predictor
-from veilfit.models.choice import Request, linear_or_boost, linear_or_svm
+from veilfit.models.choice import MOST_ROUNDS, Request, linear_or_boost, linear_or_svm
 from veilfit.models.classifiers import LEARNERS, Learner
 from veilfit.models.explaining.probing import with_profile
 from veilfit.models.inputs import MOST_VALUES, TrainingRows
@@ -63,7 +65,11 @@ def train_on_release(release: Release, classifier: str, seed: int | None, drop: 
 
 
 def fit_model(
-    schema: Schema, frame: pd.DataFrame, label: Column, known: Labels | GroupCounts | Tables, request: Request
+    schema: Schema,
+    frame: pd.DataFrame,
+    label: Column,
+    known: Likelihood | GroupCounts | Tables,
+    request: Request,
 ) -> Model:
     """Fit typed rows. The classes in `known` are those of `label`."""
     learner = request.learner(len(frame), schema, counts=not isinstance(known, Labels))
@@ -86,8 +92,10 @@ def fit_model(
         estimator = learner.create(random_state=request.seed, noise_scale=known.noise_sd)
         arguments = known.arguments(takes_noise=hasattr(estimator, "noise_scale"))
         fit = _Fit.of(estimator.fit(rows.matrix(learner.input), **arguments), estimator.classes_.tolist())
-    else:
+    elif isinstance(known, Tables):
         fit = _fit_overlapping(rows, schema, known, names, request.seed)
+    else:
+        fit = _Fit(fit_likelihood(rows.features, known, MOST_ROUNDS, request.seed).model, names)
     model = Model(
         schema=decoder.released if decoder else common,
         label=replace(public_label(label), categories=tuple(fit.classes)),

@@ -59,8 +59,9 @@ class AdditiveFit:
         Each is drawn towards that of the wider family before it, and the first towards `usual`. `keep_level`
         only shares the variance out: left free, it can grow until the fit is far too sure of itself.
         """
-        squares, pooling = (self.coefficients[:-1] ** 2).sum(axis=1) / usual, self.coefficients.shape[1]
+        squares, pooling = (self.coefficients[:-1] ** 2).sum(axis=1) / usual, 1
         if keep_level:
+            pooling = self.coefficients.shape[1]
             squares *= (self.determined.sum() + 1e-12) / (squares.sum() + 1e-12)
         relative = np.ones(len(usual))
         for family in families:

@@ -18,6 +18,8 @@ from veilfit.learners.logits import probabilities
 _ENOUGH_CASES = 300
 """Held-out plain labels outside the largest class. More folds than hold this many seldom change a choice."""
 _MOST_WORK = 1e7
+_FEWEST_PEOPLE = 50
+"""With fewer, rows are held out one by one, or the folds would be too uneven."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +73,21 @@ class Labels(Likelihood):
             self, codes=self.codes[units], people=None if self.people is None else self.people[units]
         )
 
+    def split(self, n_parts: int, rng: np.random.Generator) -> Integers:
+        """Give each row a part, with a like mix of classes in each, and a person's rows together.
+
+        A class's only row gets -1, so that it is never held out.
+        """
+        firsts = of_row = np.arange(len(self))
+        if self.people is not None and len(np.unique(self.people)) >= _FEWEST_PEOPLE:
+            _, firsts, of_row = np.unique(self.people, return_index=True, return_inverse=True)
+        order = rng.permutation(np.flatnonzero(np.bincount(self.codes)[self.codes[firsts]] > 1))
+        parts = np.full(len(firsts), -1)
+        parts[order[np.argsort(self.codes[firsts[order]], kind="stable")]] = np.arange(len(order)) % n_parts
+        return parts[of_row]
+
     def deal(self, rng: np.random.Generator) -> Integers:
-        """Stratify. A class's only row is never held out, so the rest of the rows always have every class."""
-        rows = rng.permutation(np.flatnonzero(np.bincount(self.codes)[self.codes] > 1))
-        folds = np.full(len(self), -1)
-        folds[rows[np.argsort(self.codes[rows], kind="stable")]] = np.arange(len(rows)) % N_FOLDS
+        folds = self.split(N_FOLDS, rng)
         needed = N_FOLDS if self.flip_rate else N_FOLDS * _ENOUGH_CASES / max(self.n_cases, 1)
         return np.where(folds < needed, folds, -1)
 

@@ -8,7 +8,6 @@ from scipy import sparse
 
 from veilfit import progress
 from veilfit.arrays import Floats, Mask
-from veilfit.learners.labelled import sample_by_class
 from veilfit.learners.likelihoods.labels import Labels
 from veilfit.learners.likelihoods.likelihood import Likelihood
 from veilfit.learners.logits import LogitModel
@@ -22,7 +21,7 @@ _PLENTY = 20_000
 """Rows times logits. With more, the trees are not grown again on all the rows, but only added to."""
 _LAST_SHARE = 0.2
 """The rounds that are then added, as a share of those before."""
-_HELD_OUT = 0.125
+_PARTS = 8  # One is held out.
 _MANY_VALUES = 20
 _SMALL_ROUNDS, _MOST_ROUNDS = 120, 1_000
 _LARGEST_CHANGE = 1.0
@@ -89,7 +88,7 @@ def boost_labels(features: Features, labels: Labels, seed: int | None) -> LogitM
         max_delta_step=4.0 / pairs**0.25,
         seed=int(rng.integers(2**31)),
     )
-    whole, held_out = rows.dataset.set_label(labels.codes), sample_by_class(labels.codes, _HELD_OUT, rng)
+    whole, held_out = rows.dataset.set_label(labels.codes), labels.split(_PARTS, rng) == 0
     with progress.task("Boosting") as advance:
         tick: Any = lambda _: advance(1)  # noqa: E731
         forests: list[Forest]
@@ -106,7 +105,7 @@ def boost_labels(features: Features, labels: Labels, seed: int | None) -> LogitM
                 callbacks=[tick, stop],
                 keep_training_booster=True,
             )
-            forests, rounds = [], round(first.best_iteration / (1 - _HELD_OUT))
+            forests, rounds = [], round(first.best_iteration * _PARTS / (_PARTS - 1))
             if n_rows * labels.n_logits >= _PLENTY:
                 forests, rounds = [rows.forest(first)], max(round(_LAST_SHARE * first.best_iteration), 1)
                 whole.set_init_score(forests[0].raw_scores(features.values).ravel("F"))
