@@ -20,7 +20,7 @@ _OCTAVES, _STEPS, _MOST_FINE = range(-24, 40), 8, 5_000
 _MOST_NAMES = 100
 _CLEAR_CLASS = 3.0
 """The standard deviations of noise from which a class has columns chosen for it."""
-_BEST, _BEST_DOMAINS = 2, Wanted(noise=1 / 6, least=0.0, most=0.25)
+_BEST, _BEST_DOMAINS = 2, Wanted(noise=1 / 6, least=0.0, most=0.15)
 """With few cases, so many predictors get their domains from all the rows, since cases may have values of their own."""
 
 
@@ -60,7 +60,7 @@ def find_columns(
     """Spend the plan's shares for the choice and for the domains."""
     everyone, places = Rows(table, classes), range(len(quantities))
     for_attributes, for_label = (
-        _sides(everyone, plan.control_weight) if plan.control_weight else (everyone,) * 2
+        sides(everyone, plan.control_weight) if plan.control_weight else (everyone,) * 2
     )
     predictors = list(places[: plan.n_predictors])
     if plan.choice:
@@ -94,7 +94,7 @@ def modelled_columns(
     return sorted(best_predictors(Rows(table, classes), quantities, count, TUNING.column_choice * table.left))
 
 
-def _sides(everyone: Rows, weight: Fraction) -> tuple[Rows, Rows]:
+def sides(everyone: Rows, weight: Fraction) -> tuple[Rows, Rows]:
     """Return the largest class alone, and all the rows with that class weighing less.
 
     As in a case-control study, giving the controls less weight changes only the intercept of the label's model.

@@ -15,7 +15,7 @@ from veilfit.synthesis.dates import with_date_orders
 from veilfit.synthesis.domain.cells import Domain
 from veilfit.synthesis.graph import draw
 from veilfit.synthesis.labelling import Labeller, balanced_features, draw_labels
-from veilfit.synthesis.learner.fitting import Allowance
+from veilfit.synthesis.learner.descent import Allowance
 from veilfit.synthesis.learner.fitting import fit as fit_learner
 from veilfit.synthesis.links import Linker
 from veilfit.synthesis.mixture import Mixture, fit_mixture

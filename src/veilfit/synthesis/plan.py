@@ -33,7 +33,7 @@ class Tuning:
     common: Shares = Shares(domains=0.2, by_class=0.0, joint=0.47, learner=0.33)
     several: Shares = Shares(domains=0.17, by_class=0.2, joint=0.38, learner=0.25)
     """For more than `few_classes`."""
-    small: Shares = Shares(domains=0.3, by_class=0.42, joint=0.0, learner=0.28)
+    small: Shares = Shares(domains=0.3, by_class=0.5, joint=0.0, learner=0.2)
     """Where few links can be afforded, the class is what ties the columns together."""
     rare: Shares = Shares(domains=0.2, by_class=0.0, joint=0.27, learner=0.53)
     few_cases: Shares = Shares(domains=0.75, by_class=0.0, joint=0.18, learner=0.07)
@@ -56,7 +56,7 @@ class Tuning:
     column_lead: float = 0.4
     """A column worth choosing is expected to get this part of the cases more right than a useless one."""
     column_choice: float = 0.2
-    predictor_choice: float = 0.33
+    predictor_choice: float = 0.3
     most_modelled: int = 150
 
     rare_class: float = 0.15
@@ -65,14 +65,14 @@ class Tuning:
     few_cases_strength: float = 10.0
     """For each root of a column: the strength from which a class can be counted in all, and below which its
     rows are too few to shape their histograms."""
-    predictor_strength: float = 3.1
+    predictor_strength: float = 2.6
     """The label rests on one column for each so much of the second largest class's strength."""
     control_weight: Fraction = Fraction(1, 4)
     """What a row of the largest class weighs in questions about few cases. It pays the square."""
     most_learnt_classes: int = 30
     few_classes: int = 3
     """With more classes, the mixture tells them apart better than a learner that shares its budget."""
-    trust: float = 0.4
+    trust: float = 0.5
     """Where every column is counted by class."""
     testing: float = 0.05
     testing_strength: float = 300.0
@@ -162,7 +162,7 @@ def make_plan(facts: Facts, tuning: Tuning = TUNING) -> Plan:
 
     >>> facts = Facts(np.array([3_750, 190]), rho=0.024, n_columns=49, n_numeric=20, n_declared=0, by_row=True)
     >>> make_plan(facts).n_predictors, make_plan(facts).control_weight
-    (9, Fraction(1, 4))
+    (11, Fraction(1, 4))
     """
     n_classes, second = len(facts.counts), np.sort(facts.counts)[-2:][0]
     n_modelled = affordable_columns(facts, tuning.most_modelled, tuning)

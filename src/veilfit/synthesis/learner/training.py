@@ -16,7 +16,7 @@ from veilfit.privacy.axes import Quantity
 from veilfit.privacy.gradients import Gradient, Vectors
 from veilfit.privacy.table import PrivateTable
 from veilfit.synthesis.classes import Classes, find_classes
-from veilfit.synthesis.columns import Rows, _sides, modelled_columns
+from veilfit.synthesis.columns import Rows, modelled_columns, sides
 from veilfit.synthesis.domain.search import find_domains
 from veilfit.synthesis.learner.attributes import Attribute
 from veilfit.synthesis.learner.descent import Allowance, constant
@@ -74,7 +74,7 @@ def learn(table: PrivateTable, rng: np.random.Generator) -> Learned:
     if not many and _has_few_cases(table, classes, len(dense)):
         # As in a case-control study, less weight on the controls changes only the intercepts. They then pay so
         # little for the gradients that they can answer every question about the attributes alone.
-        controls, weighted = _sides(everyone, BUDGET.control_weight)
+        controls, weighted = sides(everyone, BUDGET.control_weight)
         spare = controls.table.left * float(1 - BUDGET.control_weight**2)
         attributes = _attributes(controls, dense, BUDGET.control_domains * spare)
         correlations = Allowance(
