@@ -271,3 +271,16 @@ def test_shuffled_labels_get_no_recommendation(first_trials):
 def test_mistakes(options, message):
     with pytest.raises(InputError, match=message):
         compare(people(20 if options else 8)[["age", "y"]], **{"label": "y", **options})
+
+
+def test_on_a_large_table_the_choice_is_repeated_and_a_private_model_stands_beside_it(monkeypatch):
+    monkeypatch.setattr("veilfit.study.trials._LARGE", 0)
+    table = people(1500)[["age", "smokes", "y"]]
+    report = compare(table, label="y", method="labels", hide="label", max_epsilon=2).to_dict()
+    (chosen,) = (entry for entry in report["methods"] if entry["recommended"])
+    assert len(chosen["auc_runs"]) == 3
+    assert max(entry["options"]["epsilon"] for entry in report["methods"]) == 2
+    model = report["private_model"]
+    assert model["auc"] == pytest.approx(report["baseline"]["auc"], abs=0.05)
+    assert model["command"].startswith("veilfit train table.csv --label y --epsilon 1.0")
+    assert f"scores {100 * model['auc']:.0f} in 100" in report["conclusion"][-1]

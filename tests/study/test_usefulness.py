@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import special
 from sklearn.metrics import roc_auc_score
 
-from veilfit.study.recommendation import recommend
+from veilfit.study.recommendation import contenders, recommend
 from veilfit.study.usefulness import Run, Utility
 
 
@@ -111,3 +111,9 @@ def test_the_auc_of_a_named_class_is_its_own():
     assert Run.of(scores, labels, np.arange(200), 2).auc == pytest.approx(
         roc_auc_score(labels == 2, scores[:, 2])
     )
+
+
+def test_only_releases_that_could_win_are_repeated():
+    aucs = {(3, "loose"): 0.913, (1, "best"): 0.91, (1, "worse"): 0.85, (0.3, "tight"): 0.88}
+    found = contenders({name: repeated([auc]) for name, auc in aucs.items()}, lambda name: name[:1])
+    assert found == [(1, "best"), (0.3, "tight")]

@@ -242,11 +242,15 @@ def examine(
     )
     proof = Proof.from_guarantee(manifest.guarantee, claimed=claimed)
     assessment, rows_each = _screened(subject, panel, proof, rng, hide), _rows_each(manifest)
-    fidelity = risks = None
+    fidelity, risks = None, None
+    may_leave = not any(assessment.verdicts[secret].word == "exposed" for secret in hide)
     if not form.needs_key:
         flip_rate = form.flip_rate(Stored(manifest.details, MANIFEST))
-        fidelity = bench.against_real(rows_each).fidelity(table, dataset.columns, release.groups, flip_rate)
-    if model is not None and not any(assessment.verdicts[secret].word == "exposed" for secret in hide):
+        # A fit to randomised labels is slow, and wasted on a release that is ruled out.
+        fidelity = bench.against_real(rows_each).fidelity(
+            table, dataset.columns, release.groups, flip_rate, effects=may_leave or not flip_rate
+        )
+    if model is not None and may_leave:
         risks = bench.risks(model, mapping, release.key, rows_each)
     return Outcome(
         method=release.method,

@@ -135,7 +135,13 @@ class FidelityCheck:
     """The control's distances, with and without the label."""
 
     def fidelity(
-        self, table: pd.DataFrame, schema: Schema, counts: pd.DataFrame | None = None, flip_rate: float = 0.0
+        self,
+        table: pd.DataFrame,
+        schema: Schema,
+        counts: pd.DataFrame | None = None,
+        flip_rate: float = 0.0,
+        *,
+        effects: bool = True,
     ) -> Fidelity:
         """Measure released rows, typed by `schema`. `counts` has each group's classes if the rows have no label."""
         if len(table) > _MOST_ROWS:
@@ -171,7 +177,7 @@ class FidelityCheck:
         elif label.name in names:
             classes = bars(label.name, released[label.name])
         # Of more than two classes, one against the rest is not changed as often in each direction.
-        has_effects = label.name in names and not (flip_rate and len(label.categories or ()) > 2)
+        has_effects = effects and label.name in names and not (flip_rate and len(label.categories or ()) > 2)
         worst = [name for name in columns if name != label.name and columns[name].released][:_DRAWN_COLUMNS]
         return Fidelity(
             columns=columns,

@@ -57,16 +57,33 @@ def recommend(
     return Recommendation(min(tied, key=privacy_loss), tuple(useful))
 
 
+def contenders(candidates: Mapping[T, Utility], privacy_loss: Callable[[T], tuple[float, ...]]) -> list[T]:
+    """Leave out each release that one as private clearly beats, or that a more private one all but equals."""
+
+    def rules_out(rival: T, each: T) -> bool:
+        theirs, own = candidates[rival], candidates[each]
+        if theirs.auc is None or own.auc is None or privacy_loss(rival) > privacy_loss(each):
+            return False
+        is_safer = privacy_loss(rival) < privacy_loss(each) and theirs.beats_chance()
+        return clearly_leads(theirs, own) or (is_safer and _is_negligible_loss(theirs, own))
+
+    return [each for each in candidates if not any(rules_out(rival, each) for rival in candidates)]
+
+
+def _is_negligible_loss(utility: Utility, best: Utility) -> bool:
+    return _separation(utility) >= (1 - TOLERANCES.negligible) * _separation(best)
+
+
 def clearly_leads(utility: Utility, other: Utility) -> bool:
     lead = utility.lead_over(other)
     return lead.mean > lead.margin(CONFIDENCE)
 
 
 def _is_tied(utility: Utility, best: Utility) -> bool:
-    kept, whole = _separation(utility), _separation(best)
-    if utility is best or kept >= (1 - TOLERANCES.negligible) * whole:
+    if utility is best or _is_negligible_loss(utility, best):
         return True
-    return kept >= (1 - TOLERANCES.doubtful) * whole and not clearly_leads(best, utility)
+    is_near = _separation(utility) >= (1 - TOLERANCES.doubtful) * _separation(best)
+    return is_near and not clearly_leads(best, utility)
 
 
 def _separation(utility: Utility) -> float:

@@ -25,6 +25,7 @@ from veilfit.releases.registry import create
 from veilfit.releases.release import Release
 from veilfit.study.bench import Bench, baseline, examine, majority_accuracy, noting, train_on_rows, trained
 from veilfit.study.limits import Trial
+from veilfit.study.recommendation import contenders
 from veilfit.study.splits import SMALLEST_SAMPLE, Sample, Split
 from veilfit.study.summary import Outcome, PrivateModel, Summary
 from veilfit.study.usefulness import Run, Utility
@@ -80,8 +81,14 @@ class Study:
             outcome=bench.outcome,
             positive=self.positive is not None,
         )
-        passing = [outcome for outcome in summary.outcomes if outcome.utility and summary.passes(outcome)]
-        return self._with_repeats(summary, passing) if passing else summary
+        passing = {each: each.utility for each in summary.outcomes if each.utility and summary.passes(each)}
+        # On a large table, one run is steady enough to show that a release cannot win.
+        pending = contenders(passing, summary.privacy_loss) if sample.n_rows > _LARGE else list(passing)
+        while pending:
+            summary = self._with_repeats(summary, pending)
+            best = summary.recommended
+            pending = [best] if best and best.utility and len(best.utility.runs) == 1 else []
+        return summary
 
     def with_private_model(self, summary: Summary, guarantee: Guarantee) -> Summary:
         """Score a private model on the splits that the releases were tested on. A large table needs only the first."""
