@@ -267,9 +267,7 @@ def _start_of_notes(cells: Cells) -> int:
 def _headed_total(columns: Sequence[pa.Array]) -> list[int]:
     """Find the records that start with "Total" and go on with only numbers. Each is judged by itself."""
     first, *others = columns
-    likely = (
-        np.flatnonzero(mask(pc.match_substring_regex(first, "(?i)total|sum|gesamt|计"))) if others else []
-    )
+    likely = np.flatnonzero(mask(pc.match_substring_regex(first, "(?i)total|sum|gesamt|计")) & bool(others))
     return [
         row
         for row in map(int, likely)

@@ -21,6 +21,8 @@ from veilfit.tables.schema import Column
 
 REST = -1
 """The part that takes whatever the other parts of a cut do not."""
+_BEFORE_ALL = 1e30
+"""The worth of a cut at a declared threshold."""
 _MISSING_LOSS = 0.5
 """What a range loses by also holding missing values."""
 
@@ -97,9 +99,13 @@ def _leaves_k(found: Histogram, people: Floats, k: float) -> Mask:
 class Ordered(Dimension):
     """Numbers, dates and ordered categories, which are cut at a threshold. The loss is their variance."""
 
-    def __init__(self, row_points: Floats) -> None:
+    def __init__(self, row_points: Floats, thresholds: Sequence[float] = ()) -> None:
+        """No cell should hold values on both sides of one of `thresholds`, so those are cut at first."""
         super().__init__(row_points)
         present = np.isfinite(self.points)
+        self._thresholds = np.array([-np.inf, *thresholds])
+        self._bands = np.where(present, np.searchsorted(self._thresholds, self.points, "right") - 1, -1)
+        """How many thresholds each value is at or above, or -1 for a missing one."""
         halves = self.points[present] / 2
         self._spans = np.zeros(len(self.points))
         """Each value's place between the least and the greatest."""
@@ -128,13 +134,26 @@ class Ordered(Dimension):
             _two_way(found, gain[last], entries <= last[found.owner], possible[last])
             for last in (found.argmax(np.where(possible, merit, -1)) for merit in (gain, balance))
         )
-        return best, even
+        if not (declared := self.crossings(found) & possible).any():
+            return best, even
+        last = found.argmax(np.where(declared, balance, -1))
+        parts = np.where(entries <= last[found.owner], found.first[found.owner], REST)
+        worth = np.where(declared[last], _BEFORE_ALL, best.worth)
+        return Cut(worth, np.where(declared[last][found.owner], parts, best.parts)), even
+
+    def crossings(self, found: Histogram) -> Mask:
+        """Tell the entries that have a threshold between them and the next of their cell."""
+        bands = self._bands[found.codes]
+        crosses = (np.roll(bands, -1) > bands) & (bands >= 0)
+        crosses[found.last] = False
+        return crosses
 
     def intervals(self, found: Histogram, people: Floats, k: float) -> tuple[Floats, Floats]:
         own = self.points[found.codes]
         before = np.roll(own, 1)
         middle = before / 2 + own / 2
         start = np.where(middle > before, middle, own)
+        start = np.where(np.roll(self.crossings(found), 1), self._thresholds[self._bands[found.codes]], start)
         stop = np.roll(start, -1)
         start[found.first], stop[found.last] = -np.inf, np.inf
         return start, stop

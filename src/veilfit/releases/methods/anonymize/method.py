@@ -96,10 +96,17 @@ class Anonymize(Method):
             raise InputError("A release with hierarchies cannot be made again from its manifest.")
         table = dataset.collect()
         hierarchies = dataset.hierarchies(table, self.k) if isinstance(dataset, WithHierarchies) else {}
-        dimensions = [_dimension(column, table, hierarchies.get(column.name)) for column in quasi]
+        cuts = {name: known.cuts for name, known in dataset.source.declared.items()}
+        dimensions = [_dimension(c, table, hierarchies.get(c.name), cuts.get(c.name, ())) for c in quasi]
         requirement = self._requirement(dataset, sensitive, table)
         weigh(dimensions, label.codes(table) if label else np.zeros(len(table), dtype=np.int64))
         tree, rows, cells = self._divide(dimensions, requirement, hidden)
+        for column, each in zip(quasi, dimensions, strict=True):
+            if isinstance(each, Ordered) and each.crossings(Histogram.of(cells, each.codes[rows])).any():
+                raise InputError(
+                    f'The cuts of column "{column.name}" cannot all be kept: between some of them and those of other '
+                    "columns, the people are too few or too alike for a cell. Remove a cut, or lower --k or --l."
+                )
         mapping = _cell_map(dataset.schema, quasi, dimensions, hierarchies, tree, rows, cells)
 
         unchanged = dataset.columns.without(*quasi.names).names
@@ -300,10 +307,18 @@ class Anonymize(Method):
         return CellMap.from_state(stored, key_schema)
 
 
-def _dimension(column: Column, table: pd.DataFrame, hierarchy: Hierarchy | None) -> Dimension:
+def _dimension(
+    column: Column, table: pd.DataFrame, hierarchy: Hierarchy | None, cuts: Sequence[float]
+) -> Dimension:
+    if hierarchy is not None and cuts:
+        raise InputError(
+            f'Column "{column.name}" has cuts in the schema and a --hierarchy, and each would set its ranges. Keep one.'
+        )
     if hierarchy is not None:
         return Nested(hierarchy.nodes(column, table), hierarchy.tree)
-    return (Unordered if is_set(column.kind) and not column.ordered else Ordered)(points(column, table))
+    if is_set(column.kind) and not column.ordered:
+        return Unordered(points(column, table))
+    return Ordered(points(column, table), cuts)
 
 
 def _cell_map(
