@@ -20,7 +20,7 @@ from veilfit.app.server import create_app
 from veilfit.app.work import Work, column_key
 
 TABLE = "stays.csv"
-JOB_SECONDS = 240
+JOB_SECONDS = 120
 
 
 class RunningApp:
@@ -101,6 +101,11 @@ class Owner:
         """Send a form, wait for its job if it starts one, and return the page that follows."""
         sent = self.post(page, self.fill(page, step, **values))
         return self.wait() and self.get(page) if sent.status_code == 200 else sent
+
+    def accept(self, *names):
+        """State facts, so that no test rests on what noise finds in a tiny table."""
+        for name in names:
+            self.post("facts", {"accept": f"{column_key(name)} values"})
 
     def wait(self):
         deadline = time.monotonic() + JOB_SECONDS

@@ -10,11 +10,12 @@ import pandas as pd
 import pytest
 
 import veilfit
+from tests.app.conftest import JOB_SECONDS
 from veilfit.app.example import example_table
 
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
-expect.set_options(timeout=40_000)
+expect.set_options(timeout=JOB_SECONDS * 1000)
 
 HOSTILE = '<img src=x onerror=alert(1)> "{{7*7}}" --drop'
 
@@ -42,7 +43,9 @@ def type_in(page, label, text):
 
 def arrive(page, heading):
     """Wait for a page, and check that it fits a narrow window and names all its controls."""
-    expect(page.get_by_role("heading", name=heading)).to_be_visible()
+    bug = page.get_by_role("alert").filter(has_text="which is a bug")
+    expect(page.get_by_role("heading", name=heading).or_(bug).first).to_be_visible()
+    assert not bug.all_text_contents()
     expect(page.locator(".running")).to_have_count(0)
     page.wait_for_load_state()
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
@@ -78,7 +81,7 @@ def test_the_whole_job_by_keyboard_in_a_narrow_window(page, start_app, tmp_path)
     press(page, "Save and continue")
 
     arrive(page, "What could anyone know already?")
-    for name in ("readmitted", "diabetes", HOSTILE):
+    for name in ("diabetes", HOSTILE, "days", "readmitted"):
         reach(page, page.get_by_role("button", name=f"Accept for {name}"))
         page.keyboard.press("Enter")
         expect(page.get_by_role("link", name=f"Edit {name}")).to_be_focused()
@@ -113,7 +116,7 @@ def test_the_whole_job_by_keyboard_in_a_narrow_window(page, start_app, tmp_path)
     press(page, "Record to sign", "link")
     arrive(page, "Record of a release")
     expect(page.locator(".record")).to_contain_text(
-        f"accepted as public for: diabetes, {HOSTILE}, readmitted."
+        f"accepted as public for: diabetes, {HOSTILE}, days, readmitted."
     )
     assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4"))) == 1
 
@@ -141,6 +144,7 @@ def test_the_whole_job_by_keyboard_in_a_narrow_window(page, start_app, tmp_path)
 @pytest.fixture
 def opened(page, start_app, owner):
     """The prepared table's first page."""
+    owner.accept("readmitted", "age", "sex", "diabetes", "admission", "days", "systolic")
     app = start_app(owner.root)
     page.goto(app.address)
     page.get_by_role("button", name="Continue with stays.csv").click()

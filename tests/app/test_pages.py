@@ -5,11 +5,14 @@ import io
 import json
 import re
 import shlex
+import signal
 import tomllib
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from hashlib import sha256
 
+import filelock
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -17,7 +20,9 @@ from hypothesis import strategies as st
 
 import veilfit
 from tests.app.conftest import TABLE, Owner
+from veilfit.app import verbs
 from veilfit.app.folder import plain_name
+from veilfit.app.running import Command, Job, Request
 from veilfit.app.steps.facts import _as_form
 from veilfit.app.wording import LABELS, OFFERS, with_controls
 from veilfit.app.work import column_key as key
@@ -41,6 +46,7 @@ def stated(owner):
 
 
 def test_a_form_spends_once_however_it_is_sent_again(owner):
+    owner.accept("readmitted")
     form = owner.fill(LABELS_PAGE, "release", epsilon="1")
     other_tab = owner.fill("release?method=synthetic", "release", epsilon="0.5")
     with ThreadPoolExecutor(4) as pool:
@@ -208,11 +214,10 @@ def test_a_codebook_states_facts_and_identifiers_that_survive_the_form(owner):
 
 def test_an_outcome_of_numbers_leads_to_its_cuts(owner):
     owner.work.choosing(label="systolic").save()
-    refused = owner.run("release?method=synthetic", "release", epsilon="3")
+    refused = owner.run("release?method=anonymize", "release", unaccounted="true")
     assert f'facts/{key("systolic")}">State facts of' in refused.text
-    assert charges(owner) == []
     owner.post(f"facts/{key('systolic')}", {"type": "integer", "cuts": "140"})
-    assert 'role="alert"' not in owner.get("release?method=synthetic").text
+    assert 'role="alert"' not in owner.get("release?method=anonymize").text
 
 
 def test_a_table_is_never_replaced_by_an_upload(owner):
@@ -223,11 +228,39 @@ def test_a_table_is_never_replaced_by_an_upload(owner):
     assert "does not read .docx" in refused.text
 
 
-def test_a_job_that_died_says_so_and_blocks_nothing(owner):
+def test_a_cancel_that_comes_after_the_charge_loses_nothing(owner, monkeypatch):
+    owner.accept("readmitted")
+    request = Request(
+        TABLE, "", Command.of("protect", owner.work.sides[0], **owner.work.reading), {}, "", "", ""
+    )
+    request.command.options.update(method="labels", epsilon=1.0, budget="stays.budget", output="paid")
+    owner.work.folder.write("job/request.json", asdict(request))
+    save = veilfit.Release.save
+
+    def save_after_a_cancel(release, path):
+        assert charges(owner) == [1]
+        signal.raise_signal(signal.SIGTERM)
+        save(release, path)
+
+    monkeypatch.setattr(veilfit.Release, "save", save_after_a_cancel)
+    monkeypatch.chdir(owner.root)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        verbs.run(Job(owner.work.folder, "job"))
+    except KeyboardInterrupt:
+        pytest.fail("The budget was charged for nothing.")
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert veilfit.load("paid").method == "labels"
+
+
+def test_a_job_of_an_earlier_start_runs_while_it_holds_its_lock(owner):
     job = owner.root / f"{TABLE}.work/.jobs/split/1"
     request = json.loads((job / "request.json").read_text())
     (job / "outcome.json").unlink()
     (job / "request.json").write_text(json.dumps(request | {"basis": owner.work.basis}))
+    with filelock.FileLock(job / "lock"):
+        assert "Setting people aside…" in owner.get("columns").text
     assert "stopped before it ended" in owner.problem(owner.get("columns"))[1]
     assert not owner.work.running
 

@@ -134,12 +134,11 @@ class Job:
         # It may have ended since the first look.
         if found := self.folder.read(file):
             return found
+        doubt = " Look at --budget to see whether it was charged." if self.spends else ""
         if self.folder.has(f"{self.name}/cancelled"):
-            return {"state": "cancelled", "message": "Cancelled."}
+            return {"state": "cancelled", "message": f"Cancelled.{doubt}"}
         message = "The job was stopped before it ended, perhaps because the computer ran out of memory."
-        if "budget" in self.request.command.options:
-            message += " Look at --budget to see whether it was charged."
-        return {"state": "failed", "message": message}
+        return {"state": "failed", "message": message + doubt}
 
     @property
     def state(self) -> State:

@@ -21,7 +21,6 @@ from veilfit.storage.recognition import checksums, sha256
 
 if TYPE_CHECKING:
     from veilfit.privacy.guarantee import Guarantee
-    from veilfit.releases.forms import Form
 
 Result = dict[str, Any]
 
@@ -98,9 +97,9 @@ def protect(work: Work, table: str, *, output: str, **options: Any) -> Result:
         **_made("release", output),
         **_record(work, manifest.guarantee, release.statement, options.get("budget")),
         "method": release.method,
-        "contents": _contents(manifest.form),
+        "contents": manifest.form.contents,
         "id": manifest.release_id,
-        "notes": [note for note in release.notes if not note.startswith("The budget ")],
+        "notes": _remarks(release.notes),
         "checksums": checksums(Path(output)),
         "has_label": "label" in options,
         "needs_key": manifest.form.needs_key,
@@ -154,9 +153,9 @@ def _open_model(path: str) -> "veilfit.Model":
     return open_model(path)
 
 
-def _contents(form: "Form") -> str:
-    rows = "One row for each real row" if form.one_row_each else "Invented rows"
-    return f"{rows}, {'in the original columns' if form.named_columns else 'with scores in place of the attributes'}."
+def _remarks(notes: tuple[str, ...]) -> list[str]:
+    """Leave out the budget's total, which has a page that stays up to date."""
+    return [note for note in notes if not note.startswith("The budget ")]
 
 
 def _made(kind: str, path: str) -> Result:
@@ -174,7 +173,7 @@ def _model(work: Work, model: "veilfit.Model", path: str) -> Result:
         "embeds_rows": model.embeds_rows,
         "release": release.get("name"),
         "needs_key": release.get("needs_key", False),
-        "notes": model.notes,
+        "notes": _remarks(model.notes),
         "checksums": {Path(path).name: sha256(Path(path))},
     }
 

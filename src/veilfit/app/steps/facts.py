@@ -15,6 +15,7 @@ from veilfit.app.steps.page import render, table_page
 from veilfit.app.wording import KINDS, typed_as_text
 from veilfit.app.work import Keys, Work, column_key
 from veilfit.errors import InputError, one_or_more
+from veilfit.tables.schema import WIDER
 from veilfit.tables.schema_file import read_schema
 from veilfit.tables.spelling import name_positions
 
@@ -63,7 +64,7 @@ def suggestions(work: Work, name: str) -> dict[str, Keys]:
         values.pop("bounds", None)  # They take in the codes.
     if name == work.choices.label and facts.codes:
         values = {"type": "category", "categories": facts.codes}
-    agrees = stated.get("type", values.get("type")) == values.get("type")
+    agrees = stated.get("type") in (None, values.get("type"), WIDER.get(values.get("type", "")))
     new = {key: value for key, value in values.items() if key not in stated}
     offered = {"values": new} if new and agrees and not stated.keys() & {"bounds", "categories"} else {}
     for key, rule in facts.rules.items():
