@@ -118,7 +118,7 @@ def test_complete_columns_gain_no_gaps_beside_columns_that_have_them():
     rng = np.random.default_rng(0)
     full = {f"full{i}": rng.integers(0, 50, 1_000) for i in range(8)} | {"sex": rng.choice(["F", "M"], 1_000)}
     gappy = {f"gappy{i}": np.where(rng.random(1_000) < 0.3, np.nan, 7) for i in range(4)}
-    missing = [domain.missing for domain in found(full | gappy, 15).values()]
+    missing = [d.shares[d.n_values :].sum() for d in found(full | gappy, 15).values()]
     assert missing[: len(full)] == [0] * len(full)
     assert missing[len(full) :] == pytest.approx([0.3] * len(gappy), abs=0.08)
 

@@ -139,7 +139,7 @@ def category_domains(
 
     declared = [search for search in searches if search not in unknown]
     count(declared, np.array([search.cost for search in declared]))
-    first = np.array([SEARCH.names.cost(n_rows, rho) for rho in parts])
+    first = np.array([SEARCH.first.cost(n_rows, rho) for rho in parts])
     spare = parts.sum() - find(unknown, first) - count(unknown, SEARCH.aside * (parts - first))
     # The columns whose rows all have a name leave the rest of their budget to the others.
     rests, noises = np.array([search.rest(n_rows) for search in unknown]).reshape(-1, 2).T

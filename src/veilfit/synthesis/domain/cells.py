@@ -13,6 +13,7 @@ from veilfit.synthesis.domain.tuning import MOST_BINS, SEARCH
 from veilfit.tables.schema import SECONDS_A_DAY, Column
 from veilfit.tables.spelling import fold
 from veilfit.tables.steps import Step
+from veilfit.tables.types.numbers import EXACT
 
 _DIGITS = 3
 """A value on no grid keeps so many digits within its piece of the density."""
@@ -51,25 +52,14 @@ class Domain:
         names, kept, shares = levels.names, np.flatnonzero(counts > 0), counts / counts.sum()
         if len(names) in kept:
             taken = set(map(fold, names))
-            names += (
-                next(name for n in range(len(names) + 1) if (name := "other" + " values" * n) not in taken),
-            )
+            spellings = ("other" + " values" * count for count in range(len(names) + 1))
+            names += (next(name for name in spellings if name not in taken),)
         lookup = np.full(len(counts), counts[kept].argmax())
         lookup[kept] = np.arange(len(kept))
         density = Density.of(np.arange(len(counts), dtype=float), counts[:-1])
         column, starts = replace(levels.column, categories=names), np.arange(len(density.counts) + 1)
-        axis = Pooled(levels, lookup)
-        return cls(
-            column,
-            Quantity(levels.column),
-            axis,
-            shares[kept],
-            noise,
-            density,
-            starts,
-            Step(1),
-            other=shares[-2],
-        )
+        quantity, axis = Quantity(levels.column), Pooled(levels, lookup)
+        return cls(column, quantity, axis, shares[kept], noise, density, starts, Step(1), other=shares[-2])
 
     @classmethod
     def of_densities(cls, scale: Scale, classes: list[Density], gaps: Floats, noise: float) -> "Domain":
@@ -99,11 +89,6 @@ class Domain:
     def n_ordered(self) -> int:
         """How many of the first cells stand in a meaningful order."""
         return self.n_values if self.column.ordered or not self.column.is_category else 0
-
-    @property
-    def missing(self) -> float:
-        """The share of the rows that have no value."""
-        return float(self.shares[self.n_values :].sum())
 
     @property
     def low(self) -> Floats:
@@ -155,7 +140,7 @@ def _released(scale: Scale, density: Density) -> Column:
     """Make an undeclared column whole, or of dates, if its steps are."""
     column, step = replace(scale.quantity.column, sparse=False), scale.step
     unit = {"number": 1, "datetime": SECONDS_A_DAY}.get(column.kind)
-    is_exact = np.abs(step.values(np.append(density.low, density.high))).max(initial=0) < 2**53
+    is_exact = np.abs(step.values(np.append(density.low, density.high))).max(initial=0) < EXACT
     if scale.known.kind is None and unit and step.size and (step.day or step.size % unit == 0) and is_exact:
         return replace(column, kind="integer" if column.kind == "number" else "date")
     return column
@@ -171,25 +156,23 @@ def bins(density: Density, scale: Scale, noise: float, least: float, fineness: f
         return np.arange(len(counts) + 1)
     wanted = min(fineness * np.sqrt(density.total / noise), MOST_BINS)
     # A heap takes one bin, however many rows it has, and leaves the others to the rest.
-    spread, breadth = (
-        np.minimum(counts, density.total / wanted).sum(),
-        np.sqrt(counts) * np.sqrt(density.high - low),
-    )
+    spread = np.minimum(counts, density.total / wanted).sum()
+    breadth = np.sqrt(counts) * np.sqrt(density.high - low)
     needs = wanted * np.maximum(counts / spread, breadth / breadth.sum()).clip(1 / len(counts))
     load = np.append(0, np.minimum(needs, counts / least).cumsum())
     is_gap = np.append(False, low[1:] > density.high[:-1])
     appeal = is_gap + SEARCH.round_appeal * (low % SEARCH.round_edge == 0)
 
     def halved(start: int, stop: int) -> list[int]:
+        """Split some pieces at the middle of their load, which is the number of bins that they need."""
         inner = np.arange(start + 1, stop)
         ranks = density.ranks[inner]
         inner = inner[np.minimum(ranks - density.ranks[start], density.ranks[stop] - ranks) > least / 2]
         whole = load[stop] - load[start]
         if (parts := round(whole) + is_gap[inner].sum()) < 2 or not len(inner):
             return [start]
-        cut = inner[
-            np.argmin(np.abs(load[inner] - load[start] - whole * (parts // 2) / parts) - appeal[inner])
-        ]
+        middle = load[start] + whole * (parts // 2) / parts
+        cut = inner[np.argmin(np.abs(load[inner] - middle) - appeal[inner])]
         return halved(start, cut) + halved(cut, stop)
 
     fixed = np.unique([0, *np.searchsorted(low, scale.cuts), len(counts)])

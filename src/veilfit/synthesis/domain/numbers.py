@@ -25,6 +25,9 @@ from veilfit.synthesis.domain.tuning import MOST_BINS, PRIOR, SEARCH
 from veilfit.synthesis.estimates import combined
 
 _MOST_ROUNDS, _NOTHING = 6, Density(*np.empty((3, 0)))
+_ROUNDING, _SIZE_ERROR, _MARGIN = 0.04, 0.01, 0.3
+"""The least variance of a count; the relative error in the classes' sizes; and the part of a column's range that
+is counted on each side of it."""
 _LONG_VALUES = 2_000_000
 """In a larger table only short numbers can be found frequent, since each distinct one takes memory."""
 
@@ -61,21 +64,18 @@ class NumberSearch:
         (gaps, noise), sizes, parts = self.gaps(), self.sizes[classes], []
         for cuts, noisy in self.rounds[first:]:
             edges = self.scale.within(self.scale.step.indices(np.array([-np.inf, *cuts, np.inf])))
-            precisions = np.full(len(edges) - 1, 1 / (len(sizes) * noisy.deviation**2 + PRIOR.misfit))
-            parts.append(
-                [edges[:-1], edges[1:], precisions, precisions * noisy.values[:-1, classes].sum(axis=1)]
-            )
+            counts = noisy.values[:-1, classes].sum(axis=1)
+            precision = 1 / (len(sizes) * noisy.deviation**2 + _ROUNDING)
+            parts.append(np.broadcast_arrays(edges[:-1], edges[1:], precision, precision * counts))
         low, high, *sums = (joined := np.hstack(parts))[:, joined[0] < joined[1]]
         ends, places = np.unique(low + 1j * high, return_inverse=True)
-        precisions, counts = (np.bincount(places, own) for own in sums)
-        whole = (
-            *self.scale.ends,
-            (sizes - gaps[classes]).sum(),
-            noise**2 + (PRIOR.negligible * sizes.sum()) ** 2,
-        )
-        return Measured(*map(np.append, (ends.real, ends.imag, counts / precisions, 1 / precisions), whole))
+        precisions, weighted = (np.bincount(places, own) for own in sums)
+        total, variance = (sizes - gaps[classes]).sum(), noise**2 + (_SIZE_ERROR * sizes.sum()) ** 2
+        intervals = ends.real, ends.imag, weighted / precisions, 1 / precisions
+        return Measured(*map(np.append, intervals, (*self.scale.ends, total, variance)))
 
     def fit(self, seen: Measured, *, final: bool, whole: Density | None = None) -> Density:
+        """Estimate the column's density, or one class's given that of the `whole`. Noise may hide it."""
         scale, (gaps, noise), total = self.scale, self.gaps(), max(seen.counts[-1], 1)
         is_known = whole or (scale.is_bounded and not gaps.any())
         if not is_known and final and (seen.counts < SEARCH.certain * np.sqrt(seen.variances)).all():
@@ -83,19 +83,12 @@ class NumberSearch:
         if not scale.is_listed:
             density = fit_density(seen, scale, whole or self.density, final=final)
             # Where most values are missing, their own counts tell their number best.
-            return replace(
-                density, counts=density.counts * (total / density.total if total > gaps.sum() else 1)
-            )
+            factor = total / density.total if total > gaps.sum() else 1
+            return replace(density, counts=factor * density.counts)
         singles, counts = np.flatnonzero((seen.high - seen.low)[:-1] == 1), np.zeros(len(scale.marks) - 1)
         counts[np.searchsorted(scale.marks, seen.low[singles])] = seen.counts[singles]
         guess = whole.counts / whole.total if whole else 1 / len(counts)
         return Density(scale.marks[:-1], scale.marks[1:], listed_counts(counts, noise, total, guess))
-
-    def refit(self) -> None:
-        self.density = self.fit(self.seen(), final=False)
-
-    def tail_weight(self) -> float:
-        return self.density.tail_ratio(self.gaps()[1]) / SEARCH.long_tail
 
     def next_round(self, turn: int) -> tuple[Floats, float]:
         """Choose the edges and the cost of the next count. It is the last, unless the rows' shape is hidden."""
@@ -106,22 +99,13 @@ class NumberSearch:
         is_crowded = 0 < turn < _MOST_ROUNDS - 1 and wide.max() > least
         rho = self.spend(SEARCH.bins.cost(self.sizes.sum(), self.rho) if is_crowded or not turn else self.rho)
         starts = bins(density, scale, noise := deviation(rho), *SEARCH.counted_bins)
-        low, high, ranks = density.low[starts[:-1]], density.high[starts[1:] - 1], density.below(scale.marks)
-        # The marks stay where rows may yet show, and where the column may well end.
-        is_outside = np.searchsorted(low, scale.marks) == np.searchsorted(high, scale.marks)
-        is_outside |= (
-            np.minimum(ranks, density.total - ranks) / density.total - PRIOR.negligible
-        ) % 1 < PRIOR.bulk
-        tails = np.array([low[0], high[-1]]) + (high[-1] - low[0]) * np.array([-1, 1]) * PRIOR.bulk * 2
-        edges = [
-            scale.ends,
-            low,
-            high,
-            scale.marks[is_outside],
-            tails,
-            self.points,
-            scale.step.after(self.points),
-        ]
+        low, high, marks = density.low[starts[:-1]], density.high[starts[1:] - 1], scale.marks
+        # The marks stay outside the bins, where rows may yet show, and in the tails, where the column may end.
+        beyond = 1 / 2 - np.abs(density.below(marks) / density.total - 1 / 2)
+        is_kept = np.searchsorted(low, marks) == np.searchsorted(high, marks)
+        is_kept |= (beyond > PRIOR.negligible) & (beyond < PRIOR.bulk)
+        margins = np.array([low[0], high[-1]]) + (high[-1] - low[0]) * np.array([-_MARGIN, _MARGIN])
+        edges = [scale.ends, low, high, marks[is_kept], margins, self.points, scale.step.after(self.points)]
         if is_crowded:
             parts = 2 * int(min(wide.max() / noise + 1, MOST_BINS))
             edges += [last.low[top], last.high[top], subdivided(last.low[top], last.high[top], parts)]
@@ -132,9 +116,8 @@ class NumberSearch:
         if len(self.sizes) == 1 or not whole.total:
             return Domain.of_densities(self.scale, [whole], gaps.sum(keepdims=True), noise)
         classes = [self.seen(slice(place, place + 1)) for place in range(len(self.sizes))]
-        return Domain.of_densities(
-            self.scale, [self.fit(own, final=True, whole=whole) for own in classes], gaps, noise
-        )
+        densities = [self.fit(seen, final=True, whole=whole) for seen in classes]
+        return Domain.of_densities(self.scale, densities, gaps, noise)
 
 
 def number_domains(
@@ -153,22 +136,20 @@ def number_domains(
             search.rounds.append((axis.cuts, noisy))
         return [search for search in plans if search.rho > 0]
 
-    costs = [s.rho if s.scale.is_listed else SEARCH.magnitudes.cost(s.sizes.sum(), s.rho) for s in searches]
-    active = count(
-        "magnitudes", {s: (s.scale.marks, s.spend(rho)) for s, rho in zip(searches, costs, strict=True)}
-    )
+    costs = {s: s.rho if s.scale.is_listed else SEARCH.first.cost(s.sizes.sum(), s.rho) for s in searches}
+    active = count("magnitudes", {s: (s.scale.marks, s.spend(rho)) for s, rho in costs.items()})
     later = _find_steps(table, active, classes)
     _find_points(table, active, delta)
     for search in active:
-        search.refit()
+        search.density = search.fit(search.seen(), final=False)
     # A long tail holds much of a column's sum in few rows, so it takes budget from the other columns.
-    needs = np.array([search.tail_weight() for search in active]).clip(1, SEARCH.most_for_tail)
-    spare = np.array([search.rho for search in active])
+    tails = np.array([search.density.tail_ratio(search.gaps()[1]) for search in active]) / SEARCH.long_tail
+    needs, spare = tails.clip(1, SEARCH.most_for_tail), np.array([search.rho for search in active])
     for search, rho in zip(active, spare * needs * spare.sum() / (spare @ needs or 1), strict=True):
         search.rho = rho
     for turn in range(_MOST_ROUNDS):
         for search in (active := count("bins", {search: search.next_round(turn) for search in active})):
-            search.refit()
+            search.density = search.fit(search.seen(), final=False)
     return [replace(search.domain(), **later.get(search, {})) for search in searches]
 
 
@@ -186,19 +167,14 @@ def _find_steps(
         rho = SEARCH.steps.cost(n_values := max(seen.counts[-1] - zeros, search.gaps()[1]), search.rho)
         if len(steps := scale.steps(deviation(rho) / n_values)) > 1:
             # An interval that seems to hold rows speaks against each step that has no value in it.
-            ends, held = (
-                scale.step.values(np.array([seen.low, seen.high])),
-                np.logaddexp(seen.evidence(scale), 0),
-            )
-            steps = {
-                step: odds + held @ np.equal(*step.indices(ends[:, :-1])) for step, odds in steps.items()
-            }
+            ends = scale.step.values(np.array([seen.low, seen.high])[:, :-1])
+            held = np.logaddexp(seen.evidence(scale), 0)
+            steps = {step: odds + held @ np.equal(*step.indices(ends)) for step, odds in steps.items()}
             asked.append((search, scale.quantity, steps, n_values, search.spend(rho)))
         if scale.quantity.bases:
-            own, rho = replace(scale, quantity=Quantity(scale.quantity.column)), SEARCH.aside * search.rho
-            asked.append(
-                (search, own.quantity, own.steps(deviation(rho) / n_rows), n_rows, search.spend(rho))
-            )
+            alone, rho = Quantity(scale.quantity.column), search.spend(SEARCH.aside * search.rho)
+            steps = replace(scale, quantity=alone).steps(deviation(rho) / n_rows)
+            asked.append((search, alone, steps, n_rows, rho))
     grid = Grid(tuple(Precision(quantity, tuple(steps)) for _, quantity, steps, _, _ in asked), classes)
     answers = table.histograms("steps", grid, [rho for *_, rho in asked])
     for (search, quantity, steps, n_values, _), noisy in zip(asked, answers, strict=True):
@@ -217,13 +193,9 @@ def _find_points(table: PrivateTable, searches: Sequence[NumberSearch], delta: f
     """Find the values that many rows share, such as codes, if the table is large enough."""
     least = -special.ndtri(delta / max(len(searches), 1)) / SEARCH.visible
     if asked := [s for s in searches if least * deviation(SEARCH.aside * s.rho) < s.sizes.sum()]:
-        costs, short = (
-            [s.spend(SEARCH.aside * s.rho) for s in asked],
-            sum(s.sizes.sum() for s in asked) > _LONG_VALUES,
-        )
-        found = table.frequent(
-            "frequent numbers", [s.scale.quantity for s in asked], costs, delta, short=short
-        )
+        quantities, costs = [s.scale.quantity for s in asked], [s.spend(SEARCH.aside * s.rho) for s in asked]
+        short = sum(search.sizes.sum() for search in asked) > _LONG_VALUES
+        found = table.frequent("frequent numbers", quantities, costs, delta, short=short)
         for search, counts in zip(asked, found, strict=True):
             values = [value for value, _ in Counter(counts).most_common(MOST_BINS)]
             search.points = search.scale.step.nearest(np.array(values))

@@ -1,12 +1,14 @@
 """The tuned numbers of the search for domains. No guarantee rests on them.
 
-They were chosen on a hundred columns of public tables, at signal-to-noise ratios from 8 to 1,000. A `noise` or an
-amount of rows is in standard deviations of the noise, unless it is a `Wanted`.
+They were chosen on a hundred columns of public tables, at signal-to-noise ratios from 8 to 1,000. An amount of rows is in
+standard deviations of the noise.
 """
 
 from dataclasses import dataclass
 
 from veilfit.synthesis.tuning import Wanted
+
+_NOISE = 1 / 20
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,12 @@ class Prior:
 class Search:
     """How the counts are asked and read. A share is of what a column has left."""
 
-    magnitudes = Wanted(1 / 20, 0.08, 0.4)
-    steps = Wanted(1 / 20, 0.02, 0.1)
-    bins = Wanted(1 / 20, 0.3, 0.45)
-    names = Wanted(1 / 24, 0.1, 0.6)
+    first = Wanted(_NOISE, 0.1, 0.45)
+    """For the magnitudes of numbers, and the commonest names of categories."""
+    steps = Wanted(_NOISE, 0.02, 0.1)
+    bins = Wanted(_NOISE, 0.3, first.most)
     aside: float = 0.15
-    """For frequent numbers, for a first count of categories, and for the gaps in a column that has a base."""
+    """For frequent numbers, for a first count of categories, and for the grid of a column that has a base."""
     deeper: float = 0.75
     most_deeper: float = 10.0
     """For the deeper search for names: of what all the columns have left, and in times a column's own part."""
