@@ -1,7 +1,7 @@
 """The tuned numbers of the search for domains. No guarantee rests on them.
 
-They were chosen on a hundred columns of public tables, at signal-to-noise ratios from 8 to 1,000. An amount of rows is in
-standard deviations of the noise.
+They were chosen on a hundred columns of public tables, at signal-to-noise ratios from 8 to 1,000.
+An amount of rows is in standard deviations of the noise.
 """
 
 from dataclasses import dataclass
