@@ -28,13 +28,15 @@ def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int64]]:
     if y.dtype.kind == "f" and np.isinf(y).any():
         raise InputError("y holds infinity. Give each row a class.")
     try:
-        classes, labels = np.unique(y, return_inverse=True)
+        # Sorting Python objects is slow, so only the distinct ones are sorted.
+        codes, distinct = pd.factorize(y) if y.dtype == object else (slice(None), y)
+        classes, places = np.unique(distinct, return_inverse=True)
     except TypeError:
         raise InputError("y mixes text and numbers. Give all its labels one type.") from None
-    check_classification_targets(y)
+    check_classification_targets(classes[:2] if y.dtype == object else y)
     if len(classes) < 2:
         raise InputError("y holds one class only. Give rows of two classes at least.")
-    return classes, labels.astype(np.int64)
+    return classes, places[codes].astype(np.int64)
 
 
 def check_whole(name: str, value: Any, least: int) -> int:

@@ -44,7 +44,7 @@ def test_a_drug_that_only_some_of_a_few_ill_take_is_refused():
         protect(table(lambda ill, rng: ill & (rng.random(len(ill)) < 0.8), rate=0.08), epsilon=3)
 
 
-@pytest.mark.parametrize("epsilon", [1, 20])
+@pytest.mark.parametrize("epsilon", [1, 2, 20])
 def test_a_measurement_that_is_right_nine_times_in_ten_passes(epsilon):
     assert len(protect(table(lambda ill, rng: rng.normal(2.56 * ill), rate=0.5), epsilon=epsilon).table)
 

@@ -19,8 +19,8 @@ _LARGE = 500
 _MOST_GAIN = 1e5
 """What a filter may make of the largest eigenvalue, where the least wanted one becomes 1. It costs as many digits."""
 _MOST_DEGREE = 8
-_SPARE = 1.1
-"""The filter's cutoff lies below this many times the wanted eigenvalues, so that the last one stands clear."""
+_BASIS = 1.7
+"""Lanczos vectors for each eigenvector. ARPACK looks for convergence only when it has them all."""
 
 
 def decompose(matrix: Floats) -> Spectrum:
@@ -68,10 +68,11 @@ def leading_pairs(rows: Any, wanted: int, *, by_rows: bool) -> Spectrum:
 
     def solve(apply: Callable[[Floats], Floats], count: int, tolerance: float) -> tuple[Floats, Floats]:
         start = np.random.default_rng(0).standard_normal(order)
-        return eigsh(LinearOperator((order, order), apply, dtype=np.float64), count, v0=start, tol=tolerance)
+        operator, basis = LinearOperator((order, order), apply, dtype=np.float64), int(_BASIS * count) + 15
+        return eigsh(operator, count, v0=start, ncv=min(basis, order), tol=tolerance)
 
     cutoff, degree = 0.0, min(_MOST_DEGREE, wanted * order // rows.size)
-    if degree > 1 and (cutoff := _lower_bound(rows, int(_SPARE * wanted) + 1)) > 0:
+    if degree > 1 and (cutoff := _lower_bound(rows, wanted)) > 0:
         top = 2 * solve(product, 1, 1e-2)[0][0] / cutoff - 1
         degree = min(degree, int(np.arccosh(_MOST_GAIN) / np.arccosh(max(top, 1.01))))
 

@@ -28,14 +28,16 @@ from veilfit.tables.spelling import category_positions
 class _Limits:
     """Set so that strong measurements pass: a cell's size has a contrast of 0.84 for breast cancer."""
 
-    strong: float = 0.75
+    strong: float = 0.78
     """Some class's contrast must be surely above this."""
     sure: float = 3.0
     """In standard errors."""
     perfect: float = 0.97
     """No class's contrast may be clearly below this."""
-    misses: float = 0.01
+    misses: float = 0.005
     """How often noise may make one seem so."""
+    near: float = 0.125
+    """The share of the rows, on each side of a cut, that must pass that test by themselves."""
     fewest_rows: int = 20
     """For a class that the rule predicts."""
     fewest_groups: int = 20
@@ -44,6 +46,8 @@ class _Limits:
 
 
 _LIMITS = _Limits()
+Estimate = tuple[float, float]
+"""A value and its standard error."""
 _REASON = "gives the label away, and would be published as it is"
 
 
@@ -112,8 +116,15 @@ def _proxies(dataset: Dataset, frame: pd.DataFrame, groups: Integers, counts: Fl
             _rule(own_sums, own_rows, variance if ordered else None)
             for own_sums, own_rows in zip(sums.sum(axis=0) - sums, n_rows.sum(axis=0) - n_rows, strict=True)
         ]
-        if _gives_away(np.concatenate(rules)[cells], groups, sizes, counts):
-            names.append(column.name)
+        predicted = np.concatenate(rules)[cells]
+        if not _gives_away(_contrasts(predicted, groups, sizes, counts)):
+            continue
+        if ordered and sizes.max() == 1:
+            near = _near_cuts(sums.sum(axis=0), n_rows.sum(axis=0), variance)[bins]
+            own = np.arange(near.sum())
+            if not _may_be_perfect(_contrasts(predicted[near], own, np.ones_like(own), counts[groups[near]])):
+                continue
+        names.append(column.name)
     return names
 
 
@@ -158,20 +169,36 @@ def _rule(sums: Floats, n_rows: Floats, variance: float | None) -> Integers:
     return classes
 
 
-def _gives_away(predicted: Integers, groups: Integers, sizes: Integers, counts: Floats) -> bool:
+def _near_cuts(sums: Floats, n_rows: Floats, variance: float) -> Mask:
+    """Mark the bins around each cut of a rule. A measurement makes its errors there, and a copy makes none."""
+    held = np.flatnonzero(n_rows[1:]) + 1
+    ends = n_rows[held].cumsum()
+    cuts = ends[:-1][np.diff(_rule(sums, n_rows, variance)[held]) != 0]
+    distances = np.maximum((ends - n_rows[held])[:, None] - cuts, cuts - ends[:, None])
+    near = np.zeros(len(n_rows), bool)
+    near[held] = (distances < _LIMITS.near * n_rows.sum()).any(axis=1)
+    return near
+
+
+def _contrasts(predicted: Integers, groups: Integers, sizes: Integers, counts: Floats) -> list[Estimate]:
+    """Return the contrast of each class that is predicted often enough, if two are."""
     classes = np.flatnonzero(np.bincount(predicted) >= _LIMITS.fewest_rows)
-    if len(classes) < 2:
-        return False
-    slack, is_sure = -special.ndtri(_LIMITS.misses / (len(classes) - 1)), False
-    for own in classes:
-        contrast, error = _slope(np.bincount(groups, predicted == own, len(sizes)), counts[:, own], sizes)
-        if contrast + slack * error < _LIMITS.perfect:
-            return False
-        is_sure |= contrast - _LIMITS.sure * error >= _LIMITS.strong
-    return is_sure
+    rows = (np.bincount(groups, predicted == own, len(sizes)) for own in classes)
+    found = [_slope(x, counts[:, own], sizes) for x, own in zip(rows, classes, strict=True)]
+    return found if len(found) > 1 else []
 
 
-def _slope(x: NDArray[Any], y: Floats, sizes: Integers) -> tuple[float, float]:
+def _gives_away(contrasts: list[Estimate]) -> bool:
+    is_strong = any(value - _LIMITS.sure * error >= _LIMITS.strong for value, error in contrasts)
+    return is_strong and _may_be_perfect(contrasts)
+
+
+def _may_be_perfect(contrasts: list[Estimate]) -> bool:
+    slack = -special.ndtri(_LIMITS.misses / max(len(contrasts) - 1, 1))
+    return all(value + slack * error >= _LIMITS.perfect for value, error in contrasts)
+
+
+def _slope(x: NDArray[Any], y: Floats, sizes: Integers) -> Estimate:
     """Regress y on x and the groups' sizes. The standard error is the larger of the usual and the robust one."""
     x, y = (values - sizes * (values @ sizes) / (sizes @ sizes) for values in (x, y))
     if (spread := x @ x) < 1:
