@@ -145,14 +145,14 @@ class Descent:
     def design(self, most: int) -> Design:
         return Design.of(self.basis, self.classes.levels, self.moments, np.sqrt(self.variances), most)
 
-    def design_for(self, rho: float) -> Design:
-        """Whiten the directions that gradients at this cost can tell from noise, and from sampling error."""
-        design = self.design(min(SIZES.directions, max(SIZES.answers // len(self.loss.offsets), 1)))
+    def design_for(self, stage: Stage, whole: float) -> Design:
+        """Whiten the directions that gradients at a stage's cost can tell from noise, and from sampling error."""
+        design = self.design(min(stage.directions, max(SIZES.answers // len(self.loss.offsets), 1)))
         curvature, count = (
             self.curvatures.mean(),
             (design.variances / (design.variances + _LEVELS)).sum(axis=1),
         )
-        is_clear = _LEVELS[:, 0] * curvature**2 > curvature + count / rho
+        is_clear = _LEVELS[:, 0] * curvature**2 > curvature + count / (stage.share * whole)
         level = SCHEDULE.softness * _LEVELS[is_clear.argmax() if is_clear.any() else -1, 0]
         return design.whitened(level, SCHEDULE.faintest * level)
 

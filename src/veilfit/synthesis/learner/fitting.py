@@ -90,7 +90,7 @@ def _descend(descent: Descent, rho: float, parts: Integers, expected: Floats) ->
     for_intercepts, for_temperature = SCHEDULE.intercepts * rho, SCHEDULE.temperature * rho * may_clip
     rho -= for_loss * (len(stages) - 1) + for_intercepts + for_temperature
 
-    phase = descent.run(descent.design_for(stages[0].share * rho), stages[0], rho)
+    phase = descent.run(descent.design_for(stages[0], rho), stages[0], rho)
     for stage in stages[1:]:
         descent.measure_loss(phase.design, for_loss)
         if not len(descent.moments.diagonal) and descent.would_resolve(phase.design, for_curvature):
@@ -101,7 +101,7 @@ def _descend(descent: Descent, rho: float, parts: Integers, expected: Floats) ->
             # Where most residuals are small, the bound that the largest need would be wasted on them.
             clip = max(descent.unexplained, SCHEDULE.least_clip, signal / SCHEDULE.unclipped_strength)
             descent.loss = replace(descent.loss, clip=min(clip, 1))
-        phase = descent.run(descent.design_for(stage.share * rho), stage, rho)
+        phase = descent.run(descent.design_for(stage, rho), stage, rho)
     if descent.loss.clip < 1:
         descent.sharpen(phase.design, for_temperature)
     descent.centre(phase.design, for_intercepts)

@@ -60,10 +60,8 @@ class Sizes:
     shapes: int = 500
     """The additive features of all columns together."""
     angles: int = 200
-    directions: int = 400
-    """Of the dense features, the most that a gradient is asked about."""
-    scattered: int = 120
-    """And the most whose correlations are measured."""
+    scattered: int = 80
+    """Of the dense features, the most directions whose correlations are measured."""
     slopes: int = 3_000
     answers: int = 6_000
     """The most numbers in a gradient, over all classes."""
@@ -80,6 +78,8 @@ class Stage:
     """The variance that noise may add to a step's logits. More of it converges faster, and bends the gradients."""
     memory: float = 0.7
     """What the earlier stages keep of their weight."""
+    directions: int = 400
+    """Of the dense features, the most that a gradient is asked about."""
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,13 @@ class Schedule:
 
     thin: tuple[Stage, ...] = (Stage(1.0, 5, 0.0),)
     """With little strength, a part of the budget would say nothing about the variances."""
-    usual: tuple[Stage, ...] = (Stage(0.12, 12, 0.8), Stage(0.25, 8, 0.6), Stage(0.63, 14, 0.3))
+    usual: tuple[Stage, ...] = (
+        Stage(0.12, 10, 0.8, directions=160),
+        Stage(0.25, 8, 0.6, directions=200),
+        Stage(0.63, 14, 0.3, directions=320),
+    )
     ample: tuple[Stage, ...] = (
-        Stage(0.08, 10, 0.8),
+        Stage(0.08, 10, 0.8, directions=200),
         Stage(0.12, 8, 0.6),
         Stage(0.2, 8, 0.6),
         Stage(0.6, 16, 0.3),
@@ -111,7 +115,7 @@ class Schedule:
 
     softness: float = 0.8
     """Directions with this many times the variance that the noise lets through are whitened."""
-    faintest: float = 0.01
+    faintest: float = 0.07
     """Directions with less than this part of that variance are left out."""
     longest_move: float = 1.0
     """Of a step, as the root mean square change in a logit."""
