@@ -5,6 +5,7 @@ many steps are taken. A direction is shrunk by how much noise is left in it. Tha
 the table grows, which leaves the model of the real rows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -104,6 +105,7 @@ class Phase:
 
     design: Design
     mean_point: Floats
+    last_point: Floats
     mean_gradient: Floats
     noise: Floats
     """The variance of the noise in each direction's mean gradient."""
@@ -152,9 +154,12 @@ class Descent:
             self.curvatures.mean(),
             (design.variances / (design.variances + _LEVELS)).sum(axis=1),
         )
-        is_clear = _LEVELS[:, 0] * curvature**2 > curvature + count / (stage.share * whole)
-        level = SCHEDULE.softness * _LEVELS[is_clear.argmax() if is_clear.any() else -1, 0]
-        return design.whitened(level, SCHEDULE.faintest * level)
+        noise = count / (stage.share * whole)
+        level, faintest = (
+            _LEVELS[np.append((_LEVELS[:-1, 0] * curvature**2 > errors[:-1]), True).argmax(), 0]
+            for errors in (noise + curvature, noise)
+        )
+        return design.whitened(SCHEDULE.softness * level, SCHEDULE.faintest * faintest)
 
     def measure_scatter(self, asked: Allowance, design: Design) -> None:
         """Ask about the dense features' correlations, of rows that may be weighed otherwise than in the gradients."""
@@ -183,11 +188,18 @@ class Descent:
         """Return the coefficients of the design's vectors."""
         return design.coordinates(self.coefficients) / design.gains[:, None]
 
-    def measure_loss(self, design: Design, rho: float) -> None:
-        point = self.point_for(design)
-        answer = self.table.ask(FactorSums("losses", design.vectors, point, self.loss.squares), rho)
-        most = self._at_start.sum() / self.loss.longest**2
-        self.unexplained = min((max(answer.values[0], 0) + answer.deviation) / most, 1.0)
+    def measure_loss(self, phase: Phase, rho: float) -> None:
+        """Measure the loss after a phase. If its estimate clearly overshot, fall back on a point of the steps."""
+        design = phase.design
+        points = [design.coordinates(self.coefficients), phase.mean_point, phase.last_point]
+        rule = partial(_each, self.loss.squares, len(points))
+        query = FactorSums("losses", design.vectors, np.hstack(points) / design.gains[:, None], rule)
+        answer = self.table.ask(query, rho)
+        losses, noise = answer.values * np.sqrt(len(points)), answer.deviation * np.sqrt(len(points))
+        if losses.min() < losses[0] - _CLEAR * np.sqrt(2) * noise:
+            self.coefficients = design.coefficients(points[losses.argmin()])
+        loss = max(losses[losses < losses.min() + _CLEAR * np.sqrt(2) * noise].mean(), 0) + answer.deviation
+        self.unexplained = min(loss * self.loss.longest**2 / self._at_start.sum(), 1.0)
 
     def run(self, design: Design, stage: Stage, whole: float) -> Phase:
         """Spend a stage's share of the `whole`. Later steps get more of it, and more weight, as they are nearer."""
@@ -199,6 +211,8 @@ class Descent:
         likely = design.variances[:, None] * self.curvatures
         upper = (design.variances + design.shortfall(self.moments))[:, None] / clip
         upper = upper * np.maximum(self.curvatures, self.curvatures.mean())
+        if len(self.loss.offsets) > 1:
+            upper /= np.sqrt(self.unexplained)  # What is left of the loss gathers in a few pairs of classes.
         noise = 1 / (2 * gains**2)  # Its variance at a rho of 1.
 
         def ridge(spent: float) -> Floats:
@@ -237,7 +251,12 @@ class Descent:
         self.coefficients = design.coefficients((mean_gradient + likely * mean_point) / (likely + last))
         self._spent, self._steps = spent, self._steps + n_steps
         return Phase(
-            design, mean_point, mean_gradient, noise[:, 0] / spent, (likely / (likely + last)).sum(axis=1)
+            design,
+            mean_point,
+            point,
+            mean_gradient,
+            noise[:, 0] / spent,
+            (likely / (likely + last)).sum(axis=1),
         )
 
     def centre(self, design: Design, rho: float) -> None:
@@ -260,6 +279,13 @@ class Descent:
         slope, at_one = np.polyfit(np.log(factors), answer.values, 1)
         root = -at_one * slope / (slope**2 + answer.deviation**2) if slope > 0 else 0.0
         self.coefficients *= np.exp(root).clip(factors[0], factors[-1])
+
+
+def _each(
+    rule: Callable[..., Floats], count: int, scores: Floats, labels: Integers, lengths: Floats
+) -> Floats:
+    """Apply a rule to the scores of each of some points."""
+    return np.hstack([rule(part, labels, lengths) for part in np.hsplit(scores, count)]) / np.sqrt(count)
 
 
 def _oscillates(gradient: Floats, previous: Floats, step: Floats, noise: Floats) -> bool:

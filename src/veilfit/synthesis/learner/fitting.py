@@ -88,11 +88,11 @@ def _descend(descent: Descent, rho: float, parts: Integers, expected: Floats) ->
     may_clip = len(descent.loss.offsets) > 1 and len(stages) > 1
     for_loss, for_curvature = SCHEDULE.loss * rho, SCHEDULE.curvature * rho
     for_intercepts, for_temperature = SCHEDULE.intercepts * rho, SCHEDULE.temperature * rho * may_clip
-    rho -= for_loss * (len(stages) - 1) + for_intercepts + for_temperature
+    rho -= for_loss * len(stages) * (len(stages) > 1) + for_intercepts + for_temperature
 
     phase = descent.run(descent.design_for(stages[0], rho), stages[0], rho)
     for stage in stages[1:]:
-        descent.measure_loss(phase.design, for_loss)
+        descent.measure_loss(phase, for_loss)
         if not len(descent.moments.diagonal) and descent.would_resolve(phase.design, for_curvature):
             descent.measure_curvature(phase.design, for_curvature)
             stage = replace(stage, share=stage.share - for_curvature / rho)
@@ -102,6 +102,8 @@ def _descend(descent: Descent, rho: float, parts: Integers, expected: Floats) ->
             clip = max(descent.unexplained, SCHEDULE.least_clip, signal / SCHEDULE.unclipped_strength)
             descent.loss = replace(descent.loss, clip=min(clip, 1))
         phase = descent.run(descent.design_for(stage, rho), stage, rho)
+    if len(stages) > 1:
+        descent.measure_loss(phase, for_loss)
     if descent.loss.clip < 1:
         descent.sharpen(phase.design, for_temperature)
     descent.centre(phase.design, for_intercepts)

@@ -110,8 +110,7 @@ def fit_logistic(table: PrivateTable, basis: TermBasis, classes: Classes) -> Log
     for share in INTERVALS.scatters:
         descent.measure_scatter(Allowance(table, classes.n_rows, share * rho), design())
     chosen = design()
-    descent.run(chosen, INTERVALS.warm_up, rho)
-    descent.measure_loss(chosen, INTERVALS.loss * rho)
+    descent.measure_loss(descent.run(chosen, INTERVALS.warm_up, rho), INTERVALS.loss * rho)
     descent.measure_curvature(chosen, INTERVALS.reshaping * rho)
     chosen = design()
     descent.run(chosen, INTERVALS.warm_up, rho)
@@ -159,7 +158,7 @@ def _posterior(phase: Phase, curvature: Floats, loss: Loss) -> tuple[Floats, Flo
     too: a mean of a person's rows varies no more than one of them does. The prior keeps the estimate finite, and
     must not narrow the intervals. So they come from a far wider prior, and reach across to that one's estimate.
     """
-    errors = curvature / loss.longest + np.diag(np.tile(phase.noise, len(loss.offsets)))
+    errors = INTERVALS.misfit * curvature / loss.longest + np.diag(np.tile(phase.noise, len(loss.offsets)))
     gain = linalg.solve(errors, curvature, assume_a="pos").T
     information = gain @ curvature
     evidence = gain @ phase.mean_gradient.T.ravel() + information @ phase.mean_point.T.ravel()

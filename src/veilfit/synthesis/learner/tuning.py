@@ -121,8 +121,8 @@ class Schedule:
     """Of a step, as the root mean square change in a logit."""
     rate: float = 0.8
     """The largest step, in Newton steps."""
-    sparse_margin: float = 30.0
-    """How far sparse columns may act together, beyond what their means show."""
+    sparse_margin: float = 1.5
+    """On the bound that Gershgorin's circles give for how far sparse columns act together."""
     momentum: float = 0.8
     backoff: float = 0.6
     """What the step is multiplied by when successive gradients clearly oppose each other."""
@@ -168,11 +168,13 @@ class Intervals:
     """The standard deviation of a category's effect, or of a number's over twice its own."""
     wider: float = 3.0
     """How many times as wide the prior behind the intervals is."""
+    misfit: float = 1.25
+    """A margin on the sampling variance, since no model is exactly right, and the rows' weights then matter."""
     uninformed: float = 0.3
     """A coefficient that keeps more than this part of that prior's variance has no bounds worth giving."""
     least_variance: float = 0.005
     """What a term's variance is taken to be at least, since a domain may miss rare values."""
-    radius: float = 1.35
+    radius: float = 1.47
     widest_radius: float = 3.0
     """Beyond these many root mean square lengths, a row is shortened."""
     clear_signal: float = 10.0
