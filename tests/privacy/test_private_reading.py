@@ -1,5 +1,6 @@
 """The reader under a guarantee: one line moves its own row and noisy counts, and nothing else."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +13,14 @@ from veilfit.errors import VeilfitWarning
 from veilfit.privacy import vote
 from veilfit.privacy.accountant import Accountant
 from veilfit.privacy.guarantee import Guarantee
-from veilfit.privacy.reading import read_privately, read_with_private_labels
+from veilfit.privacy.reading import open_private, read_privately, read_with_private_labels
 from veilfit.tables.dataset import concatenate
+from veilfit.tables.identifiers.shapes import read_shapes
+from veilfit.tables.people import person_ids
 from veilfit.tables.schema import KINDS, Column
 from veilfit.tables.source import open_labelled, open_source
 from veilfit.tables.types.conversion import typed
+from veilfit.tables.types.looks import looks_of
 from veilfit.tables.types.misfits import report_misfits
 
 pytestmark = pytest.mark.filterwarnings("ignore::veilfit.errors.VeilfitWarning")
@@ -99,6 +103,55 @@ def test_a_person_with_thousands_of_rows_has_one_vote(tmp_path):
     assert before.columns == after.columns
     for purpose, (exact, squared) in first.asked.items():
         assert 0.99 * squared < ((exact - second.asked[purpose][0]) ** 2).sum() <= squared
+
+
+def test_a_person_column_with_an_empty_name_bounds_the_vote_and_the_gate(monkeypatch):
+    asked, gaussian = [], Accountant.gaussian
+    monkeypatch.setattr(Accountant, "gaussian", lambda *args: asked.append(args[2:4]) or gaussian(*args))
+    table = pd.DataFrame({"": 7, "word": [f"AB{n:05}" for n in range(500)], "ill": "yes"})
+    guarantee = Guarantee("differential privacy", 1, 1e-6, "person")
+    open_private(open_source(table, person="", strict=True), "ill", guarantee, 9)
+    assert asked
+    assert all((exact.astype(float) ** 2).sum() <= squared for exact, squared in asked)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array, sparse.coo_array])
+@pytest.mark.parametrize(("value", "label"), [(1, "a"), (1, None), (np.inf, "a")])
+def test_a_sparse_cell_that_is_stored_in_parts_is_their_sum_whatever_another_row_holds(form, value, label):
+    matrix = form(sparse.csr_array(([1.0, 5.0] * 4 + [value], [0] * 9, [0, 2, 4, 6, 8, 9]), (5, 1)))
+    source, name = open_labelled(matrix, [*"abab", label], strict=True)
+    dataset, _ = read_privately(source, name, Recorder())
+    assert dataset.schema.numbers(dataset.collect())[:4, 0].tolist() == [6] * 4
+    assert matrix.nnz == 9
+
+
+def as_column(kind, **known):
+    column = Column("x", kind, **known)
+    return lambda text: column.numbers(pd.DataFrame({"x": typed(text, column)}))
+
+
+READINGS = {
+    **{kind: as_column(kind) for kind in KINDS if kind != "category"},
+    "decimal comma": as_column("number", decimal=","),
+    "missing codes": as_column("number", missing=("\uff19\uff19", "1E2", "1,5", "refused")),
+    "looks": looks_of,
+    "ids": lambda text: person_ids(text).fill_null("").to_pylist(),
+    "shapes": lambda text: np.hstack(read_shapes([(text, ())], len(text))),
+}
+
+
+@pytest.mark.parametrize("reading", READINGS)
+def test_a_cell_is_read_alike_whichever_shortcut_its_batch_allows(reading):
+    spellings = (itertools.product(*zip(word, word.upper(), strict=True)) for word in ("missing", "unknown"))
+    batches = [
+        [*map(str, range(300)), "+1", "-0", ".5", "1e2", "1E-400", "1.5", "1.250", "20240131", "", "NaN"],
+        ["".join(letters) for letters in itertools.chain(*spellings)],
+        ["1.", "-1.", "inf", "-Infinity", "1e999", "nan(1)", "007"],
+        ["1\t000.0", "1\v12", "1\x1c12", "1  000,0", "\ufeff 12.0", "'7'", "2024-01-31", "9:30"],
+    ]
+    for cells in batches:
+        alone = READINGS[reading](pa.array(cells))
+        np.testing.assert_equal(READINGS[reading](pa.array([*cells, "(1 \u20ac)", "\xe9"]))[:-2], alone)
 
 
 def test_declared_types_hold_and_only_the_owner_hears_of_misfits(tmp_path):

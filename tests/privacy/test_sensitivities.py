@@ -156,3 +156,15 @@ def test_a_row_moves_an_answer_only_as_far_as_the_weight_of_its_side(query):
             assert distance <= weight * claimed
             moved += distance
     assert moved
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("n_batches", [3, 4, 5, 6, 7, 8, 9, 17])
+def test_a_sum_past_64_bits_stops_growing_and_does_not_wrap(monkeypatch, n_batches, sign):
+    """Each batch stands for millions of people."""
+    table, part = opened("row", ()), sign * (2**60 - 1)
+    monkeypatch.setattr(Counts, "exact", lambda *_: np.array([part, 1]))
+    monkeypatch.setattr(table._rows, "encoded", lambda _: [((), None)] * n_batches)
+    table.ask(QUESTIONS[0], 1.0)
+    expected = sign * min(abs(part) * n_batches, 2**62)
+    assert table._accountant.asked[-1][0].tolist() == [expected, n_batches]

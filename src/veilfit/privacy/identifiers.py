@@ -12,13 +12,13 @@ import numpy as np
 from veilfit import progress
 from veilfit.privacy import units
 from veilfit.privacy.accountant import Accountant, Noisy
+from veilfit.privacy.rows import people_of
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.identifiers.evidence import DISTINCT, SHAPED, Rows, missing_words, sample_size
 from veilfit.tables.identifiers.findings import UnsafeColumnsError
 from veilfit.tables.identifiers.gate import unscreened
 from veilfit.tables.identifiers.header import read_header
 from veilfit.tables.identifiers.rules import Count, Question, Suspect, judge, may_have_many_values
-from veilfit.tables.schema import Schema
 
 _PURPOSE = "identifiers"
 _SHAPES, _VALUES, _SUSPECTS = 0.002, 0.002, 0.008
@@ -49,7 +49,7 @@ def refuse_identifiers(dataset: Dataset, size: Noisy, accountant: Accountant) ->
 
 def _sample(dataset: Dataset, names: Sequence[str], rate: float) -> Rows:
     source, rng, held, start = dataset.source, np.random.default_rng(), [], 0
-    first = units.ranks(Dataset(source, Schema(()), None, 0).known_people()) == 0 if source.person else None
+    first = None if source.person is None else units.ranks(people_of(source)) == 0
     batches = source.runner(partial(Rows.of, missing=missing_words(source, names)), source.parts)
     for rows in progress.track(batches, "Looking for identifiers"):
         kept = rng.random(len(rows.keys)) < rate

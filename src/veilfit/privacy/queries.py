@@ -1,7 +1,8 @@
 """The questions that a `PrivateTable` answers. Each is a sum of exact integers over the weighted rows.
 
 A question states how far one row of weight 1 can move it. The table multiplies that by what a unit's rows weigh
-together, and calibrates the noise to the product. The bound must hold whatever the caller puts in the fields.
+together, and calibrates the noise to the product. The bound must hold whatever the caller puts in the fields,
+provided that each rule there looks at one row alone. That cannot be checked here, so those rules are trusted too.
 """
 
 from abc import ABC, abstractmethod

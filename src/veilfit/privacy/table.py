@@ -23,6 +23,8 @@ from veilfit.privacy.rows import WeightedRows
 from veilfit.tables.dataset import Dataset
 from veilfit.tables.schema import Schema
 
+_LARGEST = 2**62
+
 
 @dataclass(frozen=True, eq=False)
 class Answer(Noisy):
@@ -126,12 +128,17 @@ class PrivateTable:
 
     def _exact(self, statistics: Sequence[Statistic]) -> dict[Statistic, Integers]:
         totals: dict[Statistic, Any] = dict.fromkeys(map(_trusted, statistics), 0)
+        rough = totals.copy()
         for encoding in {id(statistic.encoding): statistic.encoding for statistic in totals}.values():
             sharing = [statistic for statistic in totals if statistic.encoding is encoding]
             for batch, weights in self._rows.encoded(encoding):
                 for statistic in sharing:
-                    totals[statistic] += statistic.exact(batch, weights)
-        return totals
+                    totals[statistic] += (part := statistic.exact(batch, weights))
+                    rough[statistic] += part / _LARGEST
+        # Millions of people can take a sum past 64 bits. Clipping keeps its sensitivity, and wrapping would not.
+        for statistic, total in totals.items():
+            total[rough[statistic] > 1.5], total[rough[statistic] < -1.5] = _LARGEST, -_LARGEST
+        return {statistic: total.clip(-_LARGEST, _LARGEST) for statistic, total in totals.items()}
 
 
 def _trusted(question: Any) -> Any:

@@ -31,7 +31,7 @@ class Vote:
     def __init__(self, source: Source, accountant: Accountant, names: Sequence[str]) -> None:
         self._source, self._accountant = source, accountant
         self._places = {name: place for place, name in enumerate(names)}
-        self._weights = units.weights(people_of(source)) if names and source.person else None
+        self._weights = units.weights(people_of(source)) if names and source.person is not None else None
         self._held: list[NDArray[np.uint8]] | None = None
 
     def __call__(

@@ -48,7 +48,8 @@ def person_ids(values: Any, missing: tuple[str, ...] = ()) -> pa.Array:
 
 def _respelled(text: pa.Array) -> pa.Array:
     if pc.all(pc.string_is_ascii(text)).as_py():
-        text = pc.ascii_lower(text)
+        # Exactly what `fold` does, or one id with an accent would change how the others are read.
+        text = pc.ascii_trim(pc.replace_substring_regex(pc.ascii_lower(text), r"[\t-\r\x1c- ]+", " "), " ")
     else:
         text = pc.utf8_normalize(pa.array(map(fold, text.to_pylist()), pa.string()), "NFD")
     if (scientific := mask(pc.match_substring_regex(text, _SCIENTIFIC))).any():

@@ -48,7 +48,10 @@ def has_names(table: Any) -> bool:
 
 def sparse_columns(matrix: Any) -> list[pd.arrays.SparseArray]:
     """Split a sparse matrix into pandas' sparse arrays."""
-    frame = pd.DataFrame.sparse.from_spmatrix(sparse.csc_array(matrix, dtype=np.float64, copy=True))
+    rows = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+    # A cell may be stored in parts. pandas would keep them, and later read their sum, the first or the last.
+    rows.sum_duplicates()
+    frame = pd.DataFrame.sparse.from_spmatrix(rows.tocsc())
     return [_zero_filled(values.array) for _, values in frame.items()]
 
 

@@ -95,7 +95,7 @@ _READINGS = (
 @lru_cache(maxsize=1024)
 def _missing_codes(declared: tuple[str, ...], column: Column) -> NDArray[np.float64]:
     """Return the values of a column's declared missing codes, also as single precision would round them."""
-    text = pa.array(declared, pa.string())
+    text = pa.array(map(fold, declared), pa.string())
     # A number in the schema has a decimal point, whatever the table has.
     codes = _values(text, replace(column, decimal="."))
     codes = np.where(np.isnan(codes), _values(text, column), codes)

@@ -70,7 +70,12 @@ def plain_numbers(text: Any) -> PlainNumbers | None:
     if not is_number.all():
         gaps = frozenset(pc.ascii_lower(text.filter(~is_number).fill_null("").unique()).to_pylist())
         text, starts, ends = text.filter(is_number), starts[is_number], ends[is_number]
-    if lengths.max() > _LONGEST or not gaps <= _GAPS or (numbers := parse_plain(text)) is None:
+    if (
+        not len(text)
+        or lengths.max() > _LONGEST
+        or not gaps <= _GAPS
+        or (numbers := parse_plain(text)) is None
+    ):
         return None
     low, high = numbers.min(), numbers.max()
     # Eight digits may be a date, and a zero before another digit marks a code.
