@@ -160,3 +160,14 @@ def test_what_cannot_be_exported_is_refused_by_name(cli):
 def test_nhanes(agrees):
     rows = pd.read_csv(Path(os.environ["VEILFIT_DATA"], "clinical", "nhanes.csv.gz"))
     agrees(veilfit.train(rows[::2], label="stroke", classifier="boost", seed=0), rows)
+
+
+def test_an_alias_stands_for_its_category(agrees):
+    rows = pd.DataFrame({"sex": ["0", "1", "F", "M", "x"] * 20})
+    schema = {"columns": {"sex": {"categories": ["F", "M"], "aliases": {"0": "F", "1": "M"}}}}
+    agrees(
+        veilfit.train(
+            rows.assign(y=rows.sex.isin(["0", "F"])), label="y", schema=schema, classifier="linear"
+        ),
+        rows,
+    )

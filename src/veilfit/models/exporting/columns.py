@@ -1,12 +1,12 @@
 """The graph's inputs: each raw column, read as `predict` reads it."""
 
 import numpy as np
+import pyarrow as pa
 from onnx import TensorProto
 
 from veilfit.models.exporting.graph import Attribute, Graph, Tensor
 from veilfit.tables.schema import SECONDS_A_DAY, Column
-from veilfit.tables.spelling import category_positions
-from veilfit.tables.types.conversion import missing_codes
+from veilfit.tables.types.conversion import missing_codes, typed
 
 _TIME = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?"
 _DATE = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
@@ -42,12 +42,15 @@ def read_input(graph: Graph, column: Column) -> Attribute:
 def _category(graph: Graph, column: Column) -> Attribute:
     """ONNX cannot fold letter case without a locale, so the usual spellings of each category are listed."""
     names = column.categories or ()
+    spellings = [*names, *(other for other, _ in column.aliases)]
     cased = [
-        text for name in names for text in (name, name.lower(), name.upper(), name.title(), name.capitalize())
+        text
+        for name in spellings
+        for text in (name, name.lower(), name.upper(), name.title(), name.capitalize())
     ]
-    cased += [f"{name}.0" for name in names if name.isdecimal()]
+    cased += [f"{name}.0" for name in spellings if name.isdecimal()]
     texts = list(dict.fromkeys(spaced for text in cased for spaced in (text, f" {text}", f"{text} ")))
-    places = np.array(category_positions([text.strip() for text in texts], names), dtype=np.int64)
+    places = typed(pa.array(texts, pa.string()), column).codes.astype(np.int64)
     codes = graph(
         "LabelEncoder",
         graph.flat(graph.input(column.name, is_text=True, doc='category; "" if missing')),

@@ -63,6 +63,7 @@ def infer_column(name: str, found: Survey, known: Declared, habits: Habits) -> C
     return replace(
         column,
         has_missing=reading.fits < found.rows,
+        lenient=known.lenient,
         zone=found.zone if kind in ("date", "datetime") else None,
     )
 
