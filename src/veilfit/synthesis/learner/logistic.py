@@ -116,7 +116,9 @@ def fit_logistic(table: PrivateTable, basis: TermBasis, classes: Classes) -> Log
     descent.run(chosen, INTERVALS.warm_up, rho)
     phase = descent.run(chosen, INTERVALS.gradients, rho)
     curvature = _curvature(descent, chosen, table.left)
-    coordinates, covariance = _posterior(phase, curvature, descent.loss)
+    coordinates, covariance = _posterior(
+        phase, chosen.coordinates(descent.coefficients), curvature, descent.loss
+    )
 
     # From coordinates, logit by logit, to each class's log odds against the first, in the columns' units.
     contrasts = np.ones((1, 1)) if n_logits == 1 else np.eye(n_logits)[1:] - np.eye(n_logits)[0]
@@ -151,12 +153,13 @@ def _curvature(descent: Descent, design: Design, rho: float) -> Floats:
     return vectors * values @ vectors.T
 
 
-def _posterior(phase: Phase, curvature: Floats, loss: Loss) -> tuple[Floats, Floats]:
+def _posterior(phase: Phase, reached: Floats, curvature: Floats, loss: Loss) -> tuple[Floats, Floats]:
     """Solve the mean gradient for the coordinates, and return them with their covariance.
 
     The gradient's sampling variance is at most the curvature, over the residuals' divisor. That holds by person
     too: a mean of a person's rows varies no more than one of them does. The prior keeps the estimate finite, and
     must not narrow the intervals. So they come from a far wider prior, and reach across to that one's estimate.
+    Where noise hides the curvature, as beside a column that separates the classes, the point `reached` stays.
     """
     errors = INTERVALS.misfit * curvature / loss.longest + np.diag(np.tile(phase.noise, len(loss.offsets)))
     gain = linalg.solve(errors, curvature, assume_a="pos").T
@@ -164,5 +167,6 @@ def _posterior(phase: Phase, curvature: Floats, loss: Loss) -> tuple[Floats, Flo
     evidence = gain @ phase.mean_gradient.T.ravel() + information @ phase.mean_point.T.ravel()
     values, vectors = linalg.eigh((information + information.T) / 2)
     narrow, wide = (vectors / (values.clip(0) + 1 / spread**2) @ vectors.T for spread in (1, INTERVALS.wider))
-    gap = (wide - narrow) @ evidence
-    return narrow @ evidence, wide + np.outer(gap, gap)
+    estimate = narrow @ (evidence + reached.T.ravel())
+    gap = wide @ evidence - estimate
+    return estimate, wide + np.outer(gap, gap)
