@@ -38,7 +38,6 @@ FILES = {
     "skin": "scale/skin.csv.gz",
     "waveform": "meb/waveform.csv",
 }
-LABELS = {"nafld": "died", "nhanes": "stroke", "visits": "admitted", "flights": "late", "adult": "income"}
 
 
 def load(name: str) -> tuple[Any, Any]:
@@ -47,7 +46,7 @@ def load(name: str) -> tuple[Any, Any]:
         X, y = load_svmlight_file(data_path(FILES[name]))
     else:
         X = pd.concat(adult(), ignore_index=True) if name == "adult" else pd.read_csv(data_path(FILES[name]))
-        y = X.pop(LABELS.get(name, "label"))
+        y = X.pop(X.columns[-1])
     return X, pd.factorize(y, sort=True)[0]
 
 

@@ -93,7 +93,7 @@ def test_the_clinical_example_runs(data_dir, tmp_path, monkeypatch, quick_compar
 
 
 def test_a_new_method_takes_one_file_and_one_entry(tmp_path, people):
-    module, entry = re.findall(r"```py\n(.*?)```", text("CONTRIBUTING.md"), re.DOTALL)
+    module, entry, *_ = re.findall(r"```py\n(.*?)```", text("CONTRIBUTING.md"), re.DOTALL)
     (tmp_path / "clipped.py").write_text(module)
     people.to_csv(tmp_path / "people.csv", index=False)
     program = f"""

@@ -5,6 +5,7 @@
 
 import dataclasses
 import inspect
+import re
 from pathlib import Path
 
 import typer
@@ -53,7 +54,9 @@ def surface():
 
 
 def test_nothing_released_is_gone_or_changed():
-    assert set(RECORD.read_text().splitlines()) - set(surface()) == set()
+    today = set(surface())
+    today |= {re.sub(r" = .*", ")", line) for line in today}  # A required argument may become optional.
+    assert set(RECORD.read_text().splitlines()) - today == set()
 
 
 if __name__ == "__main__":

@@ -119,7 +119,7 @@ def test_unfiltered_noise_has_the_published_width():
 
 @pytest.mark.parametrize("method", ["pca", "wavelet", "anonymize"])
 def test_a_missing_key_is_rebuilt(method, tmp_path):
-    released(method, tmp_path / "release")
+    released(method, tmp_path / "release", **{"l": 1} if method == "anonymize" else {})
     given, rebuilt = (found(tmp_path / "release", key=key) for key in (tmp_path / "release.key", None))
     assert list(given["verdicts"].values()) == EXPOSED
     assert rebuilt == given

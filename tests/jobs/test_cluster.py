@@ -73,9 +73,10 @@ def test_a_cluster(cli, address, parts, tmp_path, monkeypatch):
 
     cli("train", "here", "--classifier", "boost", "-o", "model")
     for verb in (["transform"], ["predict", "model"]):
-        for name, words in {"here.csv": (), "there.csv": there}.items():
-            cli(*verb, parts / "0.csv", "--key", "here.key", "-o", name, "--force", *words)
-        assert (tmp_path / "there.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()
+        outputs = [tmp_path / f"{verb[0]}-{place}.csv" for place in ("here", "there")]
+        for output, words in zip(outputs, [(), there], strict=True):
+            cli(*verb, parts / "0.csv", "--key", "here.key", "-o", output, *words)
+        assert outputs[0].read_bytes() == outputs[1].read_bytes()
     evaluate = ("evaluate", "model", parts, "--key", "here.key", "--json")
     assert cli(*evaluate, *there).stdout == cli(*evaluate).stdout
 

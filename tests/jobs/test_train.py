@@ -127,7 +127,7 @@ def test_a_label_that_is_filled_in_for_some_rows(grouped, new, gap):
     ("change", "cause"),
     [
         (lambda counts: counts.drop(index="007"), '"007"'),
-        (lambda counts: counts.rename(index={"000": "north"}), '"000".*"north"'),
+        (lambda counts: counts.rename(index={"000": "north"}), '"north".*"000"'),
         (lambda counts: pd.concat([counts, counts[3:4]]), '"003"'),
         (lambda counts: counts.add(9 * (counts.index == "005"), axis=0), '"005"'),
         (lambda counts: counts / 10, '"other"'),

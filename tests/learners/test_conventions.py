@@ -15,12 +15,29 @@ SETTINGS = {
     "FuzzyBallClassifier": {"gamma": "scale"},
     "HyperballPerceptron": {"gamma": "scale"},
     "EnclosingBall": {"nu": 0.1},
+    "PrivateClassifier": {"epsilon": 1_000},
+}
+DIFFERENCES = {
+    "PrivateClassifier": {
+        **dict.fromkeys(["check_fit_idempotent", "check_supervised_y_2d"], "its noise takes no seed"),
+        "check_classifier_data_not_an_array": "it takes tables and arrays, not whatever converts to one",
+        "check_dtype_object": "no single cell may get a private table refused",
+        **dict.fromkeys(
+            [
+                *("check_n_features_in_after_fitting", "check_estimators_empty_data_messages"),
+                *("check_classifiers_regression_target", "check_fit2d_1sample"),
+                *("check_fit2d_1feature", "check_fit2d_predict1d"),
+            ],
+            "it raises a ValueError, in veilfit's words",
+        ),
+    }
 }
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_scikit_learns_checks(estimator):
-    results = check_estimator(estimator(**SETTINGS.get(estimator.__name__, {})), on_skip=None)
+    built, different = estimator(**SETTINGS.get(estimator.__name__, {})), DIFFERENCES.get(estimator.__name__)
+    results = check_estimator(built, on_skip=None, expected_failed_checks=different)
     assert sum(result["status"] == "passed" for result in results) > 30
 
 

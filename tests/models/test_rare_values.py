@@ -20,10 +20,12 @@ def stored_notes(model, path):
 def test_a_model_stores_no_value_that_few_rows_have(route, people, tmp_path):
     people["notes"] = [*NOTES, *NOTES[:10], *["no remarks"] * 360]
     if route == "anonymize":
-        release = veilfit.protect(people, label="outcome", method="anonymize", quasi=["age", "ward"])
+        release = veilfit.protect(
+            people, label="outcome", method="anonymize", quasi=["age", "ward"], keep="notes"
+        )
         model, key = veilfit.train(release, classifier="c45"), release.key
     else:
-        model, key = veilfit.train(people, label="outcome", classifier="linear"), None
+        model, key = veilfit.train(people, label="outcome", classifier="linear", keep="notes"), None
     assert stored_notes(model, tmp_path / "model") == ["no remarks"]
     assert "30 values" in model.notes[-1]
     assert np.mean(veilfit.load(tmp_path / "model").predict(people, key) == people["outcome"]) > 0.75
@@ -33,7 +35,11 @@ def test_a_model_stores_no_value_that_few_rows_have(route, people, tmp_path):
 def test_a_column_may_lose_all_its_values(classifier, people, tmp_path):
     rows = people[:60].assign(notes=[*NOTES, *[None] * 30])
     model = veilfit.train(
-        rows, label="outcome", classifier=classifier, schema={"columns": {"notes": {"type": "category"}}}
+        rows,
+        label="outcome",
+        classifier=classifier,
+        keep="notes",
+        schema={"columns": {"notes": {"type": "category"}}},
     )
     assert stored_notes(model, tmp_path / "model") == []
     assert veilfit.load(tmp_path / "model").evaluate(rows).accuracy > 0.75

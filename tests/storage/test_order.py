@@ -51,7 +51,9 @@ def test_knowing_the_first_rows_and_the_seed_does_not_give_the_groups(make_peopl
     table = make_people(600).assign(place=np.arange(600))
     guess = pd.concat([table[:-2], table[:-3:-1]])
     true, replayed = (
-        veilfit.protect(rows, label="outcome", method="groups", seed=42).table.sort_values("place")["group"]
+        veilfit.protect(rows, label="outcome", method="groups", keep="place", seed=42).table.sort_values(
+            "place"
+        )["group"]
         for rows in (table, guess)
     )
     assert (true.to_numpy() == replayed.to_numpy()).mean() < 0.2

@@ -30,7 +30,8 @@ def refuse_impossible(table: CountTable) -> None:
     else:
         gaps = table.least / whole - 1
         faulty = (gaps > ROUNDING) | (table.is_given.all(axis=1) & (gaps < -ROUNDING) & (table.least > 0))
-        table.refuse(faulty, f"has shares that do not add up to {whole:.0f}", "Give every class's share.")
+        remedy = 'Give every class a share, and add one such as "other" for the remaining rows.'
+        table.refuse(faulty, f"has shares that do not add up to {whole:.0f}", remedy)
 
 
 def check_sizes(tables: Sequence[CountTable], noise: float) -> float:

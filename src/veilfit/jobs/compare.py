@@ -137,7 +137,9 @@ def compare(
 
     outcomes = tuple(replace(each, **spelled(each.method, each.chosen or {})) for each in summary.outcomes)
     summary = replace(summary, outcomes=outcomes, notes=(*doubts, *left_out, *summary.notes))
-    if guarantee := allowed.for_model(_epsilon_of_model(summary)):
+    # Its noise takes no seed, so it joins only reports that hold such noise already.
+    is_noisy = any(each.epsilon is not None for each in summary.outcomes)
+    if is_noisy and (guarantee := allowed.for_model(_epsilon_of_model(summary))):
         summary = study.with_private_model(summary, guarantee)
     if model := summary.private_model:
         summary = replace(summary, private_model=replace(model, **spelled(None, {"epsilon": model.epsilon})))

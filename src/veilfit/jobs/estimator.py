@@ -63,7 +63,7 @@ class PrivateClassifier(ClassifierMixin, BaseEstimator):
         """Train on a table and its labels."""
         if self.epsilon is None:
             raise InputError("epsilon must be a number. To train with no guarantee, use veilfit.train.")
-        labels = y if np.ndim(y) == 1 else column_or_1d(y, warn=True)
+        labels = y if getattr(y, "ndim", None) == 1 else column_or_1d(y, warn=True)
         self.model_ = train(X, label=labels, **self.get_params())
         self.classes_, self.n_features_in_ = self.model_.classes, len(self.model_.schema)
         self.__dict__.pop("feature_names_in_", None)

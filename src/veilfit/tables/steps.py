@@ -98,6 +98,7 @@ def candidate_steps(kind: Kind, is_calendar: bool) -> tuple[list[Step], list[Ste
     Timestamps are in seconds. `is_calendar` tells dates from differences between dates.
     """
     day = SECONDS_A_DAY if kind == "datetime" else 1
+    plain: Sequence[float]
     if kind in ("number", "integer"):
         plain = [*(10.0**-places for places in range(7)), 0]
         odd = [15, 30, 60, *np.outer(10.0 ** np.arange(-2, 5), [1, 2, 2.5, 5]).round(3).ravel().tolist()]

@@ -51,8 +51,8 @@ class Attribute:
         within = np.array([0.1, 0.5, 0.9] if n_values < _FEW_CELLS else [0.5])
         cells = np.repeat(np.arange(n_values), len(within))
         knots, slots = np.unique(domain.draw(cells, np.tile(within, n_values)), return_inverse=True)
-        shares = np.append(np.bincount(slots, domain.shares[cells] / len(within)), missing)
-        return cls(column, domain.quantity, knots / _unit(domain.quantity), shares)
+        present = np.bincount(slots, domain.shares[cells] / len(within)).astype(np.float64)
+        return cls(column, domain.quantity, knots / _unit(domain.quantity), np.append(present, missing))
 
     def for_new_rows(self) -> Self:
         """Read the column as the table had it. A model reads an unseen category as missing, so "other" joins that."""
@@ -64,6 +64,12 @@ class Attribute:
             np.append(self.shares[:-2], self.shares[-2:].sum()) if column.categories else np.array([0, 1.0])
         )
         return type(self)(column, self.quantity, self.knots[: len(shares) - 1], shares)
+
+    def with_least_missing(self, share: float) -> Self:
+        """Allow for gaps and rare categories that the noisy counts hid. A feature that no row has does no harm."""
+        if self.shares[-1] >= share:
+            return self
+        return replace(self, shares=np.append(self._present * (1 - share), share))
 
     def values(self, frame: pd.DataFrame) -> Floats:
         if not self.column.is_category:
