@@ -1,5 +1,6 @@
 """The reader under a guarantee: one line moves its own row and noisy counts, and nothing else."""
 
+import enum
 import itertools
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
+import veilfit
 from veilfit.errors import VeilfitWarning
 from veilfit.privacy import vote
 from veilfit.privacy.accountant import Accountant
@@ -123,6 +125,44 @@ def test_a_sparse_cell_that_is_stored_in_parts_is_their_sum_whatever_another_row
     dataset, _ = read_privately(source, name, Recorder())
     assert dataset.schema.numbers(dataset.collect())[:4, 0].tolist() == [6] * 4
     assert matrix.nnz == 9
+
+
+HEADLESS = {
+    "numbers": lambda n: f"{39 + n % 40},{'Bern' if n else 'Zanzibar'},{n % 7}",
+    "one number": lambda n: f"{'Bern' if n else 'Zanzibar'},{1975 + n % 30},{'abc'[n % 3]}",
+    "a date": lambda n: f"{'Bern' if n else 'Zanzibar'},2024-01-{1 + n % 28:02},{'yes' if n else 'no'}",
+    "words": lambda n: f"{'Bern' if n else 'Zanzibar'},{'mf'[n % 2]},{'abc'[n % 3]}",
+}
+
+
+@pytest.mark.parametrize(
+    ("row", "method"), [*((row, "synthetic") for row in HEADLESS), ("words", "anonymize")]
+)
+def test_the_first_person_of_a_file_with_no_header_is_not_published_as_one(tmp_path, row, method):
+    (path := tmp_path / "t.csv").write_text("\n".join(map(HEADLESS[row], range(300))), encoding="utf-8")
+    with pytest.raises(veilfit.InputError, match="--columns") as refusal:
+        veilfit.protect(path, method=method)
+    assert "Zanzibar" not in str(refusal.value)
+
+
+def test_a_label_that_is_meant_as_a_position_does_not_make_a_row_the_header(tmp_path):
+    (path := tmp_path / "t.csv").write_text("\n".join(map(HEADLESS["numbers"], range(300))), encoding="utf-8")
+    with pytest.raises(veilfit.InputError, match="--columns"):
+        veilfit.train(path, label=0, epsilon=1)
+
+
+@pytest.mark.parametrize("header", ["town,sex,group", "town,2019,2020", "town,0-4,5-9"])
+def test_no_one_row_makes_a_header_look_like_data(tmp_path, header):
+    rows = [header, header.replace("town", "Bern"), *map(HEADLESS["words"], range(9)), header, header]
+    (path := tmp_path / "t.csv").write_text("\n".join(rows), encoding="utf-8")
+    assert open_source(path, strict=True).names == header.split(",")
+
+
+def test_an_odd_object_does_not_respell_the_text_in_other_rows():
+    town = enum.Enum("Town", {"BERN": "Bern"}, type=str).BERN
+    for other in ("Ayr", 7):
+        (cells,) = open_source({"town": [town, other]}, strict=True).parts[0].batches()
+        assert cells.column("town")[0].as_py() == "Bern"
 
 
 def as_column(kind, **known):

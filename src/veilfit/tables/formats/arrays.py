@@ -63,7 +63,8 @@ def cell_text(value: object) -> str:
     """
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value).decode(errors="backslashreplace")
-    return spell(value).encode(errors="backslashreplace").decode()
+    # Arrow takes a subclass of str, such as an enum, by its characters, whatever it prints as.
+    return (value if isinstance(value, str) else spell(value)).encode(errors="backslashreplace").decode()
 
 
 def _plain(values: Any) -> Any:

@@ -24,6 +24,7 @@ HEAD_RECORDS = 200
 """The header is looked for among so many records."""
 
 _NUMERIC = re.compile(r"[-+(]?\W?\d[\d.,' ]*(e[+-]?\d+)?\W{0,2}")
+_DATE_OR_TIME = re.compile(r"\d+[-/]\w+[-/]\d\d|\d\d?:\d\d")
 _TOTAL = re.compile(r"((grand|overall) )?(totals?|sum)( ?\(.*\))? ?:?|合计|总计|gesamt|summe")
 _NOTE = re.compile(
     r"(-{3,}|[*©†]+ ?\w|copyright\b|(data )?sources?\b|(foot)?notes?\b).*|.*:( .*)?|(\S+ ){4,}\S+"
@@ -154,7 +155,12 @@ def find_header(records: Sequence[Sequence[str]], options: ReadOptions, origin: 
         # Strictly, a header is left to `Header.cells`, which treats the first line like any other.
         start += not options.strict and list(map(fold, first[:width])) == list(map(fold, columns))
     else:
-        if _is_data(first, body):
+        # A label's name vouches for the line. Without one, someone's row could be published as the header.
+        is_vouched = _label_position(first, options.label) >= 0 and not _is_numeric(options.label or "")
+        if _is_data(first, body) or (
+            not is_vouched
+            and (_recurs(first, records[start + 1 :]) or (options.strict and _has_values(first)))
+        ):
             raise InputError(
                 f"{origin} seems to start with data, not a header. Name its columns with --columns."
             )
@@ -240,7 +246,29 @@ def _is_data(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
         return any(
             position < len(record) and record[position] == cell for position, cell in words for record in body
         )
-    return not all(a.isdecimal() and b.isdecimal() and int(b) - int(a) == 1 for a, b in pairwise(numbers))
+    return not _count_up(numbers)
+
+
+def _count_up(numbers: Sequence[str]) -> bool:
+    return all(a.isdecimal() and b.isdecimal() and int(b) - int(a) == 1 for a, b in pairwise(numbers))
+
+
+def _has_values(first: Sequence[str]) -> bool:
+    """Tell, from that line alone, whether it holds a date or a number. Numbers that count up name columns."""
+    values = [cell for cell in first if _is_numeric(cell) or _DATE_OR_TIME.match(cell)]
+    return len(values) == 1 or not _count_up(values)
+
+
+def _recurs(first: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
+    """Tell whether half of a line's cells come again in their columns, each in several other lines."""
+    others = [record for record in body if record != first]
+    again = Counter(
+        place
+        for record in others
+        for place, cell in enumerate(record[: len(first)])
+        if cell == first[place] != ""
+    )
+    return sum(count > 1 for count in again.values()) >= max(_filled(first) / 2, 2)
 
 
 def is_note(text: str) -> bool:
