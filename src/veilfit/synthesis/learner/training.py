@@ -69,22 +69,22 @@ def learn(table: PrivateTable, rng: np.random.Generator) -> Learned:
     sloped, means = _common_columns(table, Schema(tuple(many)), classes)
     table = table.select([column.name for column in (*dense, *sloped)])
 
-    weighted = everyone = Rows(table, classes)
+    asked = weighted = Rows(table, classes)
     correlations = None
     if not many and _has_few_cases(table, classes, len(dense)):
-        # As in a case-control study, less weight on the controls changes only the intercepts. They then pay so
-        # little for the gradients that they can answer every question about the attributes alone.
-        controls, weighted = sides(everyone, BUDGET.control_weight)
-        spare = controls.table.left * float(1 - BUDGET.control_weight**2)
-        attributes = _attributes(controls, dense, BUDGET.control_domains * spare)
-        correlations = Allowance(
-            controls.table, controls.classes.n_rows, (1 - BUDGET.control_domains) * spare
-        )
+        # The controls pay so little for the gradients that they can answer every question about the attributes.
+        asked, weighted = sides(asked, BUDGET.control_weight)
+        spare = asked.table.left * float(1 - BUDGET.control_weight**2)
+        for_domains = BUDGET.control_domains * spare
+        correlations = Allowance(asked.table, asked.classes.n_rows, spare - for_domains)
     else:
-        attributes = _attributes(everyone, dense, _for_domains(everyone, len(dense)))
+        for_domains = _for_domains(asked, len(dense))
+    attributes = _attributes(asked, dense, for_domains)
 
+    noise = np.sqrt(len(dense) / (2 * for_domains)) / asked.classes.n_rows
+    hidden = min(BUDGET.hidden_by_noise * noise, BUDGET.most_hidden)
+    basis = FourierBasis.of([each.with_least_missing(hidden) for each in attributes], sloped)
     gradients = Allowance(weighted.table, weighted.classes.n_rows, weighted.table.left)
-    basis = FourierBasis.of(attributes, sloped)
     basis, coefficients = fit_basis(gradients, basis, means, weighted.classes, rng, correlations)
     shifts = np.log(classes.counts / weighted.classes.counts)
     coefficients[0] += np.diff(shifts) if len(shifts) == 2 else shifts

@@ -143,6 +143,9 @@ class Budget:
     most_domains: float = 0.22
     domain_noise: float = 0.015
     """The noise that the domains aim for in a column's counts, as a part of the rows."""
+    hidden_by_noise: float = 4.0
+    most_hidden: float = 0.06
+    """A domain may miss so many standard deviations of rows, up to this share of them."""
     sparse_columns: float = 0.08
     rare: float = 0.15
     few_cases: float = 15.0
