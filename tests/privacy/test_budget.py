@@ -16,13 +16,13 @@ from scipy import optimize, stats
 
 import veilfit
 from veilfit import InputError
-from veilfit.privacy import budget
 from veilfit.privacy.accountant import Accountant
-from veilfit.privacy.budget import Budget, Loss
+from veilfit.privacy.budget import Loss
 from veilfit.privacy.guarantee import Guarantee
+from veilfit.releases import budget_file
 
 CLASSES = {"columns": {"outcome": {"categories": ["ill", "well"]}}}
-charge = partial(budget.charge, label="outcome", person=None)
+charge = partial(budget_file.charge, label="outcome", person=None)
 
 
 def whole(epsilon, delta=1e-6, unit="row"):
@@ -211,9 +211,9 @@ def test_a_limit_that_cannot_work(tmp_path, limit):
 
 
 def test_simultaneous_runs_cannot_share_what_is_left(start, monkeypatch):
-    path, barrier, decide = start(3, 0), threading.Barrier(8), Budget._with
+    path, barrier, decide = start(3, 0), threading.Barrier(8), budget_file.charged
     # Each run lingers between reading the account and writing to it.
-    monkeypatch.setattr(Budget, "_with", lambda *given: time.sleep(0.02) or decide(*given))
+    monkeypatch.setattr(budget_file, "charged", lambda *given: time.sleep(0.02) or decide(*given))
 
     def run(number):
         barrier.wait()
@@ -229,8 +229,8 @@ def test_simultaneous_runs_cannot_share_what_is_left(start, monkeypatch):
 
 HALF_WRITTEN = """
 import sys, pathlib
-from veilfit.privacy import budget
-with budget._transaction(pathlib.Path(sys.argv[1]), "IMMEDIATE") as (database, _):
+from veilfit.releases import budget_file
+with budget_file._transaction(pathlib.Path(sys.argv[1]), "IMMEDIATE") as (database, _):
     database.execute("PRAGMA cache_size = 1")  # So that the change reaches the file before the commit.
     database.executemany("INSERT INTO releases VALUES (?, '', '', '', 1, 0, '', '', '')", [("x" * 999,)] * 999)
     print("writing", flush=True)

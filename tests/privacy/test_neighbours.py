@@ -19,6 +19,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import veilfit
 from veilfit.privacy import accountant, mechanisms
@@ -68,10 +69,12 @@ class Setting:
     width: int = 0
     """Further columns of numbers."""
     label: str | None = "outcome"
+    sparse: bool = False
+    """Whether each line becomes a row of a wide sparse matrix."""
 
     def __str__(self):
         return "-".join(
-            [self.method, *(name for name in ("person", "declared", "rare") if getattr(self, name))]
+            [self.method, *(name for name in ("person", "declared", "rare", "sparse") if getattr(self, name))]
         ) + (f"-{self.n_rows}-{self.n_classes}-{self.width}-{self.label}")
 
     @property
@@ -112,6 +115,9 @@ MODELS = [
     Setting("private", 900, n_rows=1_400),
     Setting("private", 20, n_classes=3, person=True),
     Setting("logistic", 10, n_classes=3, declared=True),
+    Setting("private", 10, n_rows=300, sparse=True),
+    Setting("private", 2, n_rows=300, width=30),
+    Setting("logistic", 20, person=True),
 ]
 """Their `method` is the classifier of `train --epsilon`."""
 PATHS += MODELS
@@ -202,6 +208,11 @@ def protect(setting, rows, folder, **options):
     ]
     (folder / "table.csv").write_text("\n".join([header, *rows, ""]), encoding="utf-8")
     with warnings.catch_warnings(action="ignore", category=veilfit.VeilfitWarning):
+        if setting.sparse:
+            digests = np.array([list(hashlib.sha256(row.encode()).digest()[:6]) for row in rows])
+            matrix = (digests[:, :, None] == np.arange(160)).sum(axis=1) * 10.0 ** (digests[:, :1] - 99)
+            labels = [row.rpartition(",")[2] for row in rows]
+            return veilfit.train(sparse.csr_array(matrix), label=labels, epsilon=setting.epsilon)
         verb, option = (
             (veilfit.protect, "method") if setting.method in METHODS else (veilfit.train, "classifier")
         )
@@ -310,7 +321,9 @@ def test_the_settings_ask_every_question_of_the_private_learner():
     asked = [{charge["for"]: charge["queries"] for charge in each["details"]["charges"]} for each in stated]
     assert asked[0]["correlations"] > 2, "the curvature is measured between stages"
     assert asked[1]["calibration"] == 2, "residuals are clipped, and the logits scaled"
-    assert {"gradients", "losses", "curvature"} <= set(asked[2])
+    assert {"gradients", "losses", "curvature"} <= set(asked[2]) & set(asked[5])
+    assert "weights of sparse columns" in asked[3]
+    assert "choice of columns" in asked[4]
 
 
 def test_the_settings_take_every_path_of_synthetic():

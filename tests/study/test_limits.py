@@ -2,8 +2,8 @@ import pytest
 
 import veilfit
 from veilfit.errors import InputError
-from veilfit.privacy.budget import charge, check_charge
 from veilfit.privacy.guarantee import Guarantee
+from veilfit.releases.budget_file import charge, check_charge
 from veilfit.study.limits import Limits
 
 

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from veilfit.errors import InputError
-from veilfit.privacy.budget import Budget, Loss, read_budget, write_budget
+from veilfit.privacy.budget import Budget, Loss
+from veilfit.releases.budget_file import read_budget, write_budget
 from veilfit.releases.method import check_option
 from veilfit.storage.atomic import PathName
 from veilfit.storage.outputs import Output, writing

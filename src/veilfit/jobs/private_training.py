@@ -7,8 +7,8 @@ from veilfit.jobs.budget import budget_path
 from veilfit.jobs.cluster import connected
 from veilfit.models.model import Model
 from veilfit.models.private import train_privately
-from veilfit.privacy.budget import charge, check_charge
 from veilfit.privacy.guarantee import Guarantee
+from veilfit.releases.budget_file import charge, check_charge
 from veilfit.storage.atomic import PathName
 from veilfit.storage.outputs import keep_out_of_releases
 from veilfit.tables.identifiers.gate import warn_of_repeated_ids

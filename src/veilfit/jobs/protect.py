@@ -87,7 +87,7 @@ def protect(
     if budget is not None:
         # These load OpenDP, which a method with no guarantee starts sooner without.
         from veilfit.jobs.budget import budget_path
-        from veilfit.privacy.budget import charge, check_charge
+        from veilfit.releases.budget_file import charge, check_charge
 
         keep_out_of_releases(budget := budget_path(budget))
         check_charge(budget, chosen.name, promised, label=name, person=source.person)

@@ -202,13 +202,6 @@ class Marginal:
     def size(self) -> int:
         return prod(self.shape)
 
-    def cells(self, codes: NDArray[Any]) -> Integers:
-        cells = np.zeros(len(codes), dtype=np.int64)
-        for place, lookup, size in zip(self.places, self.lookups, self.shape, strict=True):
-            cells *= size
-            cells += lookup.take(codes[:, place])
-        return cells
-
 
 def count(marginals: Sequence[Marginal], codes: Codes, weights: Integers | None = None) -> list[Integers]:
     """Count rows in each cell of some tables. Those that share a lookup share the work."""

@@ -19,9 +19,8 @@ from veilfit.privacy.accountant import LabelAccountant, Noisy
 from veilfit.privacy.guarantee import Guarantee, Unit
 from veilfit.privacy.mechanisms import laplace_scale
 from veilfit.privacy.units import ranks
-from veilfit.tables import limits
 from veilfit.tables.dataset import Dataset, concatenate
-from veilfit.tables.schema import Column
+from veilfit.tables.label import with_declared_classes
 from veilfit.tables.spelling import category_positions
 
 DELTA = 1e-6
@@ -59,14 +58,14 @@ class PrivateLabels:
         # Each person's rows are numbered in a random order, so that those kept are a fair sample of theirs.
         order, self._ranks = rng.permutation(len(people)), np.empty_like(people)
         self._ranks[order] = ranks(people[order])
-        self._rows_each = int(self._ranks.max()) + 1
+        self.rows_each = int(self._ranks.max()) + 1
 
-        one_each, self.column = labels[self._ranks == 0], _with_declared_classes(dataset.target)
-        self._declared = self.column.categories is not None
+        one_each, self.column = labels[self._ranks == 0], with_declared_classes(dataset.target)
+        self.declared = self.column.categories is not None
         if delta is None:
             delta = min(DELTA, 10.0 ** -math.ceil(math.log10(10 * len(one_each))))
         unit: Unit = "row" if dataset.source.person is None else "person"
-        self._accountant = LabelAccountant(label_guarantee(epsilon, 0 if self._declared else delta, unit))
+        self._accountant = LabelAccountant(label_guarantee(epsilon, 0 if self.declared else delta, unit))
         self._accountant.guarantee.warn_of_large_delta(len(one_each))
         known = dataset.source.declared.get(name)
         self.as_text, self.n_units = known is not None and known.kind == "category", len(one_each)
@@ -94,7 +93,7 @@ class PrivateLabels:
         A neighbour changes their number by at most 1. A schema that lists the classes and no missing words is
         taken to say that there are none, which saves the epsilon.
         """
-        if self._declared and not self.column.missing:
+        if self.declared and not self.column.missing:
             return 0.0
         places = category_positions(list(self._tally), self.column.categories or ())
         exact = self.n_units - sum(
@@ -120,18 +119,18 @@ class PrivateLabels:
         n_rows = np.bincount(self._ranks + 1)[1:][:_MOST_ROWS_EACH].cumsum()
         epsilon = self._accountant.left
         told = [n * information(epsilon / each, self._n_classes) for each, n in enumerate(n_rows, 1)]
-        self._rows_each = int(np.argmax(told)) + 1
+        self.rows_each = int(np.argmax(told)) + 1
         return self._kept
 
     def randomised(self) -> tuple[NDArray[np.int64], float]:
         """Return the kept rows' classes by randomised response, and the chance that one is true.
 
-        A neighbour differs in at most `_rows_each` of them. A row in no class is first given one at random.
+        A neighbour differs in at most `rows_each` of them. A row in no class is first given one at random.
         """
         codes = self._codes[self._kept]
         codes = np.where(codes < 0, self._rng.integers(self._n_classes, size=len(codes)), codes)
         return self._accountant.randomise(
-            "labels", codes, self._n_classes, self._rows_each, self._accountant.left
+            "labels", codes, self._n_classes, self.rows_each, self._accountant.left
         )
 
     def counts(self, groups: NDArray[np.int32], n_groups: int) -> tuple[Noisy, float]:
@@ -142,7 +141,7 @@ class PrivateLabels:
         """
         codes, exact = self._codes[self._kept], np.zeros((n_groups, self._n_classes), dtype=np.int64)
         np.add.at(exact, (groups[codes >= 0], codes[codes >= 0]), 1)
-        sensitivity, epsilon = 2 * self._rows_each, self._accountant.left
+        sensitivity, epsilon = 2 * self.rows_each, self._accountant.left
         noisy = self._accountant.laplace("counts of classes", exact, sensitivity, epsilon)
         return noisy, laplace_scale(epsilon, sensitivity)
 
@@ -162,7 +161,7 @@ class PrivateLabels:
             + "and that the file is well formed. "
             + (
                 "The classes were declared. "
-                if self._declared
+                if self.declared
                 else "The classes were found within this budget. "
             )
             + "A label can still be guessed from the attributes, and repeated releases add up.",
@@ -171,27 +170,11 @@ class PrivateLabels:
     def details(self) -> dict[str, Any]:
         """Return the account, for release.json."""
         by_person = self._accountant.guarantee.unit == "person"
-        return ({"most_rows_of_a_person": self._rows_each} if by_person else {}) | self._accountant.details()
-
-    def notes(self) -> tuple[str, ...]:
-        """Return what the owner should know of the rows and the epsilon that the labels did not get."""
-        notes = []
-        if (kept := self._kept).sum() < (self._ranks >= 0).sum():
-            notes.append(
-                f"The release holds {kept.sum():,} of {len(kept):,} rows: at most {self._rows_each} of each person, "
-                "chosen at random. At this epsilon, more rows would each need so much noise that they would tell less."
-            )
-        if not self._declared:
-            share = sum(charge.loss for charge in self._accountant.charges[:-1]) / self._accountant.epsilon
-            notes.append(
-                f"Finding the classes {listing(self.column.categories or ())} took {share:.0%} of epsilon. "
-                "List them in --schema to save that, and delta."
-            )
-        return tuple(notes)
+        return ({"most_rows_of_a_person": self.rows_each} if by_person else {}) | self._accountant.details()
 
     @property
     def _kept(self) -> NDArray[np.bool_]:
-        return (self._ranks >= 0) & (self._ranks < self._rows_each)
+        return (self._ranks >= 0) & (self._ranks < self.rows_each)
 
     def _warn_of_rows_in_no_class(self) -> None:
         if strays := int((self._codes < 0).sum()):
@@ -201,11 +184,3 @@ class PrivateLabels:
                 'the rest, with a label that is only noise. List every class in --schema, and add missing = [""] '
                 "to let models allow for those rows; or if it is no secret which they are, remove them first."
             )
-
-
-def _with_declared_classes(label: Column) -> Column:
-    if label.categories is None:
-        return replace(label, categories=("false", "true")) if label.coded_as == "boolean" else label
-    if not 2 <= len(label.categories) <= limits.CLASSES:
-        raise InputError(f'--schema must list from 2 to {limits.CLASSES:,} classes of "{label.name}".')
-    return label

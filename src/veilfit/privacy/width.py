@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from veilfit.errors import InputError, counted, warn
+from veilfit.errors import InputError
 from veilfit.privacy.accountant import Accountant
 from veilfit.privacy.rows import people_of
 from veilfit.tables.formats.svmlight import index_of
-from veilfit.tables.formats.width import LIKELY, last_index
+from veilfit.tables.formats.width import LIKELY, last_index, warn_of_cut_rows
 from veilfit.tables.source import Source
 
 
@@ -41,15 +41,7 @@ def with_private_width(source: Source, accountant: Accountant, most: int) -> Sou
     first = 0 if 0 in declared or zero.values[0] > LIKELY * zero.deviation else 1
     last = max([min(last, most + first - 1), *declared])
     if cut := int(((lowest < first) | (highest > last)).sum()):
-        warn(
-            f"Only the columns x{first} to x{last} are kept, and others are left out of {counted(cut, 'row')}. "
-            + (
-                f"The method takes at most {most:,}."
-                if last - first + 1 >= most
-                else "Too few rows have those to find them privately. To keep them, declare the first and the "
-                "last in --schema."
-            )
-        )
+        warn_of_cut_rows(cut, first, last, most)
     return source.with_index_range(first, last)
 
 

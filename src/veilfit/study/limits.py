@@ -10,8 +10,8 @@ from typing import Any
 
 from veilfit.errors import InputError
 from veilfit.models import private
-from veilfit.privacy.budget import check_charge
 from veilfit.privacy.guarantee import Guarantee, Unit
+from veilfit.releases.budget_file import check_charge
 from veilfit.releases.registry import METHODS, create
 
 Trial = tuple[str, Mapping[str, Any]]

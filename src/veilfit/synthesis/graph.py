@@ -87,7 +87,9 @@ class GraphicalModel:
         codes[:, -1] = last
         for variable, clique in list(self._cliques.items())[-2::-1]:
             table = np.moveaxis(self._beliefs[variable], clique.index(variable), -1)
-            given = Marginal.of(self.sizes, *(other for other in clique if other != variable)).cells(codes)
+            given = np.zeros(len(codes), dtype=np.int64)
+            for other in clique:
+                given = given if other == variable else given * self.sizes[other] + codes[:, other]
             codes[:, variable] = draw(table.reshape(-1, self.sizes[variable]), given, uniforms[:, variable])
         return codes
 

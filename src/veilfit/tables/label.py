@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from veilfit.errors import InputError
+from veilfit.tables import limits
 from veilfit.tables.schema import Column, classes_between
 
 _FEW_NUMBERS, _MANY_NUMBERS = 10, 20
@@ -72,3 +73,12 @@ def quantity_as_label(name: str, evidence: str = "it has many different values")
         '--schema: cuts = [7] makes the classes "under 7" and "7 or more". If each number is a class, list them '
         "all under categories there."
     )
+
+
+def with_declared_classes(label: Column) -> Column:
+    """Give a label the classes that its schema or its type settles, if either does."""
+    if label.categories is None:
+        return replace(label, categories=("false", "true")) if label.coded_as == "boolean" else label
+    if not 2 <= len(label.categories) <= limits.CLASSES:
+        raise InputError(f'--schema must list from 2 to {limits.CLASSES:,} classes of "{label.name}".')
+    return label

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from veilfit.errors import listing
 from veilfit.privacy.guarantee import Guarantee, Unit
 from veilfit.privacy.labels import PrivateLabels, label_guarantee
 from veilfit.privacy.reading import read_with_private_labels
@@ -66,7 +67,7 @@ class Labels(Method):
             details={"flip_rate": 1 - keep, "unlabelled_share": unlabelled} | labels.details(),
             notes=(
                 f"Each label was changed to another class with a chance of {1 - keep:.1%}.",
-                *labels.notes(),
+                *spending_notes(labels, dataset, kept),
             ),
         )
 
@@ -74,6 +75,23 @@ class Labels(Method):
 def response_information(epsilon: float, n_classes: int) -> float:
     """Return how much a randomised label tells, as a share of what a true one does, for even classes."""
     return (-math.expm1(-epsilon) / (1 + (n_classes - 1) * math.exp(-epsilon))) ** 2
+
+
+def spending_notes(labels: PrivateLabels, dataset: Dataset, kept: NDArray[np.bool_]) -> tuple[str, ...]:
+    """Return what the owner should know of the rows and the epsilon that the labels did not get."""
+    notes = []
+    if not kept.all() and kept.sum() < (dataset.known_people() >= 0).sum():
+        notes.append(
+            f"The release holds {kept.sum():,} of {len(kept):,} rows: at most {labels.rows_each} of each person, "
+            "chosen at random. At this epsilon, more rows would each need so much noise that they would tell less."
+        )
+    if not labels.declared:
+        costs = [charge["epsilon"] for charge in labels.details()["charges"]]
+        notes.append(
+            f"Finding the classes {listing(labels.column.categories or ())} took {sum(costs[:-1]) / sum(costs):.0%} "
+            "of epsilon. List them in --schema to save that, and delta."
+        )
+    return tuple(notes)
 
 
 def check_budget(epsilon: float, delta: float | None) -> None:

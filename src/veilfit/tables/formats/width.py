@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from veilfit.arrays import Floats, Integers
+from veilfit.errors import counted, warn
 
 _SHARES = (0.004, 0.016, 0.064)
 """Of rho, for each count. The next is tried while the noise hides all the rows."""
@@ -41,3 +42,15 @@ def _last_held(scores: Floats, clear: float) -> int | None:
     while place + 1 < len(scores) and scores[place + 1] > _PLAUSIBLE:
         place += 1
     return place
+
+
+def warn_of_cut_rows(cut: int, first: int, last: int, most: int) -> None:
+    warn(
+        f"Only the columns x{first} to x{last} are kept, and others are left out of {counted(cut, 'row')}. "
+        + (
+            f"The method takes at most {most:,}."
+            if last - first + 1 >= most
+            else "Too few rows have those to find them privately. To keep them, declare the first and the "
+            "last in --schema."
+        )
+    )

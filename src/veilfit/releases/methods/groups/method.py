@@ -19,7 +19,7 @@ from veilfit.releases.methods.groups.grouping import (
     random_groups,
     similar_groups,
 )
-from veilfit.releases.methods.labels import check_budget, copied_rows
+from veilfit.releases.methods.labels import check_budget, copied_rows, spending_notes
 from veilfit.releases.methods.proxies import refuse_proxies
 from veilfit.synthesis.classes import name_classes
 from veilfit.tables.dataset import Dataset
@@ -105,7 +105,7 @@ class Groups(Method):
             guarantee=labels.guarantee,
             details={"noise": "discrete Laplace", "laplace_scale": scale, "noise_scale": counts.deviation}
             | labels.details(),
-            notes=labels.notes(),
+            notes=spending_notes(labels, dataset, kept),
         )
 
     def _exact(self, dataset: Dataset, rng: np.random.Generator) -> Protected:
