@@ -254,3 +254,15 @@ def test_random_classes_all_stay_and_their_total_goes(seed, n_classes, has_total
     columns = {f"c{k}": values for k, values in enumerate(counts.T)} | ({"x": TOTAL} if has_total else {})
     table = WIDE[["age", "sex"]].assign(**{name: columns[name] for name in rng.permutation(list(columns))})
     assert cells_of_rows(table)[0] == [f"c{k}" for k in range(n_classes)]
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_long_table_of_plain_shares_is_read_beside_a_column_of_words(as_file, tmp_path):
+    ill = np.random.default_rng(0).integers(1, 997, 400)
+    rows = pd.DataFrame({"ward": np.repeat(np.arange(400), 3), "age": np.arange(1200) % 7})
+    table = pd.DataFrame({"ward": np.arange(400), "ill": ill / 997, "well": 1 - ill / 997, "note": "checked"})
+    table.to_csv(path := tmp_path / "shares.csv", index=False)
+    classes, known = given_to_the_learner(rows, path if as_file else table, group_by="ward")
+    assert classes == ("ill", "well")
+    found = known.table.loc[np.asarray(known.groups)[::3]].to_numpy()
+    np.testing.assert_allclose(found[:, 0] / found.sum(axis=1), ill / 997)

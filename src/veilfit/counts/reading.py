@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from veilfit.arrays import Floats
+from veilfit.arrays import Floats, Integers
 from veilfit.counts.bands import parse_bands
 from veilfit.counts.table import CountTable
 from veilfit.counts.totals import NAMES_NO_COUNT, NAMES_TOTAL
 from veilfit.errors import InputError, listing, suggestion, warn
+from veilfit.tables.dataset import Dataset
 from veilfit.tables.formats.grid import INDEX_NAME
-from veilfit.tables.reading import conform, infer
+from veilfit.tables.reading import conform, infer, survey_table
 from veilfit.tables.schema import Column, Declared, Schema
 from veilfit.tables.source import Source, open_source
 from veilfit.tables.spelling import fold, name_positions, spell
@@ -55,7 +56,7 @@ def read_count_table(table: Any, layout: Layout, unnamed: str = "The table of co
     if not keys and not layout.is_grouped:
         raise _lacking(source.origin, [name for name in source.names if name != INDEX_NAME][:1], layout)
     keys = keys or {source.names[0]: layout.columns[0]}
-    text = conform(source, Schema(tuple(Column(name, "category") for name in source.names))).collect()
+    text = _cells(source, [name for name in source.names if name not in keys])
     others = [name for name in text if name not in (*keys, INDEX_NAME) and text[name].notna().any()]
     notes = [name for name in others if _NAMES_NOTES.fullmatch(fold(name))]
     # CDC WONDER marks its margins in a column of notes, and leaves their keys empty.
@@ -83,7 +84,35 @@ def read_count_table(table: Any, layout: Layout, unnamed: str = "The table of co
         raise InputError(
             f'A row of {read.origin} has no group id in column "{next(iter(keys))}". Fill it in.'
         )
-    return read if class_column is None else _widened(read, text[class_column][is_line])
+    if class_column is None:
+        return read
+    return _widened(read, _text(source, [class_column])[class_column][is_line])
+
+
+def _text(source: Source, names: Sequence[str]) -> pd.DataFrame:
+    return conform(source, Schema(tuple(Column(name, "category") for name in names))).collect()
+
+
+def _cells(source: Source, unkeyed: Sequence[str]) -> pd.DataFrame:
+    """Read the columns as text, but for those of plain numbers, which may have as many texts as cells."""
+    surveys, n_rows = survey_table(source, dict.fromkeys(unkeyed, Declared())) if unkeyed else ({}, 0)
+    plain = [
+        name
+        for name, found in surveys.items()
+        if found.spellings is None
+        and found.reading(".").misfit is None
+        and found.gaps <= {""}
+        and "infinity" not in found.signs
+    ]
+    text = _text(source, [name for name in source.names if name not in plain])
+    if not plain:
+        return text
+    numbers = Dataset(source, Schema(tuple(Column(name, "number") for name in plain)), None, n_rows)
+    return pd.concat([text, numbers.collect()], axis=1)[source.names]
+
+
+def _is_plain(cells: pd.Series) -> bool:
+    return not isinstance(cells.dtype, pd.CategoricalDtype)
 
 
 def _with_keys(table: Any, layout: Layout) -> Any:
@@ -123,6 +152,8 @@ def _holds_counts(text: pd.DataFrame, name: str) -> bool:
     stem, is_code = _CODE.subn("", fold(name))
     if is_code and (not stem or any(fold(other).startswith(stem) for other in text if other != name)):
         return False
+    if _is_plain(text[name]):
+        return True
     cells = text[name].cat.categories
     return any(_NUMBER.fullmatch(fold(cell)) for cell in cells) or all(
         _SYMBOL.fullmatch(cell) or _FLAGGED_NUMBER.fullmatch(cell) for cell in map(fold, cells)
@@ -134,11 +165,15 @@ def _roles(
 ) -> tuple[str | None, list[str]]:
     """Return the column that names the class, if the table is in long form, and the columns of counts."""
 
-    codes = pd.DataFrame({name: column.cat.codes for name, column in text.items()})
-
     @cache
+    def codes(*names: str) -> Integers:
+        """Number the combinations of these columns' values from 0."""
+        if len(names) == 1:
+            return pd.factorize(text[names[0]], use_na_sentinel=False)[0]
+        return pd.factorize(codes(*names[:-1]) * len(text) + codes(names[-1]))[0]
+
     def distinct(*names: str) -> int:
-        return len(text) - int(codes[list(dict.fromkeys(names))].duplicated().sum())
+        return int(codes(*names).max(initial=-1)) + 1
 
     def are_twins(one: str, other: str) -> bool:
         """Whether one is the other's code or label, as far as repeated values show."""
@@ -193,9 +228,9 @@ def _bounds(
     """Read columns of counts. A cell with no digit is unknown, and one like "<5" or "1-4" is bounded."""
     lows: dict[str, float] = {}
     highs: dict[str, float] = {}
-    words = sorted(
-        {cell for name in names for cell in text[name].cat.categories if not _NUMBER.fullmatch(cell)}
-    )
+    worded = [name for name in names if not _is_plain(text[name])]
+    texts = {cell for name in worded for cell in text[name].cat.categories.tolist()}
+    words = sorted(cell for cell in texts if not _NUMBER.fullmatch(cell))
     for word, band in zip(words, parse_bands(words, decimal), strict=True):
         if not re.search(r"\d", word):
             lows[word], highs[word] = -math.inf, math.inf
@@ -210,11 +245,12 @@ def _bounds(
     except InputError as error:
         # The reader's remedy may be --schema, which describes the rows and not this table.
         raise InputError(re.sub(r"(?<=\. )[A-Z](?:(?!\. ).)*--schema\.$", _PLAINLY, str(error))) from None
-    given, cells = dataset.collect(), text[names].astype(object)
-    low, high = (
-        given.fillna(cells.apply(pd.Series.map, args=(ends,)).astype(float)).fillna(unknown).to_numpy(float)
-        for ends, unknown in ((lows, -math.inf), (highs, math.inf))
-    )
+    given = dataset.collect().to_numpy(float, na_value=np.nan)
+    low, high = (np.where(np.isnan(given), unknown, given) for unknown in (-math.inf, math.inf))
+    for place in np.flatnonzero(np.isnan(given).any(axis=0)):
+        cells = text[names[place]].astype(object)
+        is_word = cells.isin(lows).to_numpy() & np.isnan(given[:, place])
+        low[is_word, place], high[is_word, place] = cells[is_word].map(lows), cells[is_word].map(highs)
     return low, high, tuple(column.name for column in dataset.schema if column.percent)
 
 

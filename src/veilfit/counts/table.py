@@ -83,7 +83,9 @@ class CountTable:
 
     def with_classes(self, classes: Sequence[str], places: Any = None) -> Self:
         """Keep or arrange some columns. One at place -1, or by default one of a new name, is absent."""
-        places = pd.Index(self.classes).get_indexer(classes) if places is None else places
+        if places is None:
+            present = {name: place for place, name in enumerate(self.classes)}
+            places = [present.get(name, -1) for name in classes]
         low, high, is_absent = (
             np.column_stack([values, np.full(len(values), last)])[:, places]
             for values, last in ((self.low, -np.inf), (self.high, np.inf), (self.is_absent, True))
