@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import adult, data_path, measured, timed
+from harness import adult, data_path, header, measured, row, timed
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -23,15 +23,6 @@ from sklearn.preprocessing import OneHotEncoder
 import veilfit
 
 BANDS = 16
-
-
-def row(*cells):
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def header(*cells):
-    row(*cells)
-    row(*["---"] * len(cells))
 
 
 def banded(rows, like):

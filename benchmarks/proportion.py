@@ -1,17 +1,16 @@
 """How well, and how fast, `ProportionClassifier` learns from counts.
 
-    python benchmarks/proportion.py [adult|speed|others|epsilon|classes]
+    python benchmarks/proportion.py [adult|others|epsilon|classes]
 
 The default is adult. Groups are random, and the settings are the defaults.
 """
 
 import argparse
-import time
 import warnings
 
 import numpy as np
 import pandas as pd
-from harness import adult, cpu_timed, data_path
+from harness import adult, cpu_timed, data_path, header, row
 from lightgbm import LGBMClassifier
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
@@ -54,16 +53,6 @@ def quality(model, X, labels):
     )
 
 
-def row(*cells):
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def header(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
 def summary(results):
     """Return the mean accuracy, with its standard deviation if there are several, and the mean AUC."""
     accuracies, aucs = np.transpose(results)
@@ -80,13 +69,6 @@ def adult_arrays():
     return rows[: len(train)], labels[: len(train)], rows[len(train) :], labels[len(train) :]
 
 
-def seconds(work, *arguments):
-    """Return the processor time of one call. Everything here runs on one thread."""
-    start = time.process_time()
-    work(*arguments)
-    return time.process_time() - start
-
-
 def accuracy_on_adult():
     X, labels, *test = adult_arrays()
     header("Adult", "accuracy, %", "AUC")
@@ -97,23 +79,6 @@ def accuracy_on_adult():
     samples = (np.random.default_rng(seed).choice(len(X), len(X) // 32, replace=False) for seed in SEEDS)
     models = (from_counts(X.iloc[rows], {"y": labels[rows]}) for rows in samples)
     row("the labels of one row in 32, and no counts", *summary([quality(model, *test) for model in models]))
-
-
-def speed():
-    def compare(name, X, labels, size):
-        ours = seconds(from_counts, X, random_groups(labels, size, 0))
-        peer = min(seconds(from_labels, X, labels) for _ in range(3))
-        row(name, f"{len(X):,}", size, f"{ours:.1f}", f"{1e6 * ours / len(X):.0f}", f"{ours / peer:.1f}")
-
-    X, labels, *_ = adult_arrays()
-    from_counts(X[:500], random_groups(labels[:500], 8, 0))  # Loads the compiled loops.
-    header("data", "rows", "group size", "seconds", "µs a row", "time ÷ LightGBM's on the labels")
-    compare("Adult", X, labels, 32)
-    for n_rows in (25_000, 250_000):
-        rng = np.random.default_rng(0)
-        X = rng.normal(size=(n_rows, 12))
-        labels = X[:, :4].sum(axis=1) + X[:, 4] * X[:, 5] + rng.logistic(size=n_rows) > 1
-        compare("12 columns, one interaction", X, labels, 32)
 
 
 def other_data():
@@ -166,7 +131,6 @@ def many_classes():
 SECTIONS = {
     "classes": many_classes,
     "adult": accuracy_on_adult,
-    "speed": speed,
     "others": other_data,
     "epsilon": accuracy_by_epsilon,
 }
