@@ -23,7 +23,7 @@ def test_it_draws_from_the_table_of_most_entropy_with_the_marginals(links):
     for axes in others * 200:
         expected *= truth.sum(axis=axes, keepdims=True) / expected.sum(axis=axes, keepdims=True)
     factors = [
-        Factor.of(Marginal.of(SIZES, *link), truth.sum(axis=axes))
+        Factor.of(Marginal.of(SIZES, *link), truth.sum(axis=axes), truth.sum(axis=axes) == 0)
         for link, axes in zip(links, others, strict=True)
     ]
     n = 2**16

@@ -25,7 +25,7 @@ from veilfit.storage.state import Stored
 from veilfit.tables.schema import WIDER, Column, Schema
 from veilfit.tables.spelling import category_positions, find_name, name_positions
 
-_NOISE_IN_ROWS = 0.5
+_NOISE_IN_ROWS = 2.0
 """Times columns over rho, the size of a table whose synthetic release is taken to be half noise.
 
 Chosen on rows set aside from nafld. More would silence a noisy site even where it alone has some kind of patient.

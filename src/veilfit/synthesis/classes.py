@@ -112,7 +112,10 @@ def find_classes(table: PrivateTable) -> Classes:
     """Count the declared classes, or else those that enough units have."""
     rho, n_units = table.left, max(table.size.values[0], table.size.deviation)
     if table.label is None:
-        return Classes(ONE_CLASS, np.array([n_units]), table.size.deviation)
+        cost = tuning.CLASS_COUNTS.cost(n_units, rho)
+        (answer,) = table.histograms("number of rows", Grid((ONE_CLASS,), None), cost)
+        size = pooled(table.size, Noisy(answer.values[:1], answer.deviation))
+        return Classes(ONE_CLASS, size.values.clip(size.deviation), size.deviation)
     label, table = table.label, table.select([])
     counting, counted = tuning.CLASS_COUNTS.cost(n_units, rho), dict[tuple[str, ...], Noisy]()
 

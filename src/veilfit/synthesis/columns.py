@@ -38,6 +38,8 @@ class Columns:
     modelled: Sequence[int]
     """Places, with the predictors first."""
     predictors: Sequence[int]
+    of_everyone: Sequence[int]
+    """Those of them whose domains describe all the rows, where the others describe the largest class."""
     for_attributes: Rows
     for_label: Rows
 
@@ -74,14 +76,13 @@ def find_columns(
         domains = find_domains(rows.table, asked, among, table.declared, rows.classes, rho, part, by_class)
         found.update(zip(some, domains, strict=True))
 
-    budget = table.left
+    budget, best = table.left, predictors[:_BEST] if plan.control_weight else []
     if plan.control_weight:
-        best = predictors[:_BEST]
         find(everyone, best, _BEST_DOMAINS.cost(np.sort(classes.counts)[-2] / np.sqrt(len(best)), table.left))
         budget = for_attributes.table.left - float(plan.control_weight**2) * for_label.table.left
     if rest := [place for place in places if place not in found]:
         find(for_attributes, rest, plan.shares.domains * budget, plan.shares.by_class * budget)
-    return Columns([found[place] for place in places], modelled, predictors, for_attributes, for_label)
+    return Columns([found[place] for place in places], modelled, predictors, best, for_attributes, for_label)
 
 
 def modelled_columns(

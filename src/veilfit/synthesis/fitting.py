@@ -54,7 +54,7 @@ def fit(table: PrivateTable, classes: Classes, rng: np.random.Generator) -> "Gen
         linker.count_by_class(shares.by_class * unit)
     if shares.joint:
         linker.search(shares.joint * unit, rng)
-    network = linker.network()
+    network = linker.network([linked.index(place) for place in columns.of_everyone if place in linked])
     for place, margin in zip(linked, network.margins, strict=False):
         domains[place] = replace(domains[place], shares=margin)
 
@@ -65,7 +65,13 @@ def fit(table: PrivateTable, classes: Classes, rng: np.random.Generator) -> "Gen
             correlations = Allowance(rows.table, rows.classes.n_rows, shares.learner * unit)
         rho = (1 - plan.testing) * asked.table.left
         learner = fit_learner(
-            asked.table, [domains[p] for p in predictors], asked.classes, rho, rng, correlations
+            asked.table,
+            [domains[p] for p in predictors],
+            asked.classes,
+            rho,
+            rng,
+            correlations,
+            ranked=bool(plan.choice),
         )
         labeller = Labeller(domains, learner, predictors, network, linked, plan.trust)
         if plan.testing:

@@ -191,10 +191,11 @@ class Linker:
             self._links += new
             self._add(new)
 
-    def network(self) -> Network:
-        return self._fitted(_TUNING.sweeps[1])
+    def network(self, settled: Sequence[int]) -> Network:
+        """The `settled` columns keep the shares of their domains, which describe more rows than the links do."""
+        return self._fitted(_TUNING.sweeps[1], settled)
 
-    def _fitted(self, sweeps: int) -> Network:
+    def _fitted(self, sweeps: int, settled: Sequence[int] = ()) -> Network:
         """Fit a network afresh. A pair's last link stands for its earlier ones, from which it was guessed."""
         estimates = [link.estimate(self._n_ordered) for link in self._links]
         margins = self._margins([empty for _, empty in estimates])
@@ -206,6 +207,8 @@ class Linker:
             for marginal, counts, empty in latest.values():
                 if empty.any():
                     _reconcile(marginal, counts, margins)
+        for place in settled:
+            margins[place] = self._domains[place].shares
         factors = [_factor(*each, margins) for each in latest.values()]
         return Network.of(margins).with_links(factors, self._plan.model_cells, sweeps)
 

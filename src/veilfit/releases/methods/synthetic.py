@@ -47,7 +47,7 @@ class Synthetic(NewRows):
             key_schema=Schema(tuple(empty.get(column.name, column) for column in table.schema)),
             details=table.details()
             | {
-                "noisy_size": round(table.size.values.item()),
+                "noisy_size": round(classes.n_rows),
                 "placeholder_columns": [d.column.name for d in lost],
             },
             notes=_warn_of_columns(domains, lost, classes.n_rows),

@@ -88,7 +88,9 @@ class NameSearch:
         missing = self.counts[None][0] * (self.score(None) > SEARCH.clear)
         if not names:
             return Domain.of_levels(Levels(self.column, names), np.array([0.0, 1.0]), rest_noise)
-        other = rest * (rest > SEARCH.clear * rest_noise + 1 / 2 and self.column.categories is None)
+        # Few columns hold one value alone, so less evidence will do for a second.
+        needed = SEARCH.clear if len(names) > 1 or missing else SEARCH.likely
+        other = rest * (rest > needed * rest_noise + 1 / 2 and self.column.categories is None)
         counts, variances = np.array([self.counts[name] for name in names]).T
         noise, named = float(np.sqrt(np.median(variances))), max(n_rows - missing - other, counts.max(), 1)
         if self.column.categories is None:

@@ -36,6 +36,8 @@ class Attribute:
     """Of the rows, for each slot."""
     other: float = np.nan
     """The code of a category with no name of its own."""
+    weight: float = 1.0
+    """The prior variance of its effects, beside other columns'."""
 
     @classmethod
     def of(cls, domain: Domain) -> Self:

@@ -48,7 +48,7 @@ class FourierBasis:
             none, curves = np.zeros((0, 0)), Curves(np.zeros(0), np.zeros(1, int))
             return cls((), curves, none, np.zeros(0, int), none, np.zeros(0), sloped)
         shares = np.concatenate([each.shares for each in attributes])
-        blocks = [each.shapes() for each in attributes]
+        blocks = [np.sqrt(each.weight) * each.shapes() for each in attributes]
         shapes = linalg.block_diag(*blocks)
         variances = shares @ shapes**2
         kept = np.sort(np.argsort(-variances)[: SIZES.shapes])

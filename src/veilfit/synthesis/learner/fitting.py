@@ -29,12 +29,17 @@ def fit(
     rho: float,
     rng: np.random.Generator,
     correlations: Allowance | None = None,
+    *,
+    ranked: bool = False,
 ) -> FourierModel:
     """Fit a model whose rows hold a number or a category's code for each domain, at a cost of `rho`.
 
-    `correlations` pays for the questions about the attributes alone.
+    `correlations` pays for the questions about the attributes alone. If the domains are `ranked`, the best predictor
+    first, the later ones are expected to have smaller effects.
     """
-    basis = FourierBasis.of([Attribute.of(domain) for domain in domains], Schema(()))
+    weights = 1 / np.arange(1, len(domains) + 1) ** (ranked * PRIOR.rank_decay)
+    attributes = [replace(Attribute.of(d), weight=weight) for d, weight in zip(domains, weights, strict=True)]
+    basis = FourierBasis.of(attributes, Schema(()))
     gradients = Allowance(table, classes.n_rows, rho)
     basis, coefficients = fit_basis(gradients, basis, np.zeros(0), classes, rng, correlations)
     return basis.model(coefficients, np.arange(len(domains)), np.arange(0))

@@ -37,6 +37,8 @@ class Prior:
     """A curve's further shapes are its detail, whose variance is estimated apart."""
     level: float = 1.0
     """Of a category, or of a missing value."""
+    rank_decay: float = 0.5
+    """Among columns that were chosen in turn, the variance falls as this power of a column's turn."""
     reach: float = 0.3
     """The part of a column's range over which a curve bends little."""
     rank_weight: float = 0.6
