@@ -176,6 +176,7 @@ def test_comparing_shows_progress_can_be_cancelled_and_leads_to_its_release(open
     expect(page.locator(".command code")).to_contain_text("--hide label --method labels --max-epsilon 1")
     page.get_by_role("button", name="Compare the methods").click()
     expect(page.frame_locator("iframe").locator(".origin").first).to_contain_text("veilfit compare")
+    expect(page.frame_locator("iframe").locator(".conclusion pre:visible")).to_have_count(0)
     expect(page.locator("iframe")).not_to_have_attribute("height", "760")
     assert veilfit.budget(owner.root / "stays.budget").releases == ()
 

@@ -24,8 +24,9 @@ from veilfit.app import verbs
 from veilfit.app.folder import plain_name
 from veilfit.app.running import Command, Job, Request
 from veilfit.app.steps.facts import _as_form
-from veilfit.app.wording import LABELS, OFFERS, with_controls
+from veilfit.app.wording import LABELS, OFFERS, with_controls, without_flags
 from veilfit.app.work import column_key as key
+from veilfit.pages.rendering import environment
 from veilfit.releases.registry import METHODS
 from veilfit.tables.draft.text import schema_text
 from veilfit.tables.schema_file import read_schema
@@ -283,3 +284,13 @@ def test_any_text_stays_text_in_a_message_and_a_name(text):
     name = plain_name(text)
     assert name.isprintable()
     assert not re.search(r"[/\\]|^[.-]", name)
+
+
+def test_a_reports_advice_names_controls_and_leaves_a_columns_name_alone():
+    note = (
+        environment("veilfit.report")
+        .from_string("{{ note | unbroken }}")
+        .render(note='Declare "--drop" in --schema, or raise --max-epsilon.')
+    )
+    shown = html.unescape(without_flags(note))
+    assert shown == 'Declare "--drop" in <b>Public facts</b>, or raise <b>Largest ε</b>.'

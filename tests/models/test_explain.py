@@ -143,6 +143,17 @@ def test_the_command_prints_odds_ratios_and_writes_the_card(table, tmp_path, mon
     assert run("-o", "card.html", "--force").exit_code == 0
 
 
+def test_the_card_words_flags_years_and_people_as_a_reader_would(table):
+    rows = table.assign(west=(table["ward"] == "west") * 1, year=2001 + table.index % 4, id=table.index // 3)
+    rows = rows[["west", "year", "id", "ill"]]
+    explanation = veilfit.train(rows, label="ill", person="id", classifier="logistic").explain()
+    assert [line.term for line in explanation.lines()] == ["1 against 0", "per unit"]
+    assert explanation.columns["year"].endswith("2001 to 2004")
+    private = veilfit.train(rows, label="ill", person="id", epsilon=20).explain()
+    (people,) = re.findall(r"About (\d+) people", private.facts["Trained on"])
+    assert int(people) == pytest.approx(500, abs=25)
+
+
 def test_a_private_models_card_states_its_guarantee(table):
     model = veilfit.train(table, label="ill", epsilon=8)
     assert_true_effects(explanation := model.explain())

@@ -117,6 +117,7 @@ def test_an_audit_puts_what_is_misstated_first_even_if_the_table_lacks_a_column(
     effects = found["methods"][0]["fidelity"]["effects"]
     assert [(each["column"], each["misstated"]) for each in effects] == [("age", False), ("stroke", True)]
     assert report.to_html().index("Do not quote its odds ratios") < report.to_html().index('class="answers"')
+    assert report.to_html().count("1 against 0") == 1
 
 
 @pytest.mark.usefixtures("quick_baselines")

@@ -163,10 +163,12 @@ def with_controls(message: str, base: str, columns: Collection[str], fields: Col
 
 def without_flags(report: str) -> str:
     """Name the app's controls in a report's advice, where it marks a flag. Its commands stay as they are."""
-    flags = r'<span class="whole">--([a-z]+)</span>(?!-)'
-    return re.sub(
-        flags, lambda found: f"<b>{LABELS[found[1]]}</b>" if found[1] in LABELS else found[0], report
-    )
+
+    def control(found: re.Match[str]) -> str:
+        option = found[1].replace("-", "_")
+        return f"<b>{LABELS[option]}</b>" if option in LABELS else found[0]
+
+    return re.sub(r'<span class="whole">--([a-z-]+)</span>', control, report)
 
 
 def hint(help: str) -> str:

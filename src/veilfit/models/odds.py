@@ -56,6 +56,13 @@ def readable_step(spread: float) -> float:
     return 10.0 ** math.floor(math.log10(spread) + 1e-9) if 0 < spread < math.inf else 1.0
 
 
+def comparison(level: str | None, reference: str | None, step: float, *, is_flag: bool = False) -> str:
+    """Say what an odds ratio compares, after its column's name. A flag is a number that is 0 or 1."""
+    if level is not None:
+        return f"{level} against {reference}"
+    return "1 against 0" if is_flag else "per unit" if step == 1 else f"per {step:,.10g}"
+
+
 def term_names(term: Term, schema: Schema) -> tuple[str, str | None, str | None]:
     """Return a term's column, level and reference."""
     column = schema.columns[term.column]

@@ -79,7 +79,7 @@ def _warn_of_size(table: PrivateTable, learned: Learned) -> None:
     signal = strength(classes, table.rho) / np.sqrt(max(len(used), 1))
     cases = round(classes.n_rows - classes.counts.max(), -1)
     size = f"About {cases:,.0f} {'people' if table.guarantee.unit == 'person' else 'rows'} outside the largest class"
-    remedy = "More rows, fewer columns, a --schema or a larger --epsilon would help."
+    remedy = "More rows, fewer columns, bounds in --schema or a larger --epsilon would help."
     if signal < _THIN:
         expect = (
             "little or no better than the classes' shares"

@@ -8,6 +8,10 @@ from markupsafe import Markup, escape
 
 from veilfit.pages.charts import interval_text, ratio_text
 
+_PIECE = re.compile(
+    r"&#34;.*?&#34;|`(?P<command>veilfit [\w .-]+)`|(?P<whole>--[a-z][a-z-]*|[εδσ] = [\d.e-]*\d|\de-\d+|50–50)"
+)
+
 
 def environment(package: str) -> Environment:
     """Return an engine for a package's templates, which may include those of `veilfit.pages`."""
@@ -38,6 +42,15 @@ def in_frame(page: str, title: str) -> str:
 
 
 def _unbroken(sentence: str) -> Markup:
-    """Escape a sentence, set its commands as code, and keep a flag or a number such as 1e-06 on one line."""
-    text = re.sub(r"`(veilfit [\w .-]+)`", r"<code>\1</code>", str(escape(sentence)))
-    return Markup(re.sub(r"--[a-z]+|\de-\d+", r'<span class="whole">\g<0></span>', text))
+    """Escape a sentence, set its commands as code, and keep a flag or a setting on one line. Quotes stay as they are.
+
+    >>> print(_unbroken('"--k" needs --k at ε = 1.'))
+    &#34;--k&#34; needs <span class="whole">--k</span> at <span class="whole">ε = 1</span>.
+    """
+
+    def marked(found: re.Match[str]) -> str:
+        if found["command"]:
+            return f"<code>{found['command']}</code>"
+        return f'<span class="whole">{found[0]}</span>' if found["whole"] else found[0]
+
+    return Markup(_PIECE.sub(marked, str(escape(sentence))))

@@ -159,7 +159,7 @@ def _remedies(summary: Summary, passing: Sequence[Outcome]) -> list[str]:
     if any(outcome.assessment.proof for outcome in passing):
         sentences.append(
             f"The noise weighs less with more people, above all in a rare class.{cases} It also helps to --drop "
-            "columns that matter little, and to declare bounds and categories in a --schema."
+            "columns that matter little, and to declare bounds and categories in --schema."
         )
     elif not any(outcome.guarantee == "differential privacy" for outcome in summary.outcomes):
         sentences.append(

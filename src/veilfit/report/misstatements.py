@@ -1,6 +1,7 @@
 """The effects and risks that a release gets wrong, in plain words."""
 
 from veilfit.errors import counted
+from veilfit.models.odds import comparison
 from veilfit.pages.charts import ratio_text
 from veilfit.report.wording import some
 from veilfit.study.effects import Effect
@@ -42,10 +43,7 @@ def misstatements(outcome: Outcome, summary: Summary) -> list[str]:
 
 
 def term(effect: Effect) -> str:
-    """Say what an odds ratio compares, after its column's name."""
-    if effect.level is not None:
-        return f"{effect.level} against {effect.reference}"
-    return "per unit" if effect.step == 1 else f"per {effect.step:,.10g}"
+    return comparison(effect.level, effect.reference, effect.step, is_flag=effect.is_flag)
 
 
 def _effect(effect: Effect) -> str:

@@ -49,6 +49,8 @@ class Effect:
     """The number of units over which a number's ratio is easiest to read."""
     error: float
     """How far apart the two are, in log odds over `step`."""
+    is_flag: bool
+    """Whether the column holds only 0 and 1."""
 
     def over_step(self, odds_ratio: float) -> float:
         return ratio(self.step * np.log(odds_ratio))
@@ -81,9 +83,9 @@ class EffectCheck:
         effects = []
         for at, estimate, margin in zip(listed, estimates, margins, strict=True):
             term = fit.predictor.terms[at]
-            step = 1.0
+            step, values = 1.0, self._members[:, term.column]
             if term.level == NUMBER:
-                step = readable_step(np.ptp(np.nanquantile(self._members[:, term.column], [0.025, 0.975])))
+                step = readable_step(np.ptp(np.nanquantile(values, [0.025, 0.975])))
             effects.append(
                 Effect(
                     *term_names(term, schema),
@@ -93,6 +95,7 @@ class EffectCheck:
                     misstated=bool(abs(estimate - real[at]) > margin),
                     step=step,
                     error=float(step * abs(estimate - real[at])),
+                    is_flag=bool(np.isin(values[~np.isnan(values)], (0, 1)).all()),
                 )
             )
         return tuple(effects)

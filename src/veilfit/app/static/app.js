@@ -81,6 +81,8 @@ function fit(frame) {
   const page = frame.contentDocument;
   if (!page?.body) return;
   page.querySelector("main")?.style.setProperty("padding", "4px 0 12px");
+  // The next step's form makes the release, and shows its own command.
+  for (const command of all(".conclusion pre", page)) command.hidden = true;
   new ResizeObserver(() => (frame.height = page.documentElement.offsetHeight + 1)).observe(page.documentElement);
 }
 

@@ -28,6 +28,7 @@ _CHOICES = {
     "grouping": ("random", "similar"),
     "classifier": ("auto", "logistic"),
 }
+"""The first of each is the default."""
 _NAMES_A_COLUMN = ("sensitive", "group_by")
 _CHIEF = ("epsilon", "k", "quasi", "classifier", "group_size", "sigma")
 """The options that the form shows at first."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from veilfit.models.odds import OddsRatio, ratio, readable_step
+from veilfit.models.odds import OddsRatio, comparison, ratio, readable_step
 from veilfit.pages.charts import interval_text, ratio_text
 from veilfit.storage.atomic import PathName
 from veilfit.storage.outputs import Output, write_text
@@ -77,15 +77,17 @@ class Explanation:
     def lines(self) -> Iterator[Line]:
         """Yield the odds ratios. A number's for one unit may be hard to read, so that of a round step follows it."""
         for each in self.odds_ratios or ():
-            term = "per unit" if each.level is None else f"{each.level} against {each.reference}"
-            yield Line(each.column, term, each.odds_ratio, each.interval)
             numbers = [p.number for p in self.effects.get(each.column, ()) if p.number is not None]
+            term = comparison(each.level, each.reference, 1, is_flag=numbers == [0, 1])
+            yield Line(each.column, term, each.odds_ratio, each.interval)
             step = readable_step(numbers[-1] - numbers[0]) if each.level is None and numbers else 1
             if step != 1 and all(1e-250 < end < 1e250 for end in each.interval or [each.odds_ratio]):
                 stepped, *ends = (
                     ratio(step * math.log(r)) for r in (each.odds_ratio, *(each.interval or ()))
                 )
-                yield Line(each.column, f"per {step:,.10g}", stepped, (ends[0], ends[1]) if ends else None)
+                yield Line(
+                    each.column, comparison(None, None, step), stepped, (ends[0], ends[1]) if ends else None
+                )
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``veilfit explain --json`` prints."""

@@ -51,9 +51,8 @@ def _training(model: "Model") -> str:
             "Train the model again for better figures."
         ]
     elif model.claim is not None:
-        sentences = [
-            f"About {counted(model.profile.n_rows, 'row')} of a private table, read only through noise."
-        ]
+        units = "people in" if model.claim.unit == "person" else "rows of"
+        sentences = [f"About {model.profile.n_rows:,} {units} a private table, read only through noise."]
     else:
         sentences = [f"{counted(model.profile.n_rows, 'row')} of {source}."]
     form = METHODS[model.method].load().form if model.method else ROWS
@@ -80,7 +79,8 @@ def value_name(column: Column, value: float) -> str:
     if column.kind == "boolean":
         return "true" if value else "false"
     if column.kind in ("number", "integer"):
-        return f"{value + 0:,.0f}" if 1000 <= abs(value) < 1e12 and value % 1 == 0 else f"{value + 0:.5g}"
+        # Four digits may be a year.
+        return f"{value + 0:,.0f}" if 10_000 <= abs(value) < 1e12 and value % 1 == 0 else f"{value + 0:.5g}"
     if column.kind == "time":
         return "{:02.0f}:{:02.0f}".format(*divmod(value // 60, 60))
     minutes = np.datetime64(int(np.clip(value, -1e9, 1e9) * 24 * 60), "m")

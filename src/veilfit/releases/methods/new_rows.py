@@ -63,7 +63,7 @@ class NewRows(Method):
         size = f"about {classes.n_rows:,.0f} {units} and {counted(n_attributes, 'attribute')}"
         expect = (
             "Expect lower accuracy than on the table itself, varying from run to run. More rows, fewer columns, a "
-            "larger --epsilon or a --schema would help."
+            "larger --epsilon or bounds in --schema would help."
         )
         if len(modelled) < n_attributes:
             kept = listing(domain.column.name for domain in modelled)
