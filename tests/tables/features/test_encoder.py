@@ -26,7 +26,7 @@ def test_columns_are_matched_by_name_and_the_table_is_left_alone(people):
 
 def test_an_unseen_category_counts_as_missing():
     encoder = TableEncoder().fit(pd.DataFrame({"ward": ["a", "b", None]}))
-    with pytest.warns(VeilfitWarning, match="did not see in 1 row"):
+    with pytest.warns(VeilfitWarning, match="In 1 row, .* did not see"):
         assert encoder.transform(pd.DataFrame({"ward": ["c", "B"]})).tolist() == [[0, 0, 1], [0, 1, 0]]
 
 

@@ -75,8 +75,8 @@ def conform_column(stored: Column, found: Survey, known: Declared, habits: Habit
             unseen := _outside(category_counts(stored, found), stored.categories, found)
         ):
             warn(
-                f'Column "{stored.name}" has a category that training did not see in '
-                f"{counted(unseen, 'row')}, or saw too seldom to keep. It counts as missing."
+                f'In {counted(unseen, "row")}, column "{stored.name}" has a category that training did not see, or '
+                "saw too seldom to keep. It counts as missing."
             )
         return stored
     widened = replace(stored, kind=WIDER.get(stored.kind, stored.kind))
