@@ -64,6 +64,9 @@ def test_a_form_spends_once_however_it_is_sent_again(owner):
     assert list(restarted.work.made) == ["release-1"]
     assert [path.name for path in owner.root.glob("*.budget")] == ["stays.budget"]
 
+    # Each class is divided in proportion, so one outcome in the whole table moves who is in the release.
+    assert "what remained after people were set aside" in words(owner.get("made/release-1/record"))
+
     # The people set aside are now fixed.
     before = (owner.root / f"{TABLE}.work/test.csv").read_bytes()
     same = {"label": key("diabetes"), "person": key("patient_id"), "test": "50"}

@@ -13,6 +13,7 @@ import warnings
 import zipfile
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -178,8 +179,9 @@ def run(setting, rows, replayed=None):
     def offering(frequent):
         def wrapped(self, purpose, counts, *cost, **keywords):
             # Only a value that the table holds can pass, so a wholly different table is lent those that did.
-            lent = dict.fromkeys(replayed.found[len(found)], 10**6) if replayed else {}
-            found.append(frequent(self, purpose, lent | dict(counts), *cost, **keywords))
+            passed = replayed.found[len(found)] if replayed else ()
+            lent = {value: 10**6 for value in passed if counts.get(value, 0) <= 1}
+            found.append(frequent(self, purpose, dict(counts) | lent, *cost, **keywords))
             return found[-1]
 
         return wrapped
@@ -395,6 +397,43 @@ def test_the_release_rests_on_the_noisy_answers_alone(setting):
             for n in range(77)
         ]
     assert_same_release(recorded(setting), run(setting, other, recorded(setting)))
+
+
+BARREN = [
+    ["new,79,0,Bath,2024-02-02,True,"],
+    [",79,0,Bath,2024-02-02,True,7"],
+    ["x,-1e308,1.7e308,Ayr,0001-01-01,inf,1", "y,inf,-inf,nan,,,0"],
+]
+
+
+@pytest.mark.parametrize("setting", [*MODELS[1:4], *BY_SIDES, PATHS[0], PATHS[2]], ids=str)
+def test_no_table_is_so_empty_or_extreme_that_it_decides_an_error(setting):
+    for rows in BARREN:
+        assert_same_release(recorded(setting), run(setting, rows, recorded(setting)))
+
+
+SUMMED = [*MODELS[:4], Setting("private", 100, n_classes=10), PATHS[0], PATHS[2]]
+
+
+@pytest.mark.parametrize("setting", SUMMED, ids=str)
+def test_a_rows_part_of_a_sum_does_not_depend_on_the_rows_beside_it(setting):
+    """Code outside `privacy` gives the queries their rules, and each must look at one row alone."""
+    whole, rows = recorded(setting), setting.lines
+    alone = [row for row in rows if row.startswith(rows[7].partition(",")[0] + ",")][
+        : None if setting.person else 1
+    ]
+    rest = list(rows)
+    for row in alone:
+        rest.remove(row)
+    parts = [run(setting, some, whole).calls for some in (alone, rest[::-1])]
+    # The gate counts distinct values, which do not add up.
+    charges = json.loads(whole.published["release.json"])["details"]["charges"]
+    reading = takewhile(lambda charge: "classes" not in charge["for"], charges)
+    later = list(zip(whole.calls, *parts, strict=True))[sum(charge["queries"] for charge in reading) :]
+    sums = [calls for calls in later if calls[0].kind == "gaussian"]
+    assert len(sums) > 10
+    for total, first, second in sums:
+        np.testing.assert_array_equal(total.given, first.given + second.given)
 
 
 def cost_by_formula(call):

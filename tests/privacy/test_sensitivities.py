@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import pkgutil
+import warnings
 from fractions import Fraction
 from functools import cache, partial
 
@@ -156,6 +157,21 @@ def test_a_row_moves_an_answer_only_as_far_as_the_weight_of_its_side(query):
             assert distance <= weight * claimed
             moved += distance
     assert moved
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e308, 1e200, 1e-320])
+def test_a_row_that_is_not_finite_stays_within_the_bound_and_moves_no_other(form, value):
+    def part(rows):
+        vectors = Vectors(lambda frame: [form(np.array(rows))], GRID.classes, 3)
+        _, batch = vectors.encode(pd.DataFrame({"y": pd.Categorical(["a"] * len(rows))}))
+        return Gradient("", vectors, np.ones((3, 1)), large_factors).exact(batch, np.ones(len(rows), int))
+
+    usual = [[0.1, 0.0, -0.2], [3.0, 4.0, 0.0]]
+    with warnings.catch_warnings(action="error"):  # What a cast makes of NaN depends on the processor.
+        for odd in ([value, 0.0, 1.0], [value] * 3):
+            np.testing.assert_array_equal(part([odd, *usual]), part(usual) + part([odd]))
+            assert np.linalg.norm(part([odd]).astype(float)) <= Gradient.sensitivity
 
 
 @pytest.mark.parametrize("sign", [1, -1])
