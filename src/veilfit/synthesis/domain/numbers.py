@@ -82,6 +82,7 @@ class NumberSearch:
             return _NOTHING
         if not scale.is_listed:
             density = fit_density(seen, scale, whole or self.density, final=final)
+            density = self._on_points(density, noise) if final else density
             # Where most values are missing, their own counts tell their number best.
             factor = total / density.total if total > gaps.sum() else 1
             return replace(density, counts=factor * density.counts)
@@ -89,6 +90,13 @@ class NumberSearch:
         counts[np.searchsorted(scale.marks, seen.low[singles])] = seen.counts[singles]
         guess = whole.counts / whole.total if whole else 1 / len(counts)
         return Density(scale.marks[:-1], scale.marks[1:], listed_counts(counts, noise, total, guess))
+
+    def _on_points(self, density: Density, noise: float) -> Density:
+        """Take a few frequent values on no grid, such as thirds, for the only ones, unless others clearly show."""
+        held = np.isin(density.low, self.points) & (density.high <= self.scale.step.after(density.low))
+        if self.scale.step.size or held.sum() < 2 or density.counts[~held].sum() > SEARCH.clear * noise:
+            return density
+        return Density(density.low[held], density.high[held], density.counts[held])
 
     def next_round(self, turn: int) -> tuple[Floats, float]:
         """Choose the edges and the cost of the next count. It is the last, unless the rows' shape is hidden."""
