@@ -17,7 +17,7 @@ from veilfit.storage.archive import FORMAT, read_archive, write_archive
 
 HERE = Path(__file__).parent
 VERSIONS = [HERE / str(version) for version in range(1, FORMAT + 1)]
-CURRENT = next(folder for folder in reversed(VERSIONS) if folder.is_dir())
+CURRENT = VERSIONS[-1]
 
 
 def files(pattern):
@@ -34,8 +34,6 @@ def expectation(path):
 
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 def test_every_version_has_files(folder):
-    if folder.name == "3" and not folder.exists():
-        pytest.skip("the samples of format 3 are not written yet")
     assert (folder / "expected.json").is_file()
 
 
@@ -54,7 +52,8 @@ def test_a_stored_model_predicts_as_it_did(path):
 def test_a_stored_release_trains_a_model_that_its_key_serves(path):
     release = veilfit.load(path.with_suffix(""))
     assert (release.method, len(release.table)) == (path.stem.partition("-")[0], 60)
-    assert veilfit.train(release, seed=0).evaluate(path.parent / "rows.csv", path).auc > 0.55
+    chosen = {"label": "outcome"} if "unlabelled" in path.stem else {}
+    assert veilfit.train(release, seed=0, **chosen).evaluate(path.parent / "rows.csv", path).auc > 0.55
 
 
 @pytest.mark.parametrize("path", files("*.sqlite"))
@@ -62,7 +61,10 @@ def test_a_stored_budget_keeps_its_account_and_takes_a_charge(tmp_path, path):
     expected, copy = expectation(path), shutil.copy(path, tmp_path)
     account = veilfit.budget(copy).to_dict()
     assert account == expected | {"spent": pytest.approx(expected["spent"])}
-    veilfit.protect(path.parent / "rows.csv", label="outcome", method="pca", epsilon=50, budget=copy)
+    rows, options = pd.read_csv(path.parent / "rows.csv"), {}
+    if path.stem == "people":
+        rows, options = rows.assign(id=rows.index // 2), {"person": "id"}
+    veilfit.protect(rows, label="outcome", method="pca", epsilon=50, budget=copy, **options)
     after = veilfit.budget(copy).to_dict()
     assert after["releases"][:-1] == expected["releases"]
     assert after["spent"]["epsilon"] > expected["spent"]["epsilon"]

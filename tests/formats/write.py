@@ -21,6 +21,7 @@ OPTIONS = {
     "labels": {"epsilon": 2, "schema": SCHEMA},
     "synthetic": {"epsilon": 200, "rows": 60},
 }
+CUT_AGES = {"columns": {"age": {"cuts": [50]}, "dose": {"bounds": [0, 1], "missing": [9]}}}
 CLASSIFIERS = {"groups": "auto", "labels": "boost"}
 WARDS = "North;Upstairs;*\nSouth;Upstairs;*\n=East;Downstairs;*\n"
 
@@ -52,10 +53,14 @@ def main():
         if model.predictor.probabilistic:
             expected[name]["first_probabilities"] = model.predict_proba(data, key)[:3].tolist()
 
-    def release(name, method, **options):
-        made = veilfit.protect(rows, label="outcome", method=method, seed=0, **options)
+    def release(name, method, label="outcome", **options):
+        made = veilfit.protect(rows, label=label, method=method, seed=0, **options)
         made.save(folder / name, format="parquet" if name == "noise" else "csv")
-        keep(name, veilfit.train(made, classifier=CLASSIFIERS.get(name, "c45"), seed=0), key=made.key)
+        chosen = {} if label else {"label": "outcome"}
+        keep(
+            name, veilfit.train(made, classifier=CLASSIFIERS.get(name, "c45"), seed=0, **chosen), key=made.key
+        )
+        return made
 
     for name in METHODS:
         release(name, name, **OPTIONS.get(name, {}))
@@ -63,10 +68,22 @@ def main():
     release(
         "anonymize-hierarchy", "anonymize", k=5, hierarchy={"ward": wards, "age": "bands:5", "seen": "date"}
     )
+    release("synthetic-unlabelled", "synthetic", label=None, **OPTIONS["synthetic"])
+    release("anonymize-unlabelled", "anonymize", label=None, quasi=["age", "ward"], k=5)
+    sites = [veilfit.protect(rows, label="outcome", method="labels", **OPTIONS["labels"]) for _ in range(2)]
+    keep("pooled", veilfit.train(sites, seed=0))
+    keep("private", veilfit.train(rows, label="outcome", epsilon=200, schema=SCHEMA))
+    keep("private-logistic", veilfit.train(rows, label="outcome", epsilon=200, classifier="logistic"))
+    keep("cuts", veilfit.train(rows, label="age", schema=CUT_AGES, seed=0))
+
     veilfit.budget(budget := folder / "budget.sqlite", epsilon=500, delta=1e-5)
     release("pca-epsilon", "pca", epsilon=200, rows=60, budget=budget, schema=SCHEMA)
     veilfit.protect(rows, label="outcome", method="synthetic", epsilon=100, budget=budget, schema=SCHEMA)
     expected["budget"] = veilfit.budget(budget).to_dict()
+    veilfit.budget(budget := folder / "people.sqlite", epsilon=500, delta=1e-5)
+    visits = invented_rows().assign(id=np.arange(60) // 2)
+    veilfit.train(visits, label="outcome", person="id", epsilon=100, budget=budget, schema=SCHEMA)
+    expected["people"] = veilfit.budget(budget).to_dict()
 
     table = pd.read_csv(rows)
     keys = (["age"], ["ward", "smoker"])
