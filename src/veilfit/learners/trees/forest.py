@@ -14,7 +14,7 @@ from veilfit.storage.state import State, Stored
 
 # The bits of a split's rule, as in LightGBM's `decision_type`.
 _CATEGORICAL, _MISSING_GOES_LEFT, _NAN_IS_MISSING = 1, 2, 8
-_BLOCK_ROWS = 512
+_BLOCK_ROWS, _BLOCK_PAIRS = 512, 8_192
 _FEW_ROWS = 2_000
 """NumPy scores so many in less time than Numba takes to load."""
 
@@ -137,14 +137,15 @@ class Forest:
         """Move each pair of a tree and a row down by one level at a time."""
         splits, n_rows = self._splits, columns.shape[1]
         nodes = np.repeat(self.roots, n_rows)
-        while len(moving := np.flatnonzero(nodes >= 0)):
-            at = nodes[moving]
-            values, starts = columns[splits.source[at], moving % n_rows], splits.set_starts[at]
-            listed = splits.goes_right[
-                (starts + values.clip(0, splits.set_starts[at + 1] - starts - 1)).astype(np.int64)
-            ]
-            nodes[moving] = self.children[at, listed | (values > splits.threshold[at])]
-        places = np.arange(len(nodes)) % (self.n_outputs * n_rows)
+        cells, first_cells, children = columns.ravel(), splits.source * n_rows, self.children.ravel()
+        for first in range(0, len(nodes), _BLOCK_PAIRS):
+            moving = first + np.flatnonzero(nodes[first : first + _BLOCK_PAIRS] >= 0)
+            at, rows = nodes[moving], moving % n_rows
+            while len(at):
+                at = children[2 * at + splits.sends_right(at, cells[first_cells[at] + rows])]
+                nodes[moving], inner = at, np.flatnonzero(at >= 0)
+                at, moving, rows = at[inner], moving[inner], rows[inner]
+        places = np.resize(np.arange(self.n_outputs * n_rows), len(nodes))
         totals = np.bincount(places, self.leaf_values[~nodes], self.n_outputs * n_rows)
         return totals.astype(np.float64).reshape(-1, n_rows)
 
@@ -222,3 +223,10 @@ class _Splits:
         # Splits are stored tree after tree, and a tree of one leaf has none.
         firsts = np.append(np.where(forest.roots < 0, len(is_coded), forest.roots), len(is_coded))
         self.tree_starts = np.minimum.accumulate(firsts[::-1])[::-1].copy()
+
+    def sends_right(self, splits: Integers, values: Floats) -> Mask:
+        is_above = values > self.threshold[splits]
+        if not len(self.coded):
+            return is_above
+        starts, lasts = self.set_starts[splits], self.set_starts[splits + 1] - 1
+        return is_above | (self.goes_right[np.minimum(starts + values.clip(0), lasts).astype(np.int64)] > 0)
