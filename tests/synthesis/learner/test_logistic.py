@@ -67,3 +67,14 @@ def test_a_column_that_separates_the_classes_has_a_finite_ratio_with_a_wide_inte
     effects, errors = fitted(table.assign(y=table["flag"] * 1), 10)
     assert 3 < effects[1] < 30
     assert errors[1] > 0.5
+
+
+def test_the_interval_of_a_skewed_count_holds_the_plain_fit_though_its_tail_weighs_less():
+    rng = np.random.default_rng(0)
+    visits = rng.negative_binomial(0.6, 0.15, 8_000)
+    table = pd.DataFrame({"visits": visits, "age": rng.integers(20, 80, len(visits))})
+    table["y"] = (rng.random(len(visits)) < special.expit(0.9 * np.log1p(visits) - 2.5)) * 1
+    plain = sm.Logit(table["y"], sm.add_constant(table[["visits", "age"]])).fit(disp=0).params["visits"]
+    for _ in range(3):
+        effects, errors = fitted(table, 1)
+        assert abs(effects[0] - plain) < 1.96 * errors[0] < plain

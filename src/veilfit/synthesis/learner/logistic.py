@@ -66,6 +66,17 @@ class TermBasis:
         standardising[0] -= np.divide(means, units)
         return cls(attributes, tuple(terms), standardising, linalg.block_diag(*blocks))
 
+    @property
+    def skews(self) -> Floats:
+        """The skewness of each feature that is a number with over two values, and 0 for the others."""
+        skews = np.zeros(len(self.covariance))
+        for place, term in enumerate(self.terms, 1):
+            attribute = self.attributes[term.column]
+            if term.level == NUMBER and np.count_nonzero(shares := attribute.shares[:-1]) > 2:
+                scores = 2 * (attribute.knots - term.fill) * self.standardising[place, place]
+                skews[place] = shares @ scores**3
+        return skews
+
     def project(self, matrix: Any, frame: pd.DataFrame) -> Iterator[Floats]:
         values = np.column_stack([each.values(frame) for each in self.attributes])
         centre, units = self.standardising[0] - np.eye(len(matrix))[0], self.standardising.diagonal()
@@ -100,12 +111,14 @@ def fit_logistic(table: PrivateTable, basis: TermBasis, classes: Classes) -> Log
     descent = Descent(table, basis, classes, moments, np.full(width, INTERVALS.prior**2 / min(n_logits, 2)))
     descent.loss = replace(descent.loss, even=True)
 
-    def design() -> Design:
+    def radius() -> float:
         """As the noise falls below the sampling error, fewer rows are shortened, until the fit is the plain one."""
         signal = 2 * INTERVALS.gradients.share * rho * descent.curvatures.min() / width
-        radius = INTERVALS.radius * max(signal / INTERVALS.clear_signal, 1) ** INTERVALS.radius_growth
-        radius = min(radius, INTERVALS.widest_radius)
-        return descent.design(width).whitened(INTERVALS.level / descent.curvatures.mean(), radius=radius)
+        growth = max(signal / INTERVALS.clear_signal, 1) ** INTERVALS.radius_growth
+        return min(INTERVALS.radius * growth, INTERVALS.widest_radius)
+
+    def design() -> Design:
+        return descent.design(width).whitened(INTERVALS.level / descent.curvatures.mean(), radius=radius())
 
     for share in INTERVALS.scatters:
         descent.measure_scatter(Allowance(table, classes.n_rows, share * rho), design())
@@ -130,6 +143,9 @@ def fit_logistic(table: PrivateTable, basis: TermBasis, classes: Classes) -> Log
     covariance += np.diag(
         np.where(covariance.diagonal() > INTERVALS.uninformed * prior, prior + _UNBOUNDED, 0)
     )
+    # A long tail weighs less here than in the plain fit, and the slope along it may be another.
+    tails = ((basis.skews / INTERVALS.long_tail) ** 2).clip(max=1) * (INTERVALS.radius / radius()) ** 2
+    covariance += np.diag((INTERVALS.bend * tails * coefficients).ravel() ** 2)
     caveat = _CAVEAT + _BY_PERSON * (table.guarantee.unit == "person")
     return LogisticPredictor(basis.terms, coefficients, covariance, caveat)
 

@@ -175,6 +175,9 @@ class Intervals:
     """How many times as wide the prior behind the intervals is."""
     misfit: float = 1.25
     """A margin on the sampling variance, since no model is exactly right, and the rows' weights then matter."""
+    bend: float = 0.15
+    long_tail: float = 1.5
+    """The part of a number's slope by which the rows' weights may move it, from this skewness on."""
     uninformed: float = 0.3
     """A coefficient that keeps more than this part of that prior's variance has no bounds worth giving."""
     least_variance: float = 0.005
