@@ -9,6 +9,7 @@ import pandas as pd
 
 from veilfit.privacy.axes import Codes, Floats, Integers
 from veilfit.privacy.table import PrivateTable
+from veilfit.synthesis.calibration import calibrate
 from veilfit.synthesis.classes import ONE_CLASS, Classes
 from veilfit.synthesis.columns import facts_of, find_columns, is_numeric
 from veilfit.synthesis.dates import with_date_orders
@@ -73,7 +74,8 @@ def fit(table: PrivateTable, classes: Classes, rng: np.random.Generator) -> "Gen
             correlations,
             ranked=bool(plan.choice),
         )
-        labeller = Labeller(domains, learner, predictors, network, linked, plan.trust)
+        weights = asked.classes.counts / classes.counts
+        labeller = Labeller(domains, learner, predictors, network, linked, plan.trust, weights)
         if plan.testing:
             labeller = labeller.tested(table, classes, table.left)
     return Generator(domains, classes, rules, columns.modelled, network, linked, mixture, mixed, labeller)
@@ -104,13 +106,14 @@ class Generator:
         for classes in class_batches(sizes, len(self.columns)):
             wanted = np.bincount(classes, minlength=len(sizes))
             codes, uniforms = self._cells(classes, rng)
-            drawn = [
-                domain.draw(codes[:, place], uniforms[:, place]) for place, domain in enumerate(self.domains)
-            ]
             if self.labeller is not None:
+                calibrate(self.labeller, codes, uniforms, self.classes, rng)
                 probabilities = self.labeller.probabilities(codes, uniforms)
                 features = balanced_features(self.domains, codes, self.modelled)
                 codes[:, -1] = draw_labels(probabilities, wanted, features, rng)
+            drawn = [
+                domain.draw(codes[:, place], uniforms[:, place]) for place, domain in enumerate(self.domains)
+            ]
             drawn += [codes[:, -1].astype(float)] * (self.classes.levels is not ONE_CLASS)
             yield assemble(self.domains, self.columns, drawn, self.rules, rng)
 

@@ -18,7 +18,7 @@ from veilfit.tables.schema import SECONDS_A_DAY
 
 _TRUSTS, _CLEAR, _LOWEST_LOGIT = (0.0, 0.3, 0.6, 1.0), 2.5, -12.0
 """The weights that are tried for the network, and the standard deviations of noise by which one must be better."""
-_RULED_OUT = 0.1
+_RULED_OUT = 0.3
 """A cell that its count shows empty stays so if the learner too gives it less than this part of the class's share."""
 _LEAST_CHANCE, _SCALING_ROUNDS = 1e-12, 40
 _MOST_FEATURES, _LEAST_SHARE = 200, 0.01
@@ -42,6 +42,8 @@ class Labeller:
     linked: Sequence[int]
     trust: float
     """The network's weight in the logits."""
+    class_weights: Floats
+    """What a row of each class weighed when the learner was fitted."""
 
     def tested(self, table: PrivateTable, classes: Classes, rho: float) -> "Labeller":
         """Change `trust` if another gives the private rows a clearly lower Brier score."""
@@ -54,7 +56,7 @@ class Labeller:
 
     def probabilities(self, codes: Codes, uniforms: Floats) -> Floats:
         """A class that the counts show never to go with one of a row's cells gets no chance."""
-        (probabilities,) = self._blended(codes, uniforms, [self.trust])
+        probabilities = self.chances(codes, uniforms)
         shares, allowed = probabilities.mean(axis=0), np.ones(probabilities.shape, dtype=bool)
         for link in self.network.links:
             if link.marginal.places[1] == len(self.linked) and link.empty.any():
@@ -63,6 +65,10 @@ class Labeller:
                 is_slight = expected < _RULED_OUT * np.outer(expected.sum(axis=1), shares)
                 allowed &= ~(link.empty & is_slight)[groups]
         return probabilities * np.where(allowed, 1, _LEAST_CHANCE)
+
+    def chances(self, codes: Codes, uniforms: Floats) -> Floats:
+        """Return the probabilities before any class is ruled out. Each row's depend on that row alone."""
+        return self._blended(codes, uniforms, [self.trust])[0]
 
     def _gains(self, codes: Codes) -> tuple[Integers, Floats]:
         chances = self._blended(codes, np.full(codes.shape, 0.5), [self.trust, *_TRUSTS])
@@ -75,7 +81,7 @@ class Labeller:
         values[:, [self.domains[p].quantity.column.kind == "datetime" for p in self.predictors]] /= (
             SECONDS_A_DAY
         )
-        learnt = np.log(self.learner.scores(values).clip(_LEAST_CHANCE))
+        learnt = np.log(self.learner.scores(values).clip(_LEAST_CHANCE) / self.class_weights)
         counted = special.log_softmax(self.network.class_logits(codes[:, self.linked]), axis=1).clip(
             _LOWEST_LOGIT
         )

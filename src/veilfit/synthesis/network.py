@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from veilfit.arrays import Mask
 from veilfit.privacy.axes import Codes, Floats, Integers, Marginal
 from veilfit.synthesis.graph import Factor, GraphicalModel, model_cells
 from veilfit.synthesis.swaps import match_links
@@ -48,6 +49,15 @@ class Network:
             if other == label:
                 logits += np.log(link.weights)[link.marginal.lookups[0][codes[:, place]]]
         return logits
+
+    def rules_out(self, codes: Codes) -> Mask:
+        """Mark the rows that lie in a cell which a link between two attributes shows to be empty."""
+        ruled_out = np.zeros(codes.shape[:-1], dtype=bool)
+        for link in self.links:
+            places, lookups = link.marginal.places, link.marginal.lookups
+            if places[1] < codes.shape[-1] and link.empty.any():
+                ruled_out |= link.empty[lookups[0][codes[..., places[0]]], lookups[1][codes[..., places[1]]]]
+        return ruled_out
 
     def sample(self, classes: Integers, uniforms: Floats, rng: np.random.Generator) -> Codes:
         """Draw each column's cell for each of some classes, which are put last."""
