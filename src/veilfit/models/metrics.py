@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
-from sklearn import metrics
 
 from veilfit.arrays import Floats
 from veilfit.learners.logistic.solver import Z95, Rows, estimate
@@ -95,7 +94,9 @@ class ClassScores:
     def average_precision(self) -> float | None:
         if not self.is_member.any():
             return None
-        return float(metrics.average_precision_score(self.is_member, self.scores, sample_weight=self.weights))
+        ties = np.unique(-self.scores, return_inverse=True)[1]
+        members, rows = np.bincount(ties, self.weights * self.is_member), np.bincount(ties, self.weights)
+        return float(np.average(members.cumsum() / rows.cumsum(), weights=members))
 
     def brier(self) -> float:
         return float(np.average((self.scores - self.is_member) ** 2, weights=self.weights))

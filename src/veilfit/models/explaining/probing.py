@@ -9,7 +9,6 @@ import pandas as pd
 from scipy import sparse, special
 
 from veilfit.arrays import Floats, Integers
-from veilfit.learners.c45.estimator import C45Predictor
 from veilfit.learners.logits import LogitModel
 from veilfit.models.inputs import ScaledInput
 from veilfit.models.profile import Marginal, Profile, rounded
@@ -101,11 +100,9 @@ def _landmarks(model: "Model", blocks: list[slice], place: int) -> Floats:
     if isinstance(model.input, ScaledInput):
         start = blocks[place].start
         return model.input.centre[start] + model.input.scale[start] * special.ndtri(_LEVELS)
-    knots, tree = np.empty(0), None
+    knots, tree = np.empty(0), getattr(predictor, "tree", None)
     if isinstance(predictor, LogitModel):
         knots, tree = predictor.curves.knots_of(place), predictor.forest
-    elif isinstance(predictor, C45Predictor):
-        tree = predictor.tree  # type: ignore[assignment]
     splits = np.empty(0) if tree is None else np.unique(tree.threshold[tree.feature == place])
     splits = splits[np.abs(splits) < 1e300]
     if len(knots) > 1 or not len(splits):
