@@ -329,7 +329,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.parts) - {*TABLES, *others}:
         parser.error(f"there is no part {', '.join(unknown)}")
-    warnings.simplefilter("ignore", veilfit.VeilfitWarning)
+    warnings.simplefilter("ignore")
     if TABLES.keys() & options.parts:
         on_table("small", options.verb, warming=True)
     for part in options.parts:
