@@ -28,10 +28,12 @@ class Factor:
     weights: Floats
     empty: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, dtype=bool))
     """Of a link, the cells that no row should fall in."""
+    noise: float = 0.0
+    """Of a link, the standard deviation of the noise in each cell's count, as a share of the rows."""
 
     @classmethod
-    def of(cls, marginal: Marginal, counts: Floats, empty: NDArray[np.bool_]) -> "Factor":
-        return cls(marginal, counts / counts.sum(), np.ones(marginal.shape), empty)
+    def of(cls, marginal: Marginal, counts: Floats, empty: NDArray[np.bool_], noise: float = 0.0) -> "Factor":
+        return cls(marginal, counts / counts.sum(), np.ones(marginal.shape), empty, noise)
 
 
 def cliques(sizes: Sequence[int], links: Iterable[Sequence[int]]) -> dict[int, tuple[int, ...]]:

@@ -18,8 +18,9 @@ from veilfit.tables.schema import SECONDS_A_DAY
 
 _TRUSTS, _CLEAR, _LOWEST_LOGIT = (0.0, 0.3, 0.6, 1.0), 2.5, -12.0
 """The weights that are tried for the network, and the standard deviations of noise by which one must be better."""
-_RULED_OUT = 0.3
-"""A cell that its count shows empty stays so if the learner too gives it less than this part of the class's share."""
+_REFUTED = 4.5
+"""A cell that seems empty stays so if the learner expects more there than so many standard deviations of its count's
+noise. Below that, the count cannot tell a rare class from an impossible one."""
 _LEAST_CHANCE, _SCALING_ROUNDS = 1e-12, 40
 _MOST_FEATURES, _LEAST_SHARE = 200, 0.01
 """Of the features that are balanced; and the share of the rows that a cell needs to be one."""
@@ -57,13 +58,13 @@ class Labeller:
     def probabilities(self, codes: Codes, uniforms: Floats) -> Floats:
         """A class that the counts show never to go with one of a row's cells gets no chance."""
         probabilities = self.chances(codes, uniforms)
-        shares, allowed = probabilities.mean(axis=0), np.ones(probabilities.shape, dtype=bool)
+        allowed = np.ones(probabilities.shape, dtype=bool)
         for link in self.network.links:
             if link.marginal.places[1] == len(self.linked) and link.empty.any():
                 groups = link.marginal.lookups[0][codes[:, self.linked[link.marginal.places[0]]]]
                 expected = np.column_stack([np.bincount(groups, p, len(link.empty)) for p in probabilities.T])
-                is_slight = expected < _RULED_OUT * np.outer(expected.sum(axis=1), shares)
-                allowed &= ~(link.empty & is_slight)[groups]
+                is_refuted = expected > _REFUTED * link.noise * len(codes)
+                allowed &= ~(link.empty & is_refuted)[groups]
         return probabilities * np.where(allowed, 1, _LEAST_CHANCE)
 
     def chances(self, codes: Codes, uniforms: Floats) -> Floats:

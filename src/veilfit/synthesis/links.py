@@ -100,10 +100,9 @@ def _grouped_margins(marginal: Marginal, margins: Sequence[Floats]) -> tuple[NDA
     return rows[:, None], columns[None]
 
 
-def _factor(
-    marginal: Marginal, counts: Floats, empty: NDArray[np.bool_], margins: Sequence[Floats]
-) -> Factor:
-    return Factor.of(marginal, raked(counts, *_grouped_margins(marginal, margins)), empty)
+def _factor(link: _Link, counts: Floats, empty: NDArray[np.bool_], margins: Sequence[Floats]) -> Factor:
+    target = raked(counts, *_grouped_margins(link.marginal, margins))
+    return Factor.of(link.marginal, target, empty, link.noisy.deviation / counts.sum())
 
 
 def _reconcile(marginal: Marginal, counts: Floats, margins: list[Floats]) -> None:
@@ -172,9 +171,7 @@ class Linker:
                 link.noisy = pooled(link.noisy, answer)
 
     def _add(self, links: Sequence[_Link]) -> None:
-        factors = [
-            _factor(link.marginal, *link.estimate(self._n_ordered), self._network.margins) for link in links
-        ]
+        factors = [_factor(link, *link.estimate(self._n_ordered), self._network.margins) for link in links]
         self._network = self._network.with_links(factors, self._plan.model_cells, _TUNING.sweeps[0])
 
     def _sharpen(self, links: Sequence[Factor], most: int, rho: float) -> None:
@@ -200,13 +197,12 @@ class Linker:
         estimates = [link.estimate(self._n_ordered) for link in self._links]
         margins = self._margins([empty for _, empty in estimates])
         latest = {
-            link.marginal.places: (link.marginal, *each)
-            for link, each in zip(self._links, estimates, strict=True)
+            link.marginal.places: (link, *each) for link, each in zip(self._links, estimates, strict=True)
         }
         for _ in range(_TUNING.reconciling):
-            for marginal, counts, empty in latest.values():
+            for link, counts, empty in latest.values():
                 if empty.any():
-                    _reconcile(marginal, counts, margins)
+                    _reconcile(link.marginal, counts, margins)
         for place in settled:
             margins[place] = self._domains[place].shares
         factors = [_factor(*each, margins) for each in latest.values()]
