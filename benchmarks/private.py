@@ -151,11 +151,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=["accuracy", "intervals", "scale"])
     parser.add_argument("tables", nargs="*", help="An epsilon of 0 stands for the real rows.")
-    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--runs", type=int)
     parser.add_argument("--peer", action="store_true")
     parser.add_argument("--rows", type=int, help="The people in each resample.")
     parser.add_argument("--drop", action="append", default=[])
     given = parser.parse_intermixed_args()
+    given.runs = given.runs or (200 if given.part == "intervals" else 10)
     warnings.simplefilter("ignore")
     if given.part == "scale":
         scale()
