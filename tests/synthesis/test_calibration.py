@@ -38,3 +38,20 @@ def test_risks_add_up_while_columns_keep_their_counts_and_empty_cells_stay_empty
     assert chances(codes, None)[:, 1].mean() == pytest.approx(share, rel=0.05)
     assert codes.sum(axis=0).tolist() == before.tolist()
     assert not (codes[:, 0] & codes[:, 1]).any()
+
+
+def test_no_swaps_are_made_where_they_would_hardly_help():
+    rng = np.random.default_rng(0)
+    codes = (rng.random((6_000, len(SIZES))) < 0.3).astype(np.uint16)
+    labeller = SimpleNamespace(
+        chances=lambda *rows: 0.495 + chances(*rows) / 100,
+        predictors=range(6),
+        linked=range(6),
+        network=Network([], [], None),
+        trust=0,
+    )
+    before = codes.copy()
+
+    calibrate(labeller, codes, rng.random(codes.shape), Classes(ONE_CLASS, np.array([4e3, 2e3]), 0), rng)
+
+    assert (codes == before).all()

@@ -21,3 +21,14 @@ def test_a_small_risk_is_kept_unless_the_count_refutes_it(monkeypatch, noise_in_
     labeller = Labeller([], None, [0], SimpleNamespace(links=[link]), [0], 0, np.ones(2))
 
     assert labeller.probabilities(codes, None)[[0, -1], 1] == pytest.approx([risk, 0.5], abs=1e-9)
+
+
+def test_a_class_does_not_inherit_rows_whose_count_refutes_it(monkeypatch):
+    """One column forbids the likely class for 100 rows, and another the second class, to which they would move."""
+    codes = np.repeat([[0, 0, 0], [1, 1, 0]], [100, 900], axis=0)
+    monkeypatch.setattr(Labeller, "chances", lambda *_: np.tile([0.95, 0.04, 0.01], (len(codes), 1)))
+    tables = np.array([[[0.0, 50, 50], [800, 50, 50]], [[50, 0, 50], [800, 50, 50]]])
+    links = [Factor.of(Marginal.of((2, 2, 3), p, 2), t, t == 0, 2 / len(codes)) for p, t in enumerate(tables)]
+    labeller = Labeller([], None, [0, 1], SimpleNamespace(links=links), [0, 1], 0, np.ones(3))
+
+    assert labeller.probabilities(codes, None)[0] == pytest.approx([0, 0, 1], abs=1e-6)

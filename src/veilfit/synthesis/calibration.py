@@ -13,6 +13,8 @@ from veilfit.synthesis.labelling import Labeller
 
 _MOST_ROUNDS, _ROWS_A_PAIR, _MOST_SWAPPED = 64, 10, 0.05
 """A round tries a pair for each so many rows, and swaps at most that share of them."""
+_LEAST_GAIN = 0.005
+"""Swaps blur the measured links, so they end with a round that would close less of the gaps than this."""
 _SLIGHT = 0.04
 """The relative error in a class's size that is left to the intercept, beside the noise in its count."""
 
@@ -45,6 +47,8 @@ def calibrate(
         gains[(gains < 0) | labeller.network.rules_out(tried[0][..., labeller.linked]).any(axis=0)] = 0
         worth += np.bincount(chosen, gains, len(worth)) / np.bincount(chosen, None, len(worth)).clip(1)
         best = np.argsort(-gains)[: min(np.count_nonzero(gains), int(_MOST_SWAPPED * n_pairs) + 1)]
+        if gains[best].sum() < _LEAST_GAIN:
+            break
         best = best[gains[best].cumsum() < 1]
         rows = pairs[:, best]
         codes[rows], uniforms[rows], chances[rows] = tried[0][:, best], tried[1][:, best], changed[:, best]

@@ -21,7 +21,7 @@ _TRUSTS, _CLEAR, _LOWEST_LOGIT = (0.0, 0.3, 0.6, 1.0), 2.5, -12.0
 _REFUTED = 4.5
 """A cell that seems empty stays so if the learner expects more there than so many standard deviations of its count's
 noise. Below that, the count cannot tell a rare class from an impossible one."""
-_LEAST_CHANCE, _SCALING_ROUNDS = 1e-12, 40
+_LEAST_CHANCE, _RULINGS, _SCALING_ROUNDS = 1e-12, 3, 40
 _MOST_FEATURES, _LEAST_SHARE = 200, 0.01
 """Of the features that are balanced; and the share of the rows that a cell needs to be one."""
 _RIDGE, _LONGEST_TILT = 2.0, 3.0
@@ -56,16 +56,22 @@ class Labeller:
         )
 
     def probabilities(self, codes: Codes, uniforms: Floats) -> Floats:
-        """A class that the counts show never to go with one of a row's cells gets no chance."""
-        probabilities = self.chances(codes, uniforms)
-        allowed = np.ones(probabilities.shape, dtype=bool)
-        for link in self.network.links:
-            if link.marginal.places[1] == len(self.linked) and link.empty.any():
+        """A class that the counts show never to go with one of a row's cells gets no chance.
+
+        Ruling out one class moves its chance to the others, whose cells are then judged again.
+        """
+        chances = probabilities = self.chances(codes, uniforms)
+        links = [link for link in self.network.links if link.marginal.places[1] == len(self.linked)]
+        allowed = np.ones(chances.shape, dtype=bool)
+        for _ in range(_RULINGS):
+            for link in (link for link in links if link.empty.any()):
                 groups = link.marginal.lookups[0][codes[:, self.linked[link.marginal.places[0]]]]
                 expected = np.column_stack([np.bincount(groups, p, len(link.empty)) for p in probabilities.T])
                 is_refuted = expected > _REFUTED * link.noise * len(codes)
                 allowed &= ~(link.empty & is_refuted)[groups]
-        return probabilities * np.where(allowed, 1, _LEAST_CHANCE)
+            probabilities = chances * np.where(allowed, 1, _LEAST_CHANCE)
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return probabilities
 
     def chances(self, codes: Codes, uniforms: Floats) -> Floats:
         """Return the probabilities before any class is ruled out. Each row's depend on that row alone."""

@@ -15,7 +15,7 @@ import numpy as np
 from veilfit.privacy.axes import Codes, count
 from veilfit.synthesis.graph import Factor
 
-_SWEEPS, _PARTNERS = 3, 3
+_SWEEPS, _PARTNERS = 6, 3
 """The visits to each column, and the rows with which each row is paired in one visit."""
 _EMPTY_COST = 4.0
 """What a row costs in a cell that should be empty. In any other it costs at most 1."""
