@@ -9,7 +9,6 @@ a number is then drawn from the real ones in its bin. `--growth` gives veilfit's
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -18,27 +17,15 @@ from pathlib import Path
 import census
 import numpy as np
 import pandas as pd
-from harness import adult
+from harness import adult, command_cost
 
 BINS = {"adult": 10, "census_ten": 20}
 """As many as the table's pair distance has."""
 
 
-def run(command):
-    """Return a command's processor seconds and peak megabytes (Linux). A small process in between measures it."""
-    meter = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr);"
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
-    )
-    seconds, kibibytes = map(
-        float, subprocess.check_output([sys.executable, "-c", meter, *map(str, command)]).split()
-    )
-    return seconds, kibibytes * 1024 / 1e6
-
-
 def ours(folder, label, *options):
     command = [sys.executable, "-m", "veilfit", "protect", folder / "table.csv", "--label", label, "--force"]
-    return run([*command, "--method", "synthetic", "-o", folder / "release", *options])
+    return command_cost([*command, "--method", "synthetic", "-o", folder / "release", *options])
 
 
 def aim(folder, rho):
@@ -76,7 +63,7 @@ def compare(python, name, folder):
             f"[columns.{c}]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in e.items()) for c, e in entries
         ]
         (folder / "schema.toml").write_text("".join(lines))
-        options = ["--schema", folder / "schema.toml", "--delta", census.DELTA]
+        options = ["--schema", folder / "schema.toml", "--delta", str(census.DELTA)]
 
     def report(tool, rows, seconds, megabytes):
         pair = distances(table, rows).pair if name == "adult" else census.pair_distance(table, rows)
@@ -86,8 +73,9 @@ def compare(python, name, folder):
     report("veilfit", release.table, *used)
     codes = table.apply(cells, n_bins=BINS[name])
     codes.to_csv(folder / "codes.csv", index=False)
-    used = run([python, __file__, "--peer", folder, release.manifest.details["rho"]])
-    drawn, rng = pd.read_csv(folder / "drawn.csv"), np.random.default_rng(0)
+    used = command_cost([python, __file__, "--peer", folder, str(release.manifest.details["rho"])])
+    # OpenDP gives each column a further, null category, in which noise puts a few rows.
+    drawn, rng = pd.read_csv(folder / "drawn.csv").dropna().astype(int), np.random.default_rng(0)
     for column, own in codes.items():
         sizes, wanted = np.bincount(own), drawn[column].to_numpy()
         drawn[column] = table[column].to_numpy()[
