@@ -266,7 +266,7 @@ def test_streaming_gives_the_tallies_of_a_table_that_is_held(tmp_path, monkeypat
 
 
 def test_stored_types_need_no_vote():
-    matrix = sparse.random_array((30, 40), density=0.2, rng=0).tolil()
+    matrix = sparse.random_array((30, 40), density=0.2, random_state=0).tolil()
     matrix[0, 0] = np.inf
     accountant = Recorder()
     dataset, _ = read_privately(*open_labelled(matrix.tocsr(), np.arange(30) % 2, strict=True), accountant)

@@ -36,7 +36,7 @@ def test_distances_agree_with_pandas_crosstabs():
         for name in ("weight", "gain"):
             edges = real[name].quantile(np.arange(1, 10) / 10).unique()
             cut[name] = pd.cut(table[name], [-np.inf, *edges, np.inf], labels=False)
-        return cut.astype(object).fillna("none").astype(str).value_counts(list(names), normalize=True)
+        return cut.astype("string").fillna("none").value_counts(list(names), normalize=True)
 
     def expected(*names):
         return shares(real, names).sub(shares(released, names), fill_value=0).abs().sum() / 2

@@ -79,7 +79,7 @@ def test_many_classes_get_calibrated_probabilities():
 def test_sparse_columns_get_slopes(with_age):
     rng = np.random.default_rng(0)
     X = sparse.random_array(
-        (3_000, 200), density=0.04, rng=rng, data_sampler=lambda size: np.ones(size)
+        (3_000, 200), density=0.04, random_state=rng, data_sampler=lambda size: np.ones(size)
     ).tocsr()
     age = rng.uniform(20, 80, 3_000)
     logits = X @ np.r_[[3.0, -3.0] * 20, np.zeros(160)] + with_age * (age - 50) / 8

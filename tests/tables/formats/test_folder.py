@@ -29,7 +29,7 @@ def test_parts_with_no_header_are_refused_and_not_quoted(tmp_path):
 
 @pytest.mark.parametrize("format", ["parquet", "csv", "feather"])
 def test_hive_partitions_come_back_as_arrow_wrote_them(tmp_path, format):
-    table = TABLE.assign(site=["a/b", "c=d é", None] * 3, year=[2023] * 4 + [2024] * 5)
+    table = TABLE.assign(site=["a/b", "c=d é", np.nan] * 3, year=[2023] * 4 + [2024] * 5)
     pyarrow.dataset.write_dataset(
         pa.table(table), tmp_path, format=format, partitioning=["year", "site"], partitioning_flavor="hive"
     )

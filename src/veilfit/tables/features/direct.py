@@ -82,7 +82,7 @@ class DirectReader:
         if place not in self._codes:
             return None
         try:
-            of_row, distinct = (slice(-1), cells) if len(cells) <= _FEW_ROWS else pd.factorize(cells.array)
+            of_row, distinct = (slice(-1), cells) if len(cells) <= _FEW_ROWS else cells.array.factorize()
         except TypeError:  # A cell holds a list, or the like.
             return None
         # Among Python objects, 1 would stand for True and 1.0 as well.

@@ -89,7 +89,7 @@ def test_the_written_file_meets_every_demand(tmp_path_factory, make_people, seed
     assert ("who" in rows[0]) == (options["person"] is None)
     assert release.manifest.guarantee.unit == ("person" if options["person"] else "row")
     # The stored key takes each released row to the cell that it was released in.
-    mapped = veilfit.load(f"{folder}.key").transform(table).astype(object).fillna("")
+    mapped = veilfit.load(f"{folder}.key").transform(table).astype("string").fillna("")
     assert all(mapped[name][int(row["row"])] == row[name] for row in rows for name in quasi)
 
 
