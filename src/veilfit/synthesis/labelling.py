@@ -61,11 +61,14 @@ class Labeller:
         Ruling out one class moves its chance to the others, whose cells are then judged again.
         """
         chances = probabilities = self.chances(codes, uniforms)
-        links = [link for link in self.network.links if link.marginal.places[1] == len(self.linked)]
+        links = [
+            (link, link.marginal.lookups[0][codes[:, self.linked[link.marginal.places[0]]]])
+            for link in self.network.links
+            if link.marginal.places[1] == len(self.linked) and link.empty.any()
+        ]
         allowed = np.ones(chances.shape, dtype=bool)
         for _ in range(_RULINGS):
-            for link in (link for link in links if link.empty.any()):
-                groups = link.marginal.lookups[0][codes[:, self.linked[link.marginal.places[0]]]]
+            for link, groups in links:
                 expected = np.column_stack([np.bincount(groups, p, len(link.empty)) for p in probabilities.T])
                 is_refuted = expected > _REFUTED * link.noise * len(codes)
                 allowed &= ~(link.empty & is_refuted)[groups]
