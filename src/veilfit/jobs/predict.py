@@ -10,7 +10,8 @@ import pyarrow as pa
 from veilfit.jobs.cluster import connected
 from veilfit.jobs.loading import open_model
 from veilfit.models.ids import copied_column
-from veilfit.models.model import Model, Scores, batch_scores, decide, evaluated, predictions
+from veilfit.models.model import Model
+from veilfit.models.scoring import Scores, batch_scores, decide, evaluated, predictions
 from veilfit.releases.key import open_key, transformed
 from veilfit.storage.outputs import Output, check, input_paths, writing
 from veilfit.tables.formats.writing import output_format, to_arrow, write_table

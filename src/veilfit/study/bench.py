@@ -17,7 +17,8 @@ from veilfit.leakage.verdicts import Proof
 from veilfit.learners.likelihoods.labels import Labels
 from veilfit.models.choice import RARE_SHARE, Request
 from veilfit.models.inputs import CodedInput
-from veilfit.models.model import Model, Scores
+from veilfit.models.model import Model
+from veilfit.models.scoring import Scores
 from veilfit.models.training import fit_model, train_on_release
 from veilfit.releases.forms import RowMap
 from veilfit.releases.key import Key

@@ -10,7 +10,8 @@ from veilfit.leakage.assessment import weigh
 from veilfit.leakage.model_threats import Trained, attack_model
 from veilfit.leakage.people import People
 from veilfit.leakage.verdicts import Proof
-from veilfit.models.model import Model, Scores
+from veilfit.models.model import Model
+from veilfit.models.scoring import Scores
 from veilfit.releases.key import Key, open_key
 from veilfit.releases.registry import METHODS
 from veilfit.storage.atomic import PathName
